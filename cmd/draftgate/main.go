@@ -1,0 +1,43 @@
+// Command draftgate is an OpenAI-compatible gateway for backends that use
+// speculative decoding.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a graceful stop; a second one kills.
+	context.AfterFunc(ctx, stop)
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "draftgate:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "draftgate",
+		Short: "An OpenAI-compatible gateway for speculative decoding",
+		Long: `draftgate fronts backends that run different draft depths. It sends each request
+where it will finish soonest, and falls back when acceptance drops.`,
+		Example: `  draftgate demo
+  draftgate serve --backend speed=http://gpu0:8080 --backend acceptance=http://gpu1:8080`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+	// commands
+	)
+	return root
+}

@@ -1,0 +1,56 @@
+package router
+
+import (
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// An Event is a change that an operator should hear of.
+type Event struct {
+	Time     time.Time         `json:"time"`
+	Kind     EventKind         `json:"kind"`
+	Model    string            `json:"model"`
+	Pool     string            `json:"pool"`
+	Backend  string            `json:"backend,omitempty"` // set if only this backend is affected
+	Category profiles.Category `json:"category"`
+
+	Acceptance      float64 `json:"acceptance"`       // reported, over the replies behind the event
+	UsualAcceptance float64 `json:"usual_acceptance"` // zero if unknown
+	Threshold       float64 `json:"threshold"`        // the configured or the break-even acceptance
+	TokensPerSecond float64 `json:"tokens_per_second"`
+
+	// Alternative is the fastest other pool, or empty if there is none.
+	Alternative                string  `json:"alternative,omitempty"`
+	AlternativeTokensPerSecond float64 `json:"alternative_tokens_per_second,omitempty"`
+}
+
+// An EventKind says what happened.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventFallback EventKind = "fallback"
+	EventRecovery EventKind = "recovery"
+	// EventNotDrafting means that a backend should draft, but its replies carry
+	// no draft counts.
+	EventNotDrafting EventKind = "not_drafting"
+)
+
+// maxEvents bounds the events kept for a caller that never collects them.
+const maxEvents = 256
+
+// Events returns the events since it was last called.
+func (r *Router) Events() []Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	events := r.events
+	r.events = nil
+	return events
+}
+
+func (r *Router) emit(e Event) {
+	if len(r.events) < maxEvents {
+		r.events = append(r.events, e)
+	}
+}

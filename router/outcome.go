@@ -1,0 +1,81 @@
+package router
+
+import "time"
+
+// An Outcome is how an attempt ended. A zero figure is unknown.
+type Outcome struct {
+	Fault Fault
+
+	PromptTokens int // those that had to be processed
+	CachedTokens int
+	Prefill      time.Duration
+
+	OutputTokens int
+	Decode       time.Duration // from the first token to the last
+	Drafted      int
+	Accepted     int
+	Steps        int // where the engine counts them itself
+
+	Looping bool // the reply repeats itself, which any draft predicts
+	Empty   bool // tokens were generated, but the reply has no content
+
+	// NeedContext is the prompt's true size, if a FaultContext named it.
+	NeedContext int
+}
+
+// A Fault says who is to blame for a failed attempt.
+type Fault uint8
+
+// The faults.
+const (
+	FaultNone     Fault = iota
+	FaultCanceled       // the client left, or its total deadline passed
+	FaultRequest        // the backend refused the request, as any other would
+	FaultContext        // the prompt doesn't fit this backend
+	// FaultUnavailable means that the backend did no work on the request: it is
+	// unreachable, loading or overloaded, or its breaker is open.
+	FaultUnavailable
+	// FaultUnsupported means that this backend can't serve such a request, but
+	// another may.
+	FaultUnsupported
+	// FaultBackend means that the backend took the request and then failed, so
+	// the request may be the cause.
+	FaultBackend
+)
+
+func (f Fault) String() string {
+	return [...]string{"none", "canceled", "request", "context", "unavailable", "unsupported", "backend"}[f]
+}
+
+// A Report is what is known of a backend apart from its replies. Each one
+// replaces the last.
+type Report struct {
+	State   State
+	Breaker Breaker // empty means closed
+	Engine  string
+	Slots   int    // zero if unknown
+	Context int    // tokens for each slot; zero if unknown
+	Detail  string // why it isn't up; never holds a secret
+}
+
+// A State is a backend's health. Until its first Report, a backend is down.
+type State string
+
+// The states.
+const (
+	Up       State = "up"
+	Loading  State = "loading"
+	Draining State = "draining"
+	Down     State = "down"
+)
+
+// A Breaker is the state of a backend's circuit breaker. A half-open backend
+// gets one request at a time.
+type Breaker string
+
+// The breaker states.
+const (
+	Closed   Breaker = "closed"
+	HalfOpen Breaker = "half-open"
+	Open     Breaker = "open"
+)

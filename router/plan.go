@@ -1,0 +1,81 @@
+package router
+
+import (
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Plan is the configured fleet and how to route over it. It must not change
+// once a Router has it.
+type Plan struct {
+	Models []Model
+	Policy Policy // nil means Adaptive
+	Rules  []Rule // the first match wins
+
+	// FallbackBelow is the reported acceptance under which a speed pool falls
+	// back. Zero decides on speed instead.
+	FallbackBelow float64
+	// ProbeInterval is how often a pool that isn't being chosen gets a request
+	// of a category beyond its share. Zero means never.
+	ProbeInterval time.Duration
+
+	MaxWaiting int           // requests in the queue; with zero, none waits
+	MaxWait    time.Duration // zero means no limit
+}
+
+// A Model is what clients ask for: pools that give the same answers.
+type Model struct {
+	Name    string
+	Aliases []string // "*" takes any name
+	Pools   []Pool
+}
+
+// A Pool is a set of backends that run one profile.
+type Pool struct {
+	Name    string
+	Role    profiles.Role // empty if it should follow from the depth
+	Depth   int           // or profiles.UnknownDepth
+	Profile string        // its id in the catalogue, if it has one
+
+	// Fingerprint changes when what was learned about the pool no longer holds.
+	Fingerprint string
+	// Drafter is equal for pools whose acceptance predicts each other's.
+	Drafter string
+	// Irregular is set where one depth doesn't predict another: n-gram drafts,
+	// and drafts that stop early.
+	Irregular bool
+
+	Prior    profiles.Prior
+	Backends []Backend
+}
+
+// A Backend is a server as configured. Several models may list the same one,
+// and then share its slots.
+type Backend struct {
+	ID      string // its identity; never holds a secret
+	URL     string // for display; never holds a secret
+	Slots   int    // zero takes the discovered number, and without one there is no cap
+	Context int    // tokens for each slot; a discovered size replaces it
+	Device  string // backends on one device slow each other
+}
+
+// A Rule steers the requests that it matches. Prefer and Only name a pool or a
+// role, and one of them is set.
+type Rule struct {
+	Categories []profiles.Category // any of these; none means all
+	Has        Features            // any of these; zero means all requests
+	Prefer     string
+	Only       string
+}
+
+// Features are things that a request uses and a profile may handle badly.
+type Features uint8
+
+// The features.
+const (
+	Images Features = 1 << iota
+	Tools
+	Schema
+	Logprobs
+)

@@ -1,0 +1,107 @@
+package router
+
+import (
+	"errors"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Request is what the router needs to know of a client's request.
+type Request struct {
+	Model    string // a Model's Name; see Plan.Resolve
+	Pin      string // a pool or role that the client asked for
+	Priority int    // higher goes first
+
+	Category profiles.Category
+	// Odds are the classifier's probabilities. All zero means Category is certain.
+	Odds     [profiles.NumCategories]float32
+	Features Features
+	Greedy   bool
+	Thinking bool
+
+	PromptTokens int // the best estimate
+	// MinPromptTokens is a lower bound. A backend whose context is between the
+	// two figures gets to judge for itself.
+	MinPromptTokens int
+	MaxOutput       int  // zero if the client set no limit
+	NoOutput        bool // nothing is generated, as for embeddings
+
+	// Prefixes are the points at which an earlier request may have ended,
+	// shortest first. The last is the whole prompt.
+	Prefixes []Prefix
+	// Shared is the part that other conversations may start with too: the
+	// system prompt and the tools.
+	Shared Prefix
+	// Digest is equal for equal requests, so that one that fails everywhere is
+	// recognised when it comes again. Zero means unknown.
+	Digest uint64
+
+	Skip []string // backends that must not get it
+}
+
+// A Prefix identifies the start of a prompt.
+type Prefix struct {
+	Hash   uint64
+	Tokens int // estimated as Request.PromptTokens is
+}
+
+// A Ticket names a submitted request until its Grant arrives.
+type Ticket uint64
+
+// A Grant ends a ticket's wait, with a Lease or else with Err.
+type Grant struct {
+	Ticket Ticket
+	Lease  *Lease
+	Err    error
+}
+
+// A Reason says why a request went where it did.
+type Reason string
+
+// The reasons.
+const (
+	ReasonFastest  Reason = "fastest"  // it would be the choice on an idle fleet too
+	ReasonLoad     Reason = "load"     // a faster pool was busy
+	ReasonAffinity Reason = "affinity" // the backend holds the conversation's cache
+	ReasonFallback Reason = "fallback" // the usual pool's acceptance has dropped
+	ReasonProbe    Reason = "probe"    // to measure a pool that isn't being chosen
+	ReasonRule     Reason = "rule"
+	ReasonPinned   Reason = "pinned"
+	ReasonFailover Reason = "failover" // an earlier attempt failed
+)
+
+// A Lease is a choice and its reserved slot. Its holder passes it to Finish or
+// Retry once.
+type Lease struct {
+	Model    string
+	Pool     string
+	Role     profiles.Role
+	Profile  string
+	Backend  string // Backend.ID
+	Category profiles.Category
+	Reason   Reason
+	Attempt  int // from 1
+
+	Waited    time.Duration // in the queue, for this attempt
+	Predicted time.Duration // from the grant to the end of the reply
+	// Patience is how long the backend may stay silent after the grant before
+	// that counts against it: first for a stream, then for a whole reply.
+	// Zero means that too little is known to say.
+	StreamPatience, ReplyPatience time.Duration
+
+	held reservation
+}
+
+// Why a request is refused. The errors that the router returns wrap these, and
+// their texts are fit for the client.
+var (
+	ErrUnknownModel = errors.New("unknown model")
+	ErrUnknownPool  = errors.New("unknown pool")
+	ErrTooLong      = errors.New("the prompt is too long")
+	ErrQueueFull    = errors.New("the queue is full")
+	ErrQueueTimeout = errors.New("no backend came free in time")
+	ErrNoBackend    = errors.New("no backend is available")
+	// ErrNoRetry means that the last attempt's failure is the final answer.
+	ErrNoRetry = errors.New("the request may not be retried")
+)
