@@ -1,0 +1,120 @@
+// Package textfile turns a file, as a user's editor or shell saved it, into
+// UTF-8 text with LF line endings and no byte order mark.
+package textfile
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
+)
+
+// Read returns the decoded text of a file. Its errors name the file.
+func Read(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// Decode returns the text that data holds. It refuses binary data and legacy
+// code pages, since a guess at one would silently change names and keys.
+func Decode(data []byte) ([]byte, error) {
+	text, err := io.ReadAll(NewReader(bytes.NewReader(data)))
+	if err != nil {
+		return nil, err
+	}
+	line := 0
+	for content := range bytes.Lines(text) {
+		line++
+		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", line)
+		}
+	}
+	return text, nil
+}
+
+// NewReader decodes a stream. Unlike Decode it passes invalid UTF-8 through, so
+// that the caller can refuse one line and keep the rest. It reads no further
+// ahead than it must, so it suits interactive input.
+func NewReader(r io.Reader) io.Reader { return &reader{source: r} }
+
+type reader struct {
+	source  io.Reader
+	decoded io.Reader // nil until the first Read, so that NewReader never blocks
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if r.decoded == nil {
+		buffered := bufio.NewReader(r.source)
+		r.decoded = transform.NewReader(toUTF8(buffered), &newlines{})
+	}
+	return r.decoded.Read(p)
+}
+
+// toUTF8 detects the encoding from a byte order mark, or else from the zero
+// byte that UTF-16 puts beside a first character in ASCII.
+func toUTF8(r *bufio.Reader) io.Reader {
+	head, err := r.Peek(2)
+	if err != nil {
+		// Peek consumed the error, so hand it on after the bytes before it.
+		return io.MultiReader(bytes.NewReader(head), failed{err})
+	}
+	starts := func(mark string) bool {
+		if string(head[:2]) != mark[:2] {
+			return false
+		}
+		head, _ = r.Peek(len(mark))
+		return string(head) == mark
+	}
+	switch {
+	case starts("\xef\xbb\xbf"):
+		_, _ = r.Discard(3) // cannot fail: the bytes are buffered
+	case starts("\xff\xfe\x00\x00"), starts("\x00\x00\xfe\xff"):
+		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewDecoder().Reader(r)
+	case starts("\xff\xfe"), head[0] != 0 && head[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(r)
+	case starts("\xfe\xff"), head[0] == 0 && head[1] != 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(r)
+	}
+	return r
+}
+
+type failed struct{ err error }
+
+func (f failed) Read([]byte) (int, error) { return 0, f.err }
+
+// newlines turns CRLF and CR into LF.
+type newlines struct{ afterCR bool }
+
+func (t *newlines) Reset() { t.afterCR = false }
+
+func (t *newlines) Transform(dst, src []byte, _ bool) (written, read int, err error) {
+	for ; read < len(src); read++ {
+		if written == len(dst) {
+			return written, read, transform.ErrShortDst
+		}
+		b := src[read]
+		switch {
+		case b == '\r':
+			dst[written] = '\n'
+			written++
+		case b != '\n' || !t.afterCR:
+			dst[written] = b
+			written++
+		}
+		t.afterCR = b == '\r'
+	}
+	return written, read, nil
+}
