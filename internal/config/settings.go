@@ -1,0 +1,207 @@
+// Package config turns the gateway's YAML file, or its command line, into
+// validated settings.
+package config
+
+import (
+	"crypto/tls"
+	"net/url"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// The default listen addresses.
+const (
+	DefaultListen      = "127.0.0.1:8400"
+	DefaultAdminListen = "127.0.0.1:8401"
+)
+
+// Settings are a whole configuration: valid, with defaults filled in, profiles
+// resolved and paths absolute. They hold secrets, so they must not be logged.
+type Settings struct {
+	Listen    string
+	Admin     Admin
+	Catalog   *profiles.Catalog // nil without one
+	Models    []Model
+	Routing   Routing
+	Autopilot Autopilot
+	Queue     Queue
+	Timeouts  Timeouts
+	Resume    Resume
+	Limits    Limits
+	Keys      []Key // none means no client authentication
+	CORS      CORS
+	State     State
+
+	Warnings []string
+	// Hash identifies the text of the file and the catalogue. Variables are not
+	// part of it, so it reveals nothing about the secrets in them.
+	Hash string
+	// Files are the files whose change calls for a reload.
+	Files []string
+}
+
+// Admin configures the admin port.
+type Admin struct {
+	Listen string
+	Token  string // empty only if Listen is on loopback
+}
+
+// A Model is what clients ask for: pools that give the same answers.
+type Model struct {
+	Name       string
+	Aliases    []string // "*" takes any name
+	Pools      []Pool
+	Switchable []Backend // each belongs to the pool whose Preset it has loaded
+}
+
+// A Pool is a set of backends that run one profile.
+type Pool struct {
+	Name    string
+	Role    profiles.Role // empty if unknown
+	Depth   int           // or profiles.UnknownDepth
+	Profile string        // its id in the catalogue, if it has one
+
+	Fingerprint string // changes when what was learned no longer holds
+	Drafter     string // equal for pools whose acceptance predicts each other's
+	Irregular   bool   // one depth doesn't predict another
+	Prior       profiles.Prior
+
+	Preset   string    // its name on a switchable backend
+	Backends []Backend // empty only if the model has a switchable backend
+}
+
+// A Backend is an inference server.
+type Backend struct {
+	ID  string // URL, plus "#" and Model if that is set
+	URL string // the base, without a trailing /v1 or slash; never holds a secret
+	// SecretURL is URL with the user, password and query that were configured.
+	// Requests go to it; nothing may show it.
+	SecretURL *url.URL
+
+	Engine  string // llamacpp, vllm, sglang or openai; empty to discover it
+	Slots   int    // as configured, else from the profile; zero to discover it
+	Context int    // tokens for each slot; likewise
+	Model   string // sent in place of the client's
+	APIKey  string
+	Device  string // backends on one device slow each other
+}
+
+// The routing policies.
+const (
+	PolicyAdaptive   = "adaptive"
+	PolicyLeastBusy  = "least-busy"
+	PolicyRoundRobin = "round-robin"
+)
+
+// Routing says how a backend is chosen.
+type Routing struct {
+	Policy   string
+	Fallback Fallback
+	Rules    []Rule // the first match wins
+}
+
+// Fallback says when traffic leaves a pool, and how it finds its way back.
+type Fallback struct {
+	Below         float64       // a reported acceptance; zero means auto
+	ProbeInterval time.Duration // zero means never
+}
+
+// A Rule steers the requests that it matches. Prefer and Only name a pool or a
+// role, and one of them is set.
+type Rule struct {
+	Categories []profiles.Category // any of these; none means all
+	Has        Features            // any of these; zero means all requests
+	Prefer     string
+	Only       string
+}
+
+// Features are things that a request uses. They convert to router.Features.
+type Features uint8
+
+// The features.
+const (
+	Images Features = 1 << iota
+	Tools
+	Schema
+	Logprobs
+)
+
+// The autopilot's modes.
+const (
+	AutopilotOff    = "off"
+	AutopilotAdvise = "advise"
+	AutopilotSwitch = "switch"
+)
+
+// Autopilot says what is done about a better mix of profiles.
+type Autopilot struct {
+	Mode     string
+	MinDwell time.Duration
+}
+
+// Queue bounds the requests that wait for a slot.
+type Queue struct {
+	MaxWaiting int           // with zero, none waits
+	MaxWait    time.Duration // zero means no limit
+}
+
+// Timeouts bound the stages of a request. Zero turns one off, except that a
+// zero Drain stops at once.
+type Timeouts struct {
+	Connect   time.Duration
+	FirstByte time.Duration
+	Idle      time.Duration
+	Keepalive time.Duration
+	Drain     time.Duration
+	Total     time.Duration
+}
+
+// Resume says whether a broken stream continues on another backend.
+type Resume struct {
+	Enabled     bool
+	MaxAttempts int
+}
+
+// Limits bound a request.
+type Limits struct {
+	Body int64 // bytes
+}
+
+// A Key admits a client. A zero rate is unlimited.
+type Key struct {
+	Name              string
+	Key               string // never empty
+	Priority          int    // higher goes first
+	RequestsPerMinute int
+	TokensPerMinute   int
+	Models            []string // each a Model's Name; none means all
+}
+
+// CORS lists the web origins that may call the client port.
+type CORS struct {
+	Origins []string // "*", or scheme://host[:port] in lower case
+}
+
+// State says where learned figures outlive the process.
+type State struct {
+	File  string // empty for none
+	Redis *Redis // nil for none
+}
+
+// Redis locates one server, a Sentinel group or a Cluster.
+type Redis struct {
+	Addrs    []string // host:port of the server, the sentinels or the seed nodes
+	Network  string   // tcp, or unix if Addrs holds a socket's path
+	Username string
+	Password string
+	DB       int
+	Prefix   string // of every key
+
+	MasterName       string // set for Sentinel
+	SentinelUsername string
+	SentinelPassword string
+	Cluster          bool
+
+	TLS *tls.Config // nil for none
+}
