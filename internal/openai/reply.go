@@ -1,0 +1,45 @@
+package openai
+
+import "time"
+
+// A Reply is what a backend's reply said. A zero figure is unknown.
+type Reply struct {
+	ID    string
+	Model string
+
+	// Finished means that the reply reached its endpoint's proper end, with no
+	// error.
+	Finished bool
+	// FinishReason is in the endpoint's own words, such as "length",
+	// "max_tokens" or "completed". Of several choices, it is the last to end.
+	FinishReason string
+	Err          *Error // from the body, or from an event
+
+	Usage   Usage
+	Timings Timings
+
+	Empty   bool // tokens were generated, but no text, reasoning or tool call came
+	Looping bool // the output ends in a long run of one short phrase
+}
+
+// Usage is a reply's token counts, with one meaning for all the endpoints.
+type Usage struct {
+	PromptTokens int // including those cached
+	CachedTokens int
+	OutputTokens int
+}
+
+// Timings are llama-server's own measurements, as it last reported them. With
+// several choices they describe only one. They are not checked against each
+// other: Accepted can exceed Drafted.
+type Timings struct {
+	Known bool // the reply had timings
+
+	CachedTokens int
+	PromptTokens int // not counting those cached
+	Prefill      time.Duration
+	OutputTokens int
+	Decode       time.Duration
+	Drafted      int
+	Accepted     int
+}

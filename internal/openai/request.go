@@ -1,0 +1,99 @@
+package openai
+
+import (
+	"encoding/json"
+)
+
+// Bounds on what [ScanRequest] accepts and returns.
+const (
+	MaxDepth    = 256 // objects and arrays inside each other
+	MaxPrefixes = 16
+	MaxTurns    = 4
+)
+
+// A Request is what a request's body says that bears on routing. A field of
+// the wrong type reads as absent: refusing it is the backend's business.
+type Request struct {
+	Endpoint Endpoint
+	Model    string // empty if absent
+
+	Stream       bool
+	IncludeUsage bool
+	// Choices is how many answers the reply will hold: n, times the number of
+	// prompts in a batch. It is at least 1.
+	Choices   int
+	MaxOutput int  // zero if the client set no limit
+	Greedy    bool // temperature 0 or top_k 1
+	Thinking  bool // reasoning was asked for
+	// NoThinking means that reasoning was turned off. With neither, the
+	// backend's default holds.
+	NoThinking bool
+
+	Images   bool // or audio, video or files
+	Tools    bool
+	Schema   bool // or a grammar, or JSON mode
+	Logprobs bool
+
+	PreviousResponseID string
+
+	// PromptTokens is an estimate, and MinPromptTokens is a figure that no
+	// ordinary tokenizer goes under. A batch counts as its longest member.
+	PromptTokens    int
+	MinPromptTokens int
+
+	// Prefixes are the points at which an earlier request of the conversation
+	// may have ended, shortest first. The last is the whole prompt. Embeddings
+	// have none.
+	Prefixes []Prefix
+	// Shared is the system prompt and the tools, or zero without either.
+	Shared Prefix
+	// Digest is equal for requests that say the same. It is never zero.
+	Digest uint64
+
+	// Turns are the latest user turns that have text, newest first, and System
+	// is the system prompt. Of a long text they hold only the head and the
+	// tail. They may share memory with the body.
+	Turns  [][]byte
+	System []byte
+
+	body []byte
+	// The model's quoted name is body[modelStart:modelEnd]. Without one, both
+	// are just past the opening brace.
+	modelStart, modelEnd int
+	noMembers            bool
+}
+
+// A Prefix identifies the start of a prompt. Its hash is the same in every
+// process.
+type Prefix struct {
+	Hash   uint64
+	Tokens int // estimated as Request.PromptTokens is
+}
+
+// WithModel returns the body with name as its model, and every other byte as
+// it was. The pieces, to be sent in order, share the body's memory; the slice
+// that holds them is new, so it can be consumed as a net.Buffers. An empty
+// name leaves the body alone.
+func (r *Request) WithModel(name string) (pieces [][]byte, size int64) {
+	if name == "" || name == r.Model {
+		return [][]byte{r.body}, int64(len(r.body))
+	}
+	insert := quote(name)
+	if r.modelStart == r.modelEnd {
+		insert = append([]byte(`"model":`), insert...)
+		if !r.noMembers {
+			insert = append(insert, ',')
+		}
+	}
+	before, after := r.body[:r.modelStart], r.body[r.modelEnd:]
+	return [][]byte{before, insert, after}, int64(len(before) + len(insert) + len(after))
+}
+
+// ModelSpan returns where the model's name lies in the body, with its quotes.
+// The span is empty if there is none.
+func (r *Request) ModelSpan() (start, end int) { return r.modelStart, r.modelEnd }
+
+func quote(s string) []byte {
+	b, _ := json.Marshal(s) // a string always encodes
+	return b
+}
