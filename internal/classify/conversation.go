@@ -1,0 +1,128 @@
+package classify
+
+const (
+	// maxTurns bounds how far back a run of follow-ups is traced.
+	maxTurns = 16
+	// maxFollowUp is the size in bytes past which a turn speaks for itself.
+	maxFollowUp = 160
+	// followUpBudget bounds the bytes read in one run of follow-ups.
+	followUpBudget = 320
+	// sure is the probability from which one label outweighs all the others.
+	sure = 0.5
+	// sureOfTask is higher, because a system prompt affects every request.
+	sureOfTask = 0.7
+)
+
+// Text classifies a prompt that stands alone.
+func (m *Model) Text(prompt []byte) Result {
+	return m.Conversation([][]byte{prompt}, nil)
+}
+
+// Conversation classifies user turns, newest first, under a system prompt.
+func (m *Model) Conversation(turns [][]byte, system []byte) Result {
+	odds := m.trace(turns[:min(len(turns), maxTurns)])
+	if len(system) > 0 {
+		m.applySystem(&odds, system)
+	}
+	// With nothing to follow, a follow-up gets a conversational reply.
+	odds[chat] += odds[followUp]
+
+	var sum float32
+	best := chat
+	for category, p := range odds[:numCategories] {
+		sum += p
+		if p > odds[best] {
+			best = category
+		}
+	}
+	// Bare material leaves the task open. Spreading its share evenly keeps the
+	// confidence honest; normalising would blow up a faint lead.
+	open := max(1-sum, 0) / numCategories
+	result := Result{Category: labels[best]}
+	for category := range result.Odds {
+		result.Odds[category] = min(odds[category]+open, 1)
+	}
+	result.Confidence = float64(result.Odds[best])
+	return result
+}
+
+// trace mixes the turns: each hands the chance that it is a follow-up to the
+// turn before it.
+func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
+	var odds [NumLabels]float32
+	share := float32(1)
+	budget := followUpBudget
+	for i, turn := range turns {
+		turn = trim(turn)
+		if len(turn) == 0 {
+			continue // only an image or a tool result
+		}
+		p := m.Probabilities(turn)
+		budget -= len(turn)
+		last := i == len(turns)-1 || len(turn) > maxFollowUp || budget < 0
+		if !last {
+			leanOnHistory(&p)
+		}
+		for label := range odds {
+			if label != followUp {
+				odds[label] += share * p[label]
+			}
+		}
+		share *= p[followUp]
+		if last || share < 0.05 {
+			break
+		}
+	}
+	odds[followUp] = share
+	return odds
+}
+
+// leanOnHistory counts a short turn that is no clear request as a follow-up.
+func leanOnHistory(p *[NumLabels]float32) {
+	var best float32
+	for _, chance := range p[:numCategories] {
+		best = max(best, chance)
+	}
+	move(p, material, followUp, 1)
+	if best < sure {
+		for category := range numCategories {
+			move(p, category, followUp, 0.75)
+		}
+	}
+}
+
+// applySystem gives a task that the system prompt sets the odds that the turns
+// left open.
+func (m *Model) applySystem(odds *[NumLabels]float32, system []byte) {
+	p := m.Probabilities(system)
+	task := chat
+	for category := range numCategories {
+		if p[category] >= sureOfTask {
+			task = category
+		}
+	}
+	if task == chat {
+		return // a persona or house rules
+	}
+	move(odds, material, task, p[task])
+	move(odds, followUp, task, p[task])
+	if task != translate && task != summarize && task != extract && task != codeReview {
+		return
+	}
+	// These tasks work on whatever the user sends, unless that clearly asks for
+	// something else. To a translator, even a greeting or a question is material.
+	for category := range numCategories {
+		spoken := category == chat || category == factualQA || category == explain
+		listing := category == code && task == codeReview
+		if odds[category] < sureOfTask || spoken && task == translate || listing {
+			move(odds, category, task, p[task])
+		}
+	}
+}
+
+// move shifts a fraction of one label's probability to another.
+func move(p *[NumLabels]float32, from, to int, fraction float32) {
+	moved := p[from] * fraction
+	p[from] -= moved
+	p[to] += moved
+}

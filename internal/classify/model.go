@@ -1,0 +1,97 @@
+package classify
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+)
+
+// A model file is the magic, the version (uint32), the scale (float32), both
+// little-endian, and then Rows rows of NumLabels int8 weights.
+const (
+	magic = "draftgate-model\n"
+	// version changes with the layout and with Features, because weights mean
+	// nothing under other hashes.
+	version    = 1
+	headerSize = len(magic) + 8
+	fileSize   = headerSize + Rows*NumLabels
+)
+
+// Model is a set of trained weights. The trainer uses it to judge a new file
+// with the code that will serve it.
+type Model struct {
+	scale float32 // turns a sum of weights into a calibrated logit
+	rows  string
+}
+
+// Load checks a model file and uses it in place.
+func Load(file string) (*Model, error) {
+	if len(file) < headerSize || !strings.HasPrefix(file, magic) {
+		return nil, errors.New("not a classifier model")
+	}
+	header := []byte(file[len(magic):headerSize])
+	if got := binary.LittleEndian.Uint32(header); got != version {
+		return nil, fmt.Errorf("model format %d is not the supported format %d; train it again", got, version)
+	}
+	if len(file) != fileSize {
+		return nil, fmt.Errorf("model has %d bytes, not %d", len(file), fileSize)
+	}
+	scale := math.Float32frombits(binary.LittleEndian.Uint32(header[4:]))
+	return &Model{scale: scale, rows: file[headerSize:]}, nil
+}
+
+// Encode quantises weights into a model file. Logits are divided by temperature.
+func Encode(rows *[Rows][NumLabels]float32, temperature float32) []byte {
+	largest := float32(1) // keeps the step above zero for an untrained model
+	for i := range rows {
+		for _, weight := range rows[i] {
+			largest = max(largest, weight, -weight)
+		}
+	}
+	step := largest / math.MaxInt8
+	file := append(make([]byte, 0, fileSize), magic...)
+	file = binary.LittleEndian.AppendUint32(file, version)
+	file = binary.LittleEndian.AppendUint32(file, math.Float32bits(step/temperature))
+	for i := range rows {
+		for _, weight := range rows[i] {
+			file = append(file, byte(int8(math.Round(float64(weight/step)))))
+		}
+	}
+	return file
+}
+
+// Probabilities returns the chance of each label for a text.
+func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
+	var buffer FeatureBuffer
+	var logits [NumLabels]float32
+	for _, feature := range Features(&buffer, text) {
+		row := m.rows[feature.Row*NumLabels:][:NumLabels]
+		for label := range logits {
+			logits[label] += feature.Value * float32(int8(row[label]))
+		}
+	}
+	for label := range logits {
+		logits[label] *= m.scale
+	}
+	return Softmax(logits)
+}
+
+// Softmax turns logits into probabilities.
+func Softmax(logits [NumLabels]float32) [NumLabels]float32 {
+	top := logits[0]
+	for _, logit := range logits {
+		top = max(top, logit)
+	}
+	var sum float32
+	for label, logit := range logits {
+		// The floor keeps every label possible, so that any subset can be normalised.
+		logits[label] = float32(math.Exp(float64(max(logit-top, -30))))
+		sum += logits[label]
+	}
+	for label := range logits {
+		logits[label] /= sum
+	}
+	return logits
+}

@@ -1,0 +1,106 @@
+package classify
+
+import (
+	"unicode"
+	"unicode/utf8"
+)
+
+// maxWord is how many letters of a word count.
+const maxWord = 14
+
+// A token is a word, a number, a mark, or one character of a script that is
+// written without spaces.
+type token struct {
+	runes    [maxWord]rune
+	size     int // 0 at the end of the text
+	hash     uint32
+	unspaced bool
+}
+
+type runeKind uint8
+
+const (
+	space runeKind = iota
+	letter
+	repeatable // a digit or a mark: a run of the same counts once
+	unspaced
+)
+
+// scan reads the next token and returns the text after it.
+func (t *token) scan(text []byte) []byte {
+	t.size, t.hash = 0, 0
+	current := space
+	for len(text) > 0 {
+		r, width := rune(text[0]), 1
+		if r >= utf8.RuneSelf {
+			r, width = utf8.DecodeRune(text)
+		}
+		r, kind := fold(r)
+		if current == space {
+			current = kind
+		} else if kind != current || kind == repeatable && r != t.runes[0] {
+			break
+		}
+		text = text[width:]
+		if kind == letter && t.size < maxWord || kind != space && t.size == 0 {
+			t.runes[t.size] = r
+			t.size++
+			t.hash = mix(t.hash, uint32(r))
+		}
+		if kind == unspaced {
+			break
+		}
+	}
+	t.unspaced = current == unspaced
+	return text
+}
+
+// latin1 maps U+00C0 to U+00FF to plain letters, as people often omit accents.
+const latin1 = "aaaaaaaceeeeiiiidnooooo*ouuuuyts" + "aaaaaaaceeeeiiiidnooooo/ouuuuyty"
+
+// fold reduces the ways to write a character to one. The common scripts come
+// first, because the unicode package's tables are slow.
+func fold(r rune) (rune, runeKind) {
+	switch {
+	case r < utf8.RuneSelf:
+	case 0xc0 <= r && r <= 0xff:
+		r = rune(latin1[r-0xc0])
+	case 0xff01 <= r && r <= 0xff5e: // full-width ASCII
+		r -= 0xff01 - '!'
+	default:
+		return foldOther(r)
+	}
+	switch {
+	case 'a' <= r|0x20 && r|0x20 <= 'z':
+		return r | 0x20, letter
+	case '0' <= r && r <= '9':
+		return '0', repeatable
+	case r <= ' ' && r != '\n':
+		return r, space
+	}
+	return r, repeatable
+}
+
+func foldOther(r rune) (rune, runeKind) {
+	switch {
+	case 'а' <= r && r <= 'я':
+		return r, letter
+	case 'А' <= r && r <= 'Я':
+		return r + 'а' - 'А', letter
+	case r == 'ё', r == 'Ё':
+		return 'е', letter
+	case 0x3040 <= r && r <= 0x9fff, // kana and Han
+		0xac00 <= r && r <= 0xd7af, // Hangul, whose syllables work alike
+		0x0e00 <= r && r <= 0x0eff: // Thai and Lao
+		return r, unspaced
+	case r == '’', r == '‘':
+		return '\'', repeatable
+	case r == '“', r == '”', r == '„', r == '«', r == '»', r == '「', r == '」':
+		return '"', repeatable
+	case r == utf8.RuneError, r == '\ufeff', unicode.IsSpace(r):
+		return r, space
+	case unicode.IsLetter(r), unicode.IsMark(r):
+		return unicode.ToLower(r), letter
+	}
+	return r, repeatable
+}
