@@ -1,0 +1,123 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
+)
+
+var (
+	// apiPath is what people copy from an SDK's base URL or a curl command.
+	apiPath  = regexp.MustCompile(`(?i)/v1(/chat/completions|/completions|/models)?$`)
+	hostName = regexp.MustCompile(`^[\pL\d_.-]+$`)
+)
+
+// parseURL reads an http or https URL, and gives each server one spelling. Its
+// errors never quote the text, which may hold a password.
+func parseURL(text string) (*url.URL, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	switch {
+	// An unescaped / ? or # in a password pushes the rest of it out of u.User.
+	case strings.Contains(text, "@") && (err != nil || u.User == nil || strings.Contains(u.Path+u.Fragment, "@")):
+		return nil, errors.New("is not a URL; write http://user:password@host:port, with % / ? and # in the password percent-encoded")
+	case err != nil || !validHost(u.Hostname()) || strings.HasSuffix(u.Host, ":") || strings.ContainsAny(text, " \t"):
+		return nil, errors.New("is not a URL; write http://host:port")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("has an unknown scheme; use http or https")
+	case u.Port() != "" && (!validPort(u.Port()) || u.Port() == "0"):
+		return nil, errors.New("has an impossible port; use one from 1 to 65535")
+	case strings.Trim(u.Host, "0123456789") == "":
+		return nil, errors.New("has no host; write http://127.0.0.1:PORT")
+	}
+	u.Host = strings.ToLower(withoutDefaultPort(u))
+	u.Fragment, u.RawFragment = "", ""
+	return u, nil
+}
+
+func withoutDefaultPort(u *url.URL) string {
+	return strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+}
+
+// setURL locates the backend. Its Model must be set first.
+func (b *Backend) setURL(v yamldoc.Value) {
+	text := required(v, "write the server's address, such as http://127.0.0.1:8080")
+	if text == "" {
+		return
+	}
+	u, err := parseURL(text)
+	if err != nil {
+		v.Errorf("%s %v", v, err)
+		return
+	}
+	base := func(path string) string {
+		return strings.TrimRight(apiPath.ReplaceAllString(strings.TrimRight(path, "/"), ""), "/")
+	}
+	u.Path, u.RawPath = base(u.Path), base(u.RawPath)
+	b.SecretURL = u
+	b.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
+	b.ID = b.URL
+	if b.Model != "" {
+		b.ID += "#" + b.Model
+	}
+}
+
+// readListeners reads both ports' addresses, once the keys and the admin token
+// are known. It reports whether the admin port lacks a token that it needs.
+func (l *loader) readListeners(client, admin yamldoc.Value) (needsToken bool) {
+	l.Listen = readListen(client, l.Listen)
+	l.Admin.Listen = readListen(admin, l.Admin.Listen)
+
+	host, port, _ := net.SplitHostPort(l.Listen) // both are valid by now
+	adminHost, adminPort, _ := net.SplitHostPort(l.Admin.Listen)
+	overlap := host == adminHost || everyInterface(host) || everyInterface(adminHost)
+	if overlap && port == adminPort && port != "0" {
+		admin.Errorf("the admin port and the client port are both %s; give each its own", port)
+	}
+	if !loopback(host) && len(l.Keys) == 0 {
+		client.Warnf(`%s is open beyond loopback with no client keys; anyone who can reach it can use the models`, l.Listen)
+	}
+	return !loopback(adminHost) && l.Admin.Token == ""
+}
+
+func readListen(v yamldoc.Value, fallback string) string {
+	text := strings.TrimSuffix(strings.TrimPrefix(cmp.Or(v.Text(), fallback), "http://"), "/")
+	if validPort(text) {
+		return "127.0.0.1:" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil || !validPort(port) || host != "" && !validHost(host) {
+		v.Errorf("%s is not an address; write host:port, such as %s", v, fallback)
+		return fallback
+	}
+	return net.JoinHostPort(strings.ToLower(host), port)
+}
+
+func validPort(port string) bool {
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
+}
+
+func validHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || hostName.MatchString(host)
+}
+
+func loopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+func everyInterface(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "" || err == nil && ip.IsUnspecified()
+}

@@ -1,0 +1,58 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A URL may hold "=" too, but only after a colon, a slash or a question mark.
+var rolePrefix = regexp.MustCompile(`(?s)^\s*([\w-]*)\s*=(.*)`)
+
+// FromBackends returns the settings for backends given as [ROLE=]URL. They form
+// one model that answers to any name. An empty address means the default.
+func FromBackends(specs []string, listen, adminListen string) (*Settings, error) {
+	if len(specs) == 0 {
+		return nil, errors.New("no backends; give --backend [ROLE=]URL or --config FILE")
+	}
+	doc, l := &yamldoc.Doc{}, newLoader("")
+	model := Model{Name: "default", Aliases: []string{"*"}}
+	hash := sha256.New()
+	for i, spec := range specs {
+		flag := fmt.Sprintf("--backend #%d", i+1)
+		var role string
+		if m := rolePrefix.FindStringSubmatch(spec); m != nil {
+			role, spec = doc.Literal(flag, m[1]).Choice("role", "", roleNames()...), m[2]
+		}
+		backend := l.readBackend(doc.Literal(flag, spec), noProfile)
+		hash.Write([]byte(role + "=" + backend.ID + "\n"))
+
+		// Backends of no known role may run different depths, so none share a pool.
+		name := role
+		if role == "" {
+			name = fmt.Sprintf("backend-%d", i+1)
+		}
+		at := slices.IndexFunc(model.Pools, func(p Pool) bool { return p.Name == name })
+		if at < 0 {
+			pool := Pool{Name: name, Role: profiles.Role(role), Depth: profiles.UnknownDepth, Preset: name}
+			pool.describe(model.Name, noProfile)
+			at, model.Pools = len(model.Pools), append(model.Pools, pool)
+		}
+		model.Pools[at].Backends = append(model.Pools[at].Backends, backend)
+	}
+	admin := doc.Literal("--admin-listen", adminListen)
+	if l.readListeners(doc.Literal("--listen", listen), admin) {
+		admin.Errorf("beyond loopback the admin port needs a token; listen on 127.0.0.1, or set admin.token in a config file")
+	}
+	if err := doc.Err(); err != nil {
+		return nil, err
+	}
+	l.Models, l.Warnings, l.Hash = []Model{model}, doc.Warnings(), hex.EncodeToString(hash.Sum(nil)[:8])
+	return l.Settings, nil
+}

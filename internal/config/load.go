@@ -1,0 +1,179 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// formatVersion is the newest config format that this build reads.
+const formatVersion = 1
+
+// Load reads a config file, and the catalogue that it names. Its error lists
+// every problem, one to a line.
+func Load(path string) (*Settings, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text)
+}
+
+// Parse is Load for text that is already in memory. Name labels the messages,
+// and relative paths start from its folder.
+func Parse(name string, text []byte) (*Settings, error) {
+	text, err := textfile.Decode(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	file, err := filepath.Abs(name)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := yamldoc.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	doc.Expand = func(s string) (string, error) { return expand(s, os.LookupEnv) }
+
+	l := newLoader(filepath.Dir(file))
+	l.Files = []string{file}
+	l.read(doc.Root())
+	if err := errors.Join(doc.Err(), l.catalogErr); err != nil {
+		return nil, err
+	}
+	l.Warnings = doc.Warnings()
+	hash := sha256.New()
+	hash.Write(text)
+	if l.Catalog != nil {
+		hash.Write([]byte(l.Catalog.Hash))
+		l.Warnings = append(l.Warnings, l.Catalog.Warnings...)
+	}
+	l.Hash = hex.EncodeToString(hash.Sum(nil)[:8])
+	return l.Settings, nil
+}
+
+// A loader fills in settings, over their defaults.
+type loader struct {
+	*Settings
+	dir string // that relative paths start from
+
+	namesCatalog bool
+	catalogErr   error
+
+	// These say where each thing that must be unique first appeared.
+	modelNames, backendIDs map[string]string
+}
+
+func newLoader(dir string) *loader {
+	return &loader{
+		dir:        dir,
+		modelNames: map[string]string{},
+		backendIDs: map[string]string{},
+		Settings: &Settings{
+			Listen:    DefaultListen,
+			Admin:     Admin{Listen: DefaultAdminListen},
+			Routing:   Routing{Policy: PolicyAdaptive, Fallback: Fallback{ProbeInterval: 10 * time.Second}},
+			Autopilot: Autopilot{Mode: AutopilotAdvise, MinDwell: 10 * time.Minute},
+			Queue:     Queue{MaxWaiting: 1024, MaxWait: 5 * time.Minute},
+			Timeouts: Timeouts{
+				Connect:   3 * time.Second,
+				FirstByte: 30 * time.Minute,
+				Idle:      5 * time.Minute,
+				Keepalive: 30 * time.Second,
+				Drain:     5 * time.Minute,
+			},
+			Resume: Resume{MaxAttempts: 1},
+			Limits: Limits{Body: 64 << 20},
+		},
+	}
+}
+
+func (l *loader) read(root yamldoc.Value) {
+	if !root.IsSet() {
+		root.Errorf(`the file is empty; add "models", with a pool and its backends`)
+		return
+	}
+	// A newer format's keys would all be reported as mistakes.
+	if !root.Mapping().Get("version").Version(formatVersion) {
+		return
+	}
+	top := root.Fields("version", "listen", "admin", "catalog", "models", "routing", "autopilot",
+		"queue", "timeouts", "resume", "limits", "keys", "cors", "state")
+
+	l.readCatalog(top.Get("catalog"))
+	l.readModels(top.Get("models"))
+	l.readRouting(top.Get("routing"))
+	l.readKeys(top.Get("keys"))
+	l.readCORS(top.Get("cors"))
+	l.readState(top.Get("state"))
+	l.readBounds(top)
+
+	admin := top.Get("admin").Fields("listen", "token")
+	l.Admin.Token = admin.Get("token").Line()
+	if l.readListeners(top.Get("listen"), admin.Get("listen")) {
+		admin.Get("token").Errorf("required, as the admin port listens beyond loopback; set it, or listen on 127.0.0.1")
+	}
+
+	autopilot := top.Get("autopilot").Fields("mode", "min_dwell")
+	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
+	readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell)
+
+	resume := top.Get("resume").Fields("enabled", "max_attempts")
+	l.Resume.Enabled = resume.Get("enabled").Bool(l.Resume.Enabled)
+	l.Resume.MaxAttempts = resume.Get("max_attempts").Int(l.Resume.MaxAttempts, 1, 100)
+}
+
+func (l *loader) readBounds(top yamldoc.Mapping) {
+	queue := top.Get("queue").Fields("max_waiting", "max_wait")
+	l.Queue.MaxWaiting = queue.Get("max_waiting").Int(l.Queue.MaxWaiting, 0, 1_000_000)
+	readDuration(queue.Get("max_wait"), &l.Queue.MaxWait)
+
+	timeouts := top.Get("timeouts").Fields("connect", "first_byte", "idle", "keepalive", "drain", "total")
+	readDuration(timeouts.Get("connect"), &l.Timeouts.Connect)
+	readDuration(timeouts.Get("first_byte"), &l.Timeouts.FirstByte)
+	readDuration(timeouts.Get("idle"), &l.Timeouts.Idle)
+	readDuration(timeouts.Get("keepalive"), &l.Timeouts.Keepalive)
+	readDuration(timeouts.Get("drain"), &l.Timeouts.Drain)
+	readDuration(timeouts.Get("total"), &l.Timeouts.Total)
+
+	readSize(top.Get("limits").Fields("body").Get("body"), &l.Limits.Body)
+}
+
+func (l *loader) readCatalog(v yamldoc.Value) {
+	path := l.path(v)
+	if path == "" {
+		return
+	}
+	l.namesCatalog = true
+	l.Files = append(l.Files, path)
+	l.Catalog, l.catalogErr = profiles.Load(path)
+	if unreadable, ok := errors.AsType[*fs.PathError](l.catalogErr); ok {
+		v.Errorf("can't read %s: %v; give the path from this file's folder", v, unreadable.Err)
+		l.catalogErr = nil
+	}
+}
+
+// path returns the absolute form of a value's path, or "" if it has none.
+func (l *loader) path(v yamldoc.Value) string {
+	path := v.Line()
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(l.dir, path)
+}

@@ -1,0 +1,191 @@
+// Package yamldoc reads YAML that people write by hand. A reader walks the
+// document's values and asks each for the type that it expects. What doesn't
+// fit is recorded and the walk goes on, so that all of a file's problems come
+// at once, each as "file:line: path: cause; fix".
+package yamldoc
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// maxNodes bounds a document with its aliases written out, as a few lines of
+// them can stand for billions of values.
+const maxNodes = 200_000
+
+// A Doc is a parsed file and the problems found in it so far.
+type Doc struct {
+	Name string     // of the file, or empty if the values come from elsewhere
+	Node *yaml.Node // the document node, with comments and order
+
+	// Expand, if set, rewrites each scalar before it is read. Messages quote
+	// what was written and not the result, which may be a secret.
+	Expand func(string) (string, error)
+
+	errors, warnings []problem
+}
+
+type problem struct {
+	line int
+	text string
+}
+
+// Errors lists everything that is wrong with a file.
+type Errors []string
+
+func (e Errors) Error() string { return strings.Join(e, "\n") }
+
+// Parse parses decoded text. An empty file gives a root that is not set.
+func Parse(name string, text []byte) (*Doc, error) {
+	d := &Doc{Name: name, Node: &yaml.Node{}}
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		// The parser takes these for part of a key, and then fails elsewhere.
+		if strings.HasPrefix(strings.TrimLeft(line, " "), "\u00a0") {
+			d.errors = append(d.errors, d.problem(i+1, "", "indented with no-break spaces, as from a web page; use plain spaces"))
+			return nil, d.Err()
+		}
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var node yaml.Node
+		err := decoder.Decode(&node)
+		switch {
+		case errors.Is(err, io.EOF):
+			if size(d.Node, map[*yaml.Node]int{}) > maxNodes {
+				d.Root().Errorf("too many values, or an alias that contains itself; write fewer aliases")
+				return nil, d.Err()
+			}
+			return d, nil
+		case err != nil:
+			line, cause := explain(err, lines)
+			d.errors = append(d.errors, d.problem(line, "", cause))
+			return nil, d.Err()
+		case len(node.Content) == 0 || isNull(node.Content[0]):
+		case d.Node.IsZero():
+			d.Node = &node
+		default:
+			d.errors = append(d.errors, d.problem(node.Line, "", `a second YAML document starts here; remove the "---"`))
+			return nil, d.Err()
+		}
+	}
+}
+
+var (
+	syntaxError  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	unknownAlias = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	bareVariable = regexp.MustCompile(`^[^#]*[\[{](?:[^"']|"[^"]*"|'[^']*')*\$\{`)
+	tabIndent    = regexp.MustCompile(`^ *\t\s*\S`)
+)
+
+// explain finds the line and a fix for one of the parser's errors.
+func explain(err error, lines []string) (line int, message string) {
+	line, cause := 1, err.Error()
+	if m := syntaxError.FindStringSubmatch(cause); m != nil {
+		n, _ := strconv.Atoi(m[1]) // absent for the first line
+		line, cause = max(n, 1), m[2]
+	}
+	if m := unknownAlias.FindStringSubmatch(cause); m != nil {
+		at := slices.IndexFunc(lines, func(s string) bool { return strings.Contains(s, "*"+m[1]) })
+		return max(at+1, 1), "an alias has no anchor above it; add the &anchor, or quote a value that starts with *"
+	}
+	// The parser often names the line before the one at fault.
+	for i := line - 1; i < min(line+1, len(lines)); i++ {
+		switch {
+		case tabIndent.MatchString(lines[i]):
+			return i + 1, "indented with a tab, which YAML forbids; use spaces"
+		case bareVariable.MatchString(lines[i]):
+			return i + 1, `a variable inside [ ] or { } needs quotes; write "${NAME}"`
+		}
+	}
+	fix := "check the indentation and the quotes from this line on"
+	switch {
+	case strings.Contains(cause, "alphabetic or numeric"):
+		fix = `quote a value that starts with * or &, as in "*"`
+	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "expected ','"), strings.Contains(cause, "node content"):
+		fix = "close the open quote or bracket, and check that the file is whole"
+	}
+	return line, "not valid YAML: " + cause + "; " + fix
+}
+
+// size counts the values under n, stopping a little past maxNodes.
+func size(n *yaml.Node, known map[*yaml.Node]int) int {
+	if n.Alias != nil {
+		n = n.Alias
+	}
+	if total, ok := known[n]; ok {
+		return total
+	}
+	known[n] = maxNodes + 1 // met again only through a cycle
+	total := 1
+	for _, child := range n.Content {
+		total = min(total+size(child, known), maxNodes+1)
+	}
+	known[n] = total
+	return total
+}
+
+// Root returns the document's top value.
+func (d *Doc) Root() Value {
+	if d.Node == nil || len(d.Node.Content) == 0 {
+		return Value{doc: d, line: 1}
+	}
+	return d.value(d.Node.Content[0], "", d.Node.Content[0].Line)
+}
+
+// Literal returns text from outside the file, such as a flag, as a value.
+func (d *Doc) Literal(path, text string) Value {
+	return d.value(&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}, path, 0)
+}
+
+// Err returns the recorded errors as Errors in the file's order, or nil.
+func (d *Doc) Err() error {
+	if len(d.errors) == 0 {
+		return nil
+	}
+	return Errors(inOrder(d.errors))
+}
+
+// Warnings returns the recorded warnings in the file's order.
+func (d *Doc) Warnings() []string { return inOrder(d.warnings) }
+
+func inOrder(problems []problem) (texts []string) {
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	for _, p := range problems {
+		texts = append(texts, p.text)
+	}
+	return slices.Compact(texts)
+}
+
+func (d *Doc) problem(line int, path, message string) problem {
+	if path != "" {
+		message = path + ": " + message
+	}
+	if d.Name != "" {
+		message = fmt.Sprintf("%s:%d: %s", d.Name, line, message)
+	}
+	return problem{line, message}
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// Flatten puts every value on line 1, for text that was rebuilt from one line.
+func (d *Doc) Flatten() {
+	var visit func(*yaml.Node)
+	visit = func(n *yaml.Node) {
+		n.Line = 1
+		for _, child := range n.Content {
+			visit(child)
+		}
+	}
+	visit(d.Node)
+}
