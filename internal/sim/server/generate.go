@@ -1,0 +1,155 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+)
+
+const maxBody = 64 << 20
+
+// generate handles chat completions, or else plain ones.
+func (s *Server) generate(chat bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req, err := readRequest(w, r, chat)
+		if err != nil {
+			writeRefusal(w, err)
+			return
+		}
+		prompt := req.spans()
+		text := compose(prompt, min(req.limit(), s.options.Context))
+		job := engine.Request{Prompt: prompt, OutputTokens: len(text) / bytesPerToken}
+		job.ReplyKey = messageSpan("assistant", text).Key
+		if req.Stream {
+			job.ReportEvery = s.reportEvery
+		}
+		c, err := s.submit(job, req.category())
+		if err != nil {
+			writeRefusal(w, err)
+			return
+		}
+		defer s.release(c)
+
+		reply := reply{server: s, request: req, text: text, id: "chatcmpl-" + rand.Text(), created: time.Now().Unix()}
+		if req.Stream {
+			reply.stream(r.Context(), w, c)
+		} else {
+			reply.send(r.Context(), w, c)
+		}
+	}
+}
+
+func readRequest(w http.ResponseWriter, r *http.Request, chat bool) (*request, error) {
+	// Until the body is read to its end, net/http doesn't notice a client leave.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if err != nil {
+		return nil, err
+	}
+	req := &request{chat: chat}
+	if err := json.Unmarshal(body, req); err != nil {
+		return nil, err
+	}
+	return req, req.validate()
+}
+
+func writeRefusal(w http.ResponseWriter, err error) {
+	if tooLong, ok := errors.AsType[*engine.ContextError](err); ok {
+		writeJSON(w, http.StatusBadRequest, object{"error": object{
+			"code": http.StatusBadRequest, "message": err.Error(), "type": "exceed_context_size_error",
+			"n_prompt_tokens": tooLong.PromptTokens, "n_ctx": tooLong.Context,
+		}})
+	} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		// llama-server takes the blame for malformed JSON, and a gateway must cope.
+		writeError(w, http.StatusInternalServerError, "server_error", fmt.Sprintf("parse error at byte %d: %v", syntax.Offset, err))
+	} else {
+		writeInvalid(w, err)
+	}
+}
+
+// A reply is the answer to one request.
+type reply struct {
+	server  *Server
+	request *request
+	text    string // the whole of it, which a full context cuts short
+	id      string
+	created int64
+}
+
+// send writes the reply in one piece, once it is done.
+func (r *reply) send(ctx context.Context, w http.ResponseWriter, c *call) {
+	for {
+		event, ok := c.next(ctx)
+		if !ok {
+			return
+		}
+		if event.Kind == engine.Done {
+			body := r.body(r.choice(r.text[:event.Tokens*bytesPerToken], r.finishReason(event.Tokens)))
+			body.Usage, body.Timings = newUsage(event.Timings), r.server.newTimings(event.Timings)
+			writeJSON(w, http.StatusOK, body)
+			return
+		}
+	}
+}
+
+// stream writes an event for each token. As with llama-server, even the headers
+// wait for the first.
+func (r *reply) stream(ctx context.Context, w http.ResponseWriter, c *call) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	// Tokens' events differ only in the token, so the rest is encoded once. The
+	// choices come first, where no model name can be mistaken for the mark.
+	const mark = "@token@"
+	before, after, _ := bytes.Cut(appendEvent(nil, r.body(r.choice(mark, ""))), []byte(mark))
+
+	var out []byte
+	if r.request.chat {
+		out = appendEvent(out, r.body(choice{Delta: object{"role": "assistant", "content": nil}}))
+	}
+	for sent := 0; ; out = out[:0] {
+		event, ok := c.next(ctx)
+		if !ok {
+			return
+		}
+		for ; sent < event.Tokens; sent++ {
+			out = append(append(append(out, before...), tokenAt(r.text, sent)...), after...)
+		}
+		if event.Kind == engine.Done {
+			out = r.appendEnding(out, event.Timings)
+		}
+		if _, err := w.Write(out); err != nil || http.NewResponseController(w).Flush() != nil || event.Kind == engine.Done {
+			return
+		}
+	}
+}
+
+func (r *reply) appendEnding(out []byte, t engine.Timings) []byte {
+	last := r.body(r.choice("", r.finishReason(t.OutputTokens)))
+	switch {
+	case !r.request.chat:
+		last.Usage = newUsage(t)
+	case r.request.StreamOptions.IncludeUsage:
+		out = appendEvent(out, last)
+		last.Choices, last.Usage = []choice{}, newUsage(t)
+	}
+	last.Timings = r.server.newTimings(t)
+	return append(appendEvent(out, last), "data: [DONE]\n\n"...)
+}
+
+func (r *reply) finishReason(tokens int) string {
+	if r.request.limit() > 0 || tokens*bytesPerToken < len(r.text) {
+		return "length"
+	}
+	return "stop"
+}
+
+func appendEvent(out []byte, b body) []byte {
+	data, _ := json.Marshal(b) // strings and finite numbers always encode
+	return fmt.Appendf(out, "data: %s\n\n", data)
+}
