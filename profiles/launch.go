@@ -59,11 +59,11 @@ func (p *Profile) readLaunch(f yamldoc.Mapping) {
 		p.Depth = 0
 		return
 	case p.Depth == 0:
-		nMax.Warnf("0 is not off: llama-server still drafts one token; for a baseline remove SPEC_TYPE and any draft model")
-		p.Depth = 1
+		nMax.Warnf("read as a baseline, but llama-server still drafts one token at 0; start it without SPEC_TYPE or a draft model, as profiles export does")
+		return
 	}
 	// A draft model stops early by default; an MTP head does so only if asked.
 	pMin, hasPMin := given["spec-draft-p-min"].Float(0, 1)
 	p.Irregular = strings.Contains(kind, "ngram") || pMin > 0 || !hasPMin && draftModel != "" && kind != "draft-mtp"
-	p.Drafter = digest(append(identity, cmp.Or(kind, "draft-simple"), draftModel)...)
+	p.Drafter = digest(append(identity, given["model"].Text(), cmp.Or(kind, "draft-simple"), draftModel)...)
 }

@@ -21,6 +21,7 @@ func (l *loader) readModels(v yamldoc.Value) {
 
 func (l *loader) readModel(v yamldoc.Value) Model {
 	const unique = "a name can lead to one model only"
+	clear(l.backendIDs) // models may share a backend
 	f := v.Fields("name", "aliases", "pools", "switchable")
 	m := Model{Name: required(f.Get("name"), "write the name that clients ask for")}
 	claim(l.modelNames, m.Name, f.Get("name"), unique)
@@ -134,7 +135,7 @@ func (l *loader) readBackend(v yamldoc.Value, profile profiles.Profile) Backend 
 		v = f.Get("url")
 	}
 	b.setURL(v)
-	claim(l.backendIDs, b.ID, v, "list a backend once, so that its slots are counted once")
+	claim(l.backendIDs, b.ID, v, "list a backend once for each model")
 	return b
 }
 
