@@ -1,0 +1,156 @@
+package backends
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Backend is a running client of one inference server.
+type Backend struct {
+	config   Config
+	client   *client
+	observer Observer
+	log      *slog.Logger
+
+	facts   atomic.Pointer[facts] // never nil
+	breaker atomic.Pointer[breaker]
+	served  atomic.Bool // a request succeeded since the last probe
+
+	poke    chan struct{} // asks for a probe now
+	probed  chan struct{} // closed after the first probe
+	stopped chan struct{} // closed when probing has ended
+	cancel  context.CancelFunc
+
+	// mu is held while the observer is told, which keeps reports in order.
+	mu       sync.Mutex
+	watched  bool // between start and stop
+	state    router.State
+	detail   string
+	reported router.Report
+}
+
+func newBackend(c Config, observer Observer, log *slog.Logger) *Backend {
+	b := &Backend{
+		config:   c,
+		client:   newClient(c),
+		observer: observer,
+		log:      log.With("backend", c.ID),
+		poke:     make(chan struct{}, 1),
+		probed:   make(chan struct{}),
+		stopped:  make(chan struct{}),
+	}
+	b.facts.Store(&facts{engine: c.Engine})
+	b.breaker.Store(newBreaker(b.publish))
+	return b
+}
+
+func (b *Backend) start() {
+	b.mu.Lock()
+	b.watched = true
+	b.mu.Unlock()
+	ctx, cancel := context.WithCancel(context.Background())
+	b.cancel = cancel
+	go func() {
+		defer close(b.stopped)
+		b.watch(ctx)
+	}()
+}
+
+// stop silences the backend, since its ID may now belong to a successor.
+func (b *Backend) stop() {
+	b.mu.Lock()
+	b.watched = false
+	b.mu.Unlock()
+	b.cancel()
+	<-b.stopped
+	b.client.closeIdle()
+}
+
+// ModelName returns the name to send for a request in which the client wrote
+// asked, and which resolved to the configured name. If rename is false the
+// server takes any name, and the request should stay as it is.
+func (b *Backend) ModelName(asked, configured string) (name string, rename bool) {
+	f := b.facts.Load()
+	switch {
+	case b.config.Model != "":
+		return b.config.Model, true
+	case f.anyName:
+		return asked, false
+	case slices.Contains(f.models, asked):
+		return asked, true
+	case slices.Contains(f.models, configured):
+		return configured, true
+	case len(f.models) == 1:
+		return f.models[0], true
+	case asked == "":
+		return configured, true
+	}
+	// Among several models a guess could answer from the wrong one, so the
+	// server gets to judge the client's own word.
+	return asked, true
+}
+
+func (b *Backend) setState(state router.State, detail string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if state == router.Up && b.state != router.Up && b.state != "" {
+		// It has restarted, and the old process's failures say nothing of the new.
+		b.breaker.Store(newBreaker(b.publish))
+	}
+	b.state, b.detail = state, detail
+	b.publishLocked()
+}
+
+func (b *Backend) isUp() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state == router.Up
+}
+
+// publish tells the observer of whatever changed since the last report.
+func (b *Backend) publish() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.publishLocked()
+}
+
+func (b *Backend) publishLocked() {
+	if !b.watched || b.state == "" {
+		return
+	}
+	f := b.facts.Load()
+	report := router.Report{
+		State:   b.state,
+		Breaker: b.breaker.Load().state(),
+		Engine:  f.engine,
+		Slots:   f.slots,
+		Context: f.context,
+		Detail:  b.detail,
+	}
+	if report == b.reported {
+		return
+	}
+	b.logChange(b.reported, report)
+	b.reported = report
+	b.observer.Observe(b.config.ID, report)
+}
+
+func (b *Backend) logChange(was, now router.Report) {
+	switch {
+	case was.State != now.State && now.State == router.Up:
+		b.log.Info("backend is up", "engine", now.Engine, "slots", now.Slots, "context", now.Context)
+	case was.State != now.State && now.State == router.Loading:
+		b.log.Info("backend is loading")
+	case was.State != now.State:
+		b.log.Warn("backend is down", "cause", now.Detail)
+	case was.Breaker != now.Breaker && now.Breaker == router.Open:
+		b.log.Warn("breaker opened: the backend keeps failing", "next_trial_in", breakerRest)
+	case was.Breaker != now.Breaker && now.Breaker == router.Closed:
+		b.log.Info("breaker closed: the backend serves again")
+	}
+}

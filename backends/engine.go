@@ -1,0 +1,67 @@
+package backends
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+)
+
+// The engines' names.
+const (
+	engineLlamaCpp = "llamacpp"
+	engineVLLM     = "vllm"
+	engineSGLang   = "sglang"
+	engineOpenAI   = "openai"
+)
+
+// facts are what a server has told of itself. They don't change once stored.
+type facts struct {
+	engine     string
+	models     []string
+	anyName    bool // it ignores the model that a request names
+	slots      int  // zero if unknown
+	context    int  // for each slot; zero if unknown
+	healthPath string
+}
+
+// An engine fills in what one kind of server tells beyond its list of models,
+// and fails if the server isn't ready. It must neither wake nor slow the server.
+type engine func(ctx context.Context, get getter, list modelList, f *facts) error
+
+// engineNamed returns the engine of that name. The empty name is the plainest.
+func engineNamed(name string) (engine, bool) {
+	switch name {
+	case engineLlamaCpp:
+		return describeLlamaCpp, true
+	case "", engineOpenAI, engineVLLM, engineSGLang:
+		return describeOpenAI, true
+	}
+	return nil, false
+}
+
+// discover asks a server what it is and what it serves. It returns an error
+// unless the server is ready for requests.
+func discover(ctx context.Context, get getter, configured string) (*facts, error) {
+	list, err := listModels(ctx, get)
+	// Some small servers have no such list, but a refused key is no such case.
+	if err != nil && (!lacksPath(err) || refusesKey(statusOf(err))) {
+		return nil, err
+	}
+	list.missing = err
+	if statusOf(err) == http.StatusTooManyRequests {
+		list.missing = nil // It has the route, and is only busy.
+	}
+
+	f := &facts{engine: cmp.Or(configured, list.owner()), models: list.names()}
+	if f.engine == "" {
+		f.engine = engineOpenAI
+		if isLlamaCpp(ctx, get) {
+			f.engine = engineLlamaCpp
+		}
+	}
+	describe, _ := engineNamed(f.engine)
+	if err := describe(ctx, get, list, f); err != nil {
+		return nil, err
+	}
+	return f, nil
+}

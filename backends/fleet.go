@@ -1,0 +1,133 @@
+// Package backends talks to inference servers. It owns their connections,
+// health probes and circuit breakers, and reports what it finds to the router.
+package backends
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Config says how to reach a backend. It holds secrets.
+type Config struct {
+	ID string // as in router.Backend; never holds a secret
+	// URL is the server's base, with or without /v1. A user and password in it
+	// are sent as basic authentication, and its query goes with every request.
+	URL    *url.URL
+	Engine string // llamacpp, vllm, sglang or openai; empty to discover it
+	Model  string // sent in place of the client's
+	APIKey string
+
+	ConnectTimeout time.Duration // zero means no limit
+}
+
+func (c Config) equal(other Config) bool {
+	sameURL := c.URL.String() == other.URL.String()
+	c.URL, other.URL = nil, nil
+	return sameURL && c == other
+}
+
+// An Observer hears of each change in a backend's health. The reports on one
+// backend arrive in order.
+type Observer interface {
+	Observe(backend string, report router.Report)
+}
+
+// A Fleet keeps backends alive from one configuration to the next.
+type Fleet struct {
+	observer Observer
+	log      *slog.Logger
+
+	mu      sync.Mutex
+	current *Set
+}
+
+// NewFleet returns a Fleet with no backends. A nil log discards.
+func NewFleet(observer Observer, log *slog.Logger) *Fleet {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	return &Fleet{observer: observer, log: log, current: &Set{}}
+}
+
+// A Set is the backends of one configuration.
+type Set struct {
+	byID map[string]*Backend
+}
+
+// Get returns the backend with that ID, or nil.
+func (s *Set) Get(id string) *Backend { return s.byID[id] }
+
+// Prepare builds the Set for a configuration, reusing each running backend
+// whose Config is unchanged. It starts nothing, so a Set may simply be dropped.
+// Of several configs with one ID, the first counts.
+func (f *Fleet) Prepare(configs []Config) (*Set, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	set := &Set{byID: make(map[string]*Backend, len(configs))}
+	for _, c := range configs {
+		if c.URL == nil || c.URL.Host == "" || c.URL.Scheme != "http" && c.URL.Scheme != "https" {
+			return nil, fmt.Errorf("backend %s: the URL must start with http:// or https:// and name a host", c.ID)
+		}
+		if _, ok := engineNamed(c.Engine); !ok {
+			return nil, fmt.Errorf("backend %s: unknown engine %q; choose llamacpp, vllm, sglang or openai", c.ID, c.Engine)
+		}
+		if set.byID[c.ID] != nil {
+			continue
+		}
+		old := f.current.Get(c.ID)
+		if old != nil && old.config.equal(c) {
+			set.byID[c.ID] = old
+			continue
+		}
+		b := newBackend(c, f.observer, f.log)
+		if old != nil {
+			// It is the same server, and gets requests before its first probe.
+			b.facts.Store(old.facts.Load())
+		}
+		set.byID[c.ID] = b
+	}
+	return set, nil
+}
+
+// Commit makes the latest prepared Set current: new backends are probed, and
+// those left out no longer are, though their running requests carry on. The
+// router should have the matching plan first, or it misses the first reports.
+func (f *Fleet) Commit(set *Set) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for id, b := range f.current.byID {
+		if set.Get(id) != b {
+			b.stop()
+		}
+	}
+	for id, b := range set.byID {
+		if f.current.Get(id) != b {
+			b.start()
+		}
+	}
+	f.current = set
+}
+
+// AwaitProbes returns when every backend has been probed once, whatever was
+// found, or when ctx ends.
+func (f *Fleet) AwaitProbes(ctx context.Context) {
+	f.mu.Lock()
+	set := f.current
+	f.mu.Unlock()
+	for _, b := range set.byID {
+		select {
+		case <-b.probed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Close stops all probes and closes idle connections.
+func (f *Fleet) Close() { f.Commit(&Set{}) }

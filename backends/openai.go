@@ -1,0 +1,79 @@
+package backends
+
+import "context"
+
+const (
+	modelsPath = "/v1/models"
+	healthPath = "/health"
+)
+
+// A modelList is the reply to /v1/models, with the fields that engines add.
+type modelList struct {
+	Data []struct {
+		ID          string `json:"id"`
+		OwnedBy     string `json:"owned_by"`
+		MaxModelLen int    `json:"max_model_len"` // vLLM and SGLang
+		Meta        struct {
+			Context int `json:"n_ctx"` // llama-server
+		} `json:"meta"`
+	} `json:"data"`
+
+	missing error // why the server has no list
+}
+
+func listModels(ctx context.Context, get getter) (modelList, error) {
+	var list modelList
+	err := get(ctx, modelsPath, &list)
+	return list, err
+}
+
+func (l modelList) names() []string {
+	var names []string
+	for _, m := range l.Data {
+		if m.ID != "" {
+			names = append(names, m.ID)
+		}
+	}
+	return names
+}
+
+// owner returns the engine that signed the list, if it is one that we know.
+func (l modelList) owner() string {
+	for _, m := range l.Data {
+		switch m.OwnedBy {
+		case engineLlamaCpp, engineVLLM, engineSGLang:
+			return m.OwnedBy
+		}
+	}
+	return ""
+}
+
+// context returns the largest context of any model, so that no prompt is
+// refused that the server might take. It is zero if a model doesn't say.
+func (l modelList) context() int {
+	largest := 0
+	for _, m := range l.Data {
+		size := max(m.MaxModelLen, m.Meta.Context)
+		if size <= 0 {
+			return 0
+		}
+		largest = max(largest, size)
+	}
+	return largest
+}
+
+// describeOpenAI serves for any OpenAI-compatible server. It probes /health if
+// there is one, since a server may list its models while its engine is dead.
+func describeOpenAI(ctx context.Context, get getter, list modelList, f *facts) error {
+	f.context = list.context()
+	f.healthPath = modelsPath
+	if f.engine == engineSGLang || list.owner() == engineSGLang {
+		return list.missing // Its /health runs a generation.
+	}
+	err := get(ctx, healthPath, nil)
+	if lacksPath(err) {
+		return list.missing
+	}
+	f.healthPath = healthPath
+	return err
+}

@@ -1,0 +1,276 @@
+package gateway
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+)
+
+// maxErrorBody bounds what is kept of a reply whose status is an error.
+const maxErrorBody = 1 << 20
+
+// An attempt is one try at one backend. It holds a lease and a breaker's pass,
+// and gives each back once.
+type attempt struct {
+	*exchange
+	lease    *router.Lease
+	pass     backends.Pass
+	upstream context.Context // ends with the exchange, or by the watchdog
+	watchdog watchdog
+	pace     pace
+	failure  *failure // nil unless it has failed
+
+	begun   bool // the client has had bytes, so there is no going back
+	torn    bool // and the last of them stop in the middle of an event or a body
+	settled bool // the lease has been given back
+}
+
+// A failure is how an attempt went wrong.
+type failure struct {
+	fault   router.Fault
+	verdict backends.Verdict
+	// needContext is the prompt's size, if the backend found it too long.
+	needContext int
+	// cause is for the log, so it must not quote a backend's message: that may
+	// quote the prompt.
+	cause error
+
+	// What to tell the client, if no other attempt follows: the backend's own
+	// reply, or else err. With neither, the client has been told or has left.
+	reply *heldReply
+	err   *openai.Error
+}
+
+// run makes the attempt. If it failed in a way that another backend may mend,
+// run returns the claim for the next one. Otherwise the client has its answer.
+func (a *attempt) run() (next claim, again bool) {
+	a.upstream, a.watchdog.cancel = context.WithCancelCause(a.ctx)
+	defer func() {
+		a.watchdog.stop()
+		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive) // In case of a panic.
+	}()
+
+	f := a.call()
+	if f == nil {
+		return claim{}, false
+	}
+	a.watchdog.stop() // The backend must let go before another takes over.
+	a.failure = f
+	if f.fault == router.FaultBackend && a.ctx.Err() == nil && a.dispatcher.suspect(a.lease) {
+		f.verdict = backends.Inconclusive
+	}
+	a.logFailure()
+
+	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext}
+	if a.begun || a.ctx.Err() != nil || f.fault == router.FaultRequest || f.fault == router.FaultCanceled {
+		a.settle(outcome, f.verdict)
+		a.reportFailure()
+		return claim{}, false
+	}
+	a.settled = true
+	a.pass.Close(f.verdict)
+	return a.dispatcher.retry(a.lease, outcome), true
+}
+
+// settle gives back the pass and then the lease, so that the freed slot isn't
+// granted on a backend whose breaker has just opened. Later calls do nothing.
+func (a *attempt) settle(outcome router.Outcome, verdict backends.Verdict) {
+	if a.settled {
+		return
+	}
+	a.settled = true
+	a.pass.Close(verdict)
+	a.dispatcher.finish(a.lease, outcome)
+}
+
+// succeed settles an attempt whose reply is whole.
+func (a *attempt) succeed(scanner *openai.ReplyScanner) {
+	if a.settled {
+		return
+	}
+	outcome := a.measure(scanner)
+	a.settle(outcome, backends.Healthy)
+	if a.log.Enabled(a.ctx, slog.LevelDebug) {
+		a.log.LogAttrs(a.ctx, slog.LevelDebug, "request served", append(a.attrs(),
+			slog.Duration("took", time.Since(a.arrived)), slog.Int("tokens", outcome.OutputTokens),
+			slog.Int("drafted", outcome.Drafted), slog.Int("accepted", outcome.Accepted))...)
+	}
+}
+
+// call sends the request and relays the reply. It returns nil on success.
+func (a *attempt) call() *failure {
+	backend := a.backend(a.lease.Backend)
+	admitted := false
+	if backend != nil {
+		a.pass, admitted = backend.Admit()
+	}
+	if !admitted {
+		return &failure{fault: router.FaultUnavailable, cause: errors.New("taken out of service since it was chosen"),
+			err: unavailable("the backend was taken out of service")}
+	}
+
+	a.pace.start(time.Now())
+	a.watch()
+	header := backendHeader(a.header, a.client.Header()[headerRequestID])
+	resp, err := backend.Post(a.upstream, a.endpoint.Path(), header, a.bodyFor(backend))
+	if err != nil {
+		return a.broke(err)
+	}
+	defer resp.Body.Close()
+	body, err := decoded(resp)
+	switch {
+	case err != nil:
+		return a.broke(err)
+	case resp.StatusCode/100 != 2:
+		return a.rejected(resp, body)
+	case isEventStream(resp.Header):
+		return a.relayStream(resp, body)
+	default:
+		return a.relayWhole(resp, body)
+	}
+}
+
+// decoded returns a reply's plain bytes. We ask for no compression, but a proxy
+// in front of the backend may not listen.
+func decoded(resp *http.Response) (io.Reader, error) {
+	switch coding := strings.ToLower(resp.Header.Get("Content-Encoding")); coding {
+	case "", "identity":
+		return resp.Body, nil
+	case "gzip":
+		return gzip.NewReader(resp.Body)
+	default:
+		return nil, fmt.Errorf("the reply has the unsupported Content-Encoding %.32q", coding)
+	}
+}
+
+// watch sets the watchdog to the limit that now applies.
+func (a *attempt) watch() {
+	limit := a.config.Timeouts.Idle
+	if a.pace.first.IsZero() {
+		limit = a.config.Timeouts.FirstByte
+	}
+	a.watchdog.expect(a.pace.heard, limit)
+}
+
+// rejected handles a reply whose status isn't a success.
+func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
+	status := resp.StatusCode
+	// Relayed, these would tell the client to mend its own key or URL.
+	misconfigured := func(code, message string) *failure {
+		return &failure{fault: router.FaultUnavailable, verdict: backends.Faulty, cause: errors.New(message), err: badGateway(code, message)}
+	}
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return misconfigured("backend_auth", fmt.Sprintf("the backend refused the gateway's credentials with %d; check its api_key in the gateway's config", status))
+	case status < 400:
+		return misconfigured("backend_redirect", fmt.Sprintf("the backend answered %d, and redirects are not followed; check its url in the gateway's config", status))
+	}
+	text, err := io.ReadAll(io.LimitReader(body, maxErrorBody))
+	if err != nil {
+		return a.broke(err)
+	}
+	return reported(openai.ParseError(status, text), &heldReply{status, resp.Header, text})
+}
+
+// reported is the failure for an error that the backend put into words.
+func reported(e *openai.Error, reply *heldReply) *failure {
+	f := &failure{cause: fmt.Errorf("the backend reported error %d", e.Status), needContext: e.PromptTokens, reply: reply}
+	f.fault, f.verdict = judge(e)
+	return f
+}
+
+// broke is the failure for an exchange with the backend that ended with err.
+func (a *attempt) broke(err error) *failure {
+	f := &failure{fault: router.FaultBackend, verdict: backends.Faulty, cause: err}
+	timeouts := a.config.Timeouts
+	switch {
+	case a.ctx.Err() != nil:
+		return a.abandoned(context.Cause(a.ctx))
+	case errors.Is(context.Cause(a.upstream), errSilent):
+		f.err = timedOut("the backend sent nothing more", "idle", timeouts.Idle)
+		if a.pace.first.IsZero() {
+			f.err = timedOut("the backend did not begin its reply", "first_byte", timeouts.FirstByte)
+		}
+		f.cause = f.err
+	case errors.Is(err, backends.ErrUnreachable):
+		f.fault, f.err = router.FaultUnavailable, unavailable("the backend is unreachable")
+		if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
+			f.err.Message += " within timeouts.connect"
+		}
+	default:
+		f.err = badGateway("backend_failed", "the backend's reply broke off before its end")
+	}
+	return f
+}
+
+// abandoned is the failure for a client that left or stopped reading, or ran out
+// of time. That is no fault of the backend's, unless its silence was the reason.
+func (a *attempt) abandoned(cause error) *failure {
+	f := &failure{fault: router.FaultCanceled, cause: cause}
+	f.err, _ = errors.AsType[*openai.Error](cause)
+	patience := a.lease.ReplyPatience
+	if a.stream {
+		patience = a.lease.StreamPatience
+	}
+	if silence := time.Since(a.pace.heard); patience > 0 && silence > patience {
+		f.fault, f.verdict = router.FaultBackend, backends.Faulty
+		f.cause = fmt.Errorf("silent for %s, where the whole reply should take %s", silence.Round(time.Millisecond), a.lease.Predicted.Round(time.Millisecond))
+	}
+	return f
+}
+
+// reportFailure ends the exchange with this attempt's failure.
+func (a *attempt) reportFailure() {
+	f := a.failure
+	switch {
+	case a.begun:
+		// The SDKs take a stream that just stops for a finished one. So say that
+		// it broke, and then leave the HTTP body without its proper end too.
+		if f.err != nil && !a.torn {
+			_ = a.client.writeNow(time.Now(), f.err.Event(a.endpoint))
+		}
+		if f.err != nil || f.fault == router.FaultCanceled || a.ctx.Err() != nil {
+			panic(http.ErrAbortHandler)
+		}
+	case f.reply != nil:
+		a.label()
+		a.send(*f.reply)
+	case f.err != nil:
+		a.label()
+		a.refuse(f.err)
+	}
+}
+
+// label tells the client where its request went, and why.
+func (a *attempt) label() {
+	values := []string{a.lease.Pool, a.lease.Category.String(), string(a.lease.Reason)}
+	h := a.client.Header()
+	h[headerPool], h[headerCategory], h[headerReason] = values[0:1:1], values[1:2:2], values[2:3:3]
+}
+
+func (a *attempt) logFailure() {
+	f, level := a.failure, slog.LevelWarn
+	if f.err == nil && f.verdict != backends.Faulty && f.fault != router.FaultBackend {
+		level = slog.LevelDebug // Clients leave and send bad requests all day.
+	}
+	a.log.LogAttrs(a.ctx, level, "attempt failed", append(a.attrs(), slog.String("fault", f.fault.String()), slog.String("cause", f.cause.Error()))...)
+}
+
+func (a *attempt) attrs() []slog.Attr {
+	l := a.lease
+	return []slog.Attr{
+		a.idAttr(), slog.String("model", l.Model), slog.String("pool", l.Pool), slog.String("backend", l.Backend),
+		slog.String("category", l.Category.String()), slog.String("reason", string(l.Reason)), slog.Int("attempt", l.Attempt),
+	}
+}

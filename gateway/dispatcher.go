@@ -1,0 +1,175 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Dispatcher runs a Router in real time: it passes it the wall clock, wakes
+// it when it asks, and carries its grants to the requests that wait for them.
+type Dispatcher struct {
+	router  *router.Router
+	onEvent func(router.Event)
+
+	// mu spans each call to the router and the delivery of its grants. So a
+	// ticket has its waiter before it can be granted, and time never runs back.
+	mu      sync.Mutex
+	waiters map[router.Ticket]chan router.Grant
+	timer   *time.Timer
+	wakeAt  time.Time // zero while the timer is off
+	closed  bool
+
+	// eventMu keeps events in order without holding up the router.
+	eventMu sync.Mutex
+}
+
+// NewDispatcher takes charge of r, whose state must from then on be changed
+// through the Dispatcher alone. onEvent may be nil. It is called for one event
+// at a time, and may read from r but not call the Dispatcher.
+func NewDispatcher(r *router.Router, onEvent func(router.Event)) *Dispatcher {
+	d := &Dispatcher{router: r, onEvent: onEvent, waiters: make(map[router.Ticket]chan router.Grant)}
+	d.timer = time.AfterFunc(time.Hour, d.tick)
+	d.timer.Stop()
+	return d
+}
+
+// Do calls f with the time and the router, and delivers the grants it returns.
+// f must be quick, and must not call the Dispatcher.
+func (d *Dispatcher) Do(f func(now time.Time, r *router.Router) []router.Grant) {
+	events := d.step(f)
+	if len(events) == 0 || d.onEvent == nil {
+		return
+	}
+	d.eventMu.Lock()
+	defer d.eventMu.Unlock()
+	for _, e := range events {
+		d.onEvent(e)
+	}
+}
+
+func (d *Dispatcher) step(f func(time.Time, *router.Router) []router.Grant) []router.Event {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	for _, g := range f(now, d.router) {
+		if waiter, ok := d.waiters[g.Ticket]; ok {
+			delete(d.waiters, g.Ticket)
+			waiter <- g
+		}
+	}
+	// An early tick is harmless, so the timer is only ever brought forward.
+	if at, ok := d.router.NextWake(); ok && !d.closed && (d.wakeAt.IsZero() || at.Before(d.wakeAt)) {
+		d.wakeAt = at
+		d.timer.Reset(max(at.Sub(now), time.Millisecond))
+	}
+	return d.router.Events()
+}
+
+func (d *Dispatcher) tick() {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		d.wakeAt = time.Time{}
+		return r.Tick(now)
+	})
+}
+
+// Observe passes a backend's report to the router.
+func (d *Dispatcher) Observe(backend string, report router.Report) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant { return r.Observe(now, backend, report) })
+}
+
+// Close stops the timer. Requests that still run can finish.
+func (d *Dispatcher) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	d.timer.Stop()
+}
+
+// A claim is a request's place in the router: granted at once, or waiting.
+type claim struct {
+	grant  router.Grant
+	waiter chan router.Grant // nil unless it has to wait
+}
+
+func (d *Dispatcher) submit(req *router.Request) (c claim) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		ticket, grants, err := r.Submit(now, *req)
+		c = d.enroll(ticket, grants, err)
+		return grants
+	})
+	return c
+}
+
+// retry finishes a lease and claims another for the same request.
+func (d *Dispatcher) retry(lease *router.Lease, outcome router.Outcome) (c claim) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		ticket, grants, err := r.Retry(now, lease, outcome)
+		c = d.enroll(ticket, grants, err)
+		return grants
+	})
+	return c
+}
+
+func (d *Dispatcher) enroll(ticket router.Ticket, grants []router.Grant, err error) claim {
+	if err != nil {
+		return claim{grant: router.Grant{Err: err}}
+	}
+	for _, g := range grants {
+		if g.Ticket == ticket {
+			return claim{grant: g}
+		}
+	}
+	waiter := make(chan router.Grant, 1)
+	d.waiters[ticket] = waiter
+	return claim{grant: router.Grant{Ticket: ticket}, waiter: waiter}
+}
+
+// await returns the claim's lease, its refusal, or the cause of ctx's end.
+func (d *Dispatcher) await(ctx context.Context, c claim) (*router.Lease, error) {
+	if c.waiter == nil {
+		return c.grant.Lease, c.grant.Err
+	}
+	select {
+	case g := <-c.waiter:
+		return g.Lease, g.Err
+	case <-ctx.Done():
+	}
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		select {
+		case g := <-c.waiter: // Granted in the meantime.
+			if g.Lease == nil {
+				return nil
+			}
+			return r.Finish(now, g.Lease, router.Outcome{Fault: router.FaultCanceled})
+		default:
+			delete(d.waiters, c.grant.Ticket)
+			return r.Cancel(now, c.grant.Ticket)
+		}
+	})
+	return nil, context.Cause(ctx)
+}
+
+func (d *Dispatcher) finish(lease *router.Lease, outcome router.Outcome) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant { return r.Finish(now, lease, outcome) })
+}
+
+// suspect reports whether a failure is more likely the request's doing than
+// the backend's.
+func (d *Dispatcher) suspect(lease *router.Lease) (suspect bool) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		suspect = r.Suspect(now, lease)
+		return nil
+	})
+	return suspect
+}
+
+func (d *Dispatcher) retryAfter(model string) (wait time.Duration) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		wait = r.RetryAfter(now, model)
+		return nil
+	})
+	return wait
+}

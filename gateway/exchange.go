@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+)
+
+// An exchange is one client request, from its arrival to the end of its reply,
+// over as many attempts as that takes.
+type exchange struct {
+	*Gateway
+	config   *Config         // as it was on arrival
+	ctx      context.Context // ends when the client leaves, or at the total deadline
+	header   http.Header     // the client's
+	client   clientWriter
+	endpoint openai.Endpoint
+	arrived  time.Time
+
+	// request holds the body. It is nil once the reply has begun, so that a long
+	// stream doesn't keep a long prompt in memory.
+	request *openai.Request
+	asked   string // the client's name for the model
+	model   string // the configured name
+	stream  bool
+	choices int
+}
+
+// A heldReply is a backend's whole answer, not yet sent to the client.
+type heldReply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint) {
+	config := g.config.Load()
+	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, endpoint: endpoint, arrived: time.Now()}
+	x.client = newClientWriter(w, config.Timeouts, x.arrived)
+	if total := config.Timeouts.Total; total > 0 {
+		var cancel context.CancelFunc
+		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
+		defer cancel()
+	}
+	claim, err := x.admit(w, r)
+	if err != nil {
+		x.refuse(err)
+		return
+	}
+	x.run(claim)
+}
+
+// admit reads the request and hands it to the router.
+func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) {
+	body, err := readBody(w, r, x.config.MaxBody)
+	if err != nil {
+		return claim{}, err
+	}
+	if x.request, err = openai.ScanRequest(x.endpoint, body); err != nil {
+		return claim{}, err
+	}
+	req, asked, err := describe(x.config.Plan, x.header, x.request)
+	if err != nil {
+		return claim{}, err
+	}
+	x.asked, x.model, x.stream, x.choices = asked, req.Model, x.request.Stream, x.request.Choices
+	return x.dispatcher.submit(&req), nil
+}
+
+// run makes attempts until one answers the client, or the router allows no more.
+func (x *exchange) run(c claim) {
+	var last *attempt
+	for {
+		lease, err := x.dispatcher.await(x.ctx, c)
+		switch {
+		case err == nil:
+		case last != nil && x.ctx.Err() == nil:
+			// Why the last attempt failed says more than why there is no next.
+			last.reportFailure()
+			return
+		default:
+			x.refuse(err)
+			return
+		}
+		last = &attempt{exchange: x, lease: lease}
+		var again bool
+		if c, again = last.run(); !again {
+			return
+		}
+	}
+}
+
+// backend finds a lease's backend. A request that waited through a reload may
+// be given one that it didn't know, or one that has just been removed.
+func (x *exchange) backend(id string) *backends.Backend {
+	if b := x.Gateway.config.Load().Backends.Get(id); b != nil {
+		return b
+	}
+	return x.config.Backends.Get(id)
+}
+
+// bodyFor returns the request's body with the model named as b needs it.
+func (x *exchange) bodyFor(b *backends.Backend) []byte {
+	name, rename := b.ModelName(x.asked, x.model)
+	if !rename {
+		name = ""
+	}
+	pieces, _ := x.request.WithModel(name)
+	if len(pieces) == 1 {
+		return pieces[0]
+	}
+	return bytes.Join(pieces, nil)
+}
+
+// refuse answers with an error of the gateway's own, if the client still listens.
+func (x *exchange) refuse(err error) {
+	if errors.Is(err, context.Canceled) {
+		return
+	}
+	e := refusal(err)
+	x.log.LogAttrs(x.ctx, slog.LevelDebug, "request refused", x.idAttr(), slog.Int("status", e.Status), slog.String("code", e.Code))
+	x.send(heldReply{e.Status, http.Header{"Content-Type": jsonValue}, e.Body(x.endpoint)})
+}
+
+// send writes a whole reply.
+func (x *exchange) send(reply heldReply) {
+	h := x.client.Header()
+	copyReplyHeader(h, reply.header)
+	h["Content-Length"] = []string{strconv.Itoa(len(reply.body))}
+	busy := reply.status == http.StatusTooManyRequests || reply.status == http.StatusServiceUnavailable
+	if busy && h.Get(headerRetryAfter) == "" {
+		// Past a minute, the official SDKs ignore the header or give up.
+		wait := min(max(x.dispatcher.retryAfter(x.model), time.Second), time.Minute)
+		h.Set(headerRetryAfter, strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+	}
+	x.client.WriteHeader(reply.status)
+	_ = x.client.write(time.Now(), reply.body) // There is no one left to tell.
+}
+
+func (x *exchange) idAttr() slog.Attr {
+	return slog.String("request_id", x.client.Header().Get(headerRequestID))
+}

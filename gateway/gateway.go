@@ -1,0 +1,77 @@
+// Package gateway is the client port: it reads a request, asks the router where
+// it should go, relays the reply, and tells the router how that went.
+package gateway
+
+import (
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/router"
+)
+
+// Options are what a Gateway keeps for life.
+type Options struct {
+	Dispatcher *Dispatcher
+	Logger     *slog.Logger // nil discards
+}
+
+// A Config is what a reload replaces. It must not change once it is applied.
+type Config struct {
+	Plan     *router.Plan
+	Backends *backends.Set // holds every backend of the Plan
+	Timeouts Timeouts
+
+	MaxBody     int64    // bytes in a request; zero means no limit
+	CORSOrigins []string // "*", or scheme://host[:port]
+}
+
+// Timeouts bound the stages of a request. Zero turns one off.
+type Timeouts struct {
+	FirstByte time.Duration // from sending to the model's first event, for each attempt
+	Idle      time.Duration // between events; also how long a client may stall
+	Total     time.Duration // for the whole request, with its waits and retries
+}
+
+// A Gateway is the client port's http.Handler.
+type Gateway struct {
+	dispatcher *Dispatcher
+	log        *slog.Logger
+	engine     *gin.Engine
+	started    time.Time
+
+	config   atomic.Pointer[Config]
+	stopping atomic.Bool
+}
+
+// New returns a Gateway that knows no models until Apply is called.
+func New(o Options) *Gateway {
+	g := &Gateway{dispatcher: o.Dispatcher, log: o.Logger, started: time.Now()}
+	if g.log == nil {
+		g.log = slog.New(slog.DiscardHandler)
+	}
+	g.config.Store(&Config{Plan: &router.Plan{}, Backends: &backends.Set{}})
+	g.engine = g.routes()
+	return g
+}
+
+// Apply makes c the configuration, and gives its Plan to the router. Running
+// requests keep the limits they began with; waiting ones follow the new plan.
+// Commit c.Backends afterwards.
+func (g *Gateway) Apply(c *Config) {
+	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
+		g.config.Store(c)
+		return r.SetPlan(now, c.Plan)
+	})
+}
+
+// BeginShutdown makes /readyz fail, so that load balancers look elsewhere.
+// Requests are still served.
+func (g *Gateway) BeginShutdown() { g.stopping.Store(true) }
+
+// ServeHTTP implements http.Handler.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.engine.ServeHTTP(w, r) }

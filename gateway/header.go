@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+)
+
+const (
+	headerPool       = "X-Draftgate-Pool"
+	headerCategory   = "X-Draftgate-Category"
+	headerReason     = "X-Draftgate-Reason"
+	headerRequestID  = "X-Request-Id"
+	headerRetryAfter = "Retry-After"
+
+	jsonType     = "application/json"
+	maxRequestID = 128
+)
+
+// setRequestID keeps the client's ID if it is fit for logs, and else makes one.
+func setRequestID(c *gin.Context) {
+	id := c.Request.Header.Get(headerRequestID)
+	unfit := func(r rune) bool { return r < ' ' || r > '~' }
+	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, unfit) {
+		id = fmt.Sprintf("req_%016x%016x", rand.Uint64(), rand.Uint64()) //nolint:gosec // A label, not a secret.
+	}
+	c.Writer.Header()[headerRequestID] = []string{id}
+}
+
+// forwarded are the only client headers that reach a backend. Credentials come
+// under too many names for a list of those to leave out.
+var forwarded = []string{
+	"Accept", "Accept-Language", "User-Agent",
+	"Anthropic-Version", "Anthropic-Beta", "Openai-Beta",
+	"Traceparent", "Tracestate",
+}
+
+// Values that every request shares. Nothing appends to them.
+var (
+	jsonValue     = []string{jsonType}
+	identityValue = []string{"identity"}
+)
+
+func backendHeader(client http.Header, requestID []string) http.Header {
+	h := make(http.Header, 8)
+	for _, name := range forwarded {
+		if values, ok := client[name]; ok && !namedByConnection(client, name) {
+			h[name] = values
+		}
+	}
+	h["Content-Type"] = jsonValue // curl -d says that it sends a form.
+	h["Accept-Encoding"] = identityValue
+	h[headerRequestID] = requestID
+	return h
+}
+
+// copyReplyHeader copies a backend's headers, except those about its own
+// connection or site, and those that the gateway answers for.
+func copyReplyHeader(dst, src http.Header) {
+	for name, values := range src {
+		switch name {
+		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+			"Alt-Svc", "Location", "Server", "Set-Cookie", "Strict-Transport-Security", "Www-Authenticate",
+			"Content-Encoding", "Content-Length", "Date", "Vary",
+			headerRequestID, headerPool, headerCategory, headerReason:
+			continue
+		}
+		if !strings.HasPrefix(name, "Access-Control-") && !namedByConnection(src, name) {
+			dst[name] = values
+		}
+	}
+}
+
+// namedByConnection reports whether the sender made a header hop-by-hop.
+func namedByConnection(h http.Header, name string) bool {
+	for _, list := range h["Connection"] {
+		for token := range strings.SplitSeq(list, ",") {
+			if strings.EqualFold(strings.TrimSpace(token), name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func isEventStream(h http.Header) bool {
+	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
+}

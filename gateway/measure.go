@@ -1,0 +1,86 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+)
+
+// A pace records when a backend's output came.
+type pace struct {
+	sent        time.Time
+	first, last time.Time     // of the model's output; zero until there is some
+	heard       time.Time     // when the present silence began
+	blocked     time.Duration // spent writing to the client
+
+	events, reports int
+}
+
+func (p *pace) start(now time.Time) { p.sent, p.heard = now, now }
+
+func (p *pace) output(now time.Time) {
+	if p.first.IsZero() {
+		p.first = now
+	}
+	p.last, p.heard = now, now
+}
+
+// count takes a stream's totals of model events and of progress reports. Only
+// these end a silence: a hung server can go on sending comments.
+func (p *pace) count(now time.Time, events, reports int) {
+	switch {
+	case events > p.events:
+		p.output(now)
+	case reports > p.reports:
+		p.heard = now
+	}
+	p.events, p.reports = events, reports
+}
+
+// excuse leaves out of the silence a time in which we weren't listening.
+func (p *pace) excuse(d time.Duration) {
+	p.heard = p.heard.Add(d)
+	p.blocked += d
+}
+
+// shortPrompt is the most prompt tokens for each output token at which a whole
+// reply's time can stand for its decoding. Prefill is some twenty times faster
+// by the token, so the error stays around a fifth.
+const shortPrompt = 4
+
+// measure is what a whole reply teaches the router: the engine's own timings
+// where it gives them, and else what the clock and the usage show.
+func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
+	reply := scanner.Reply()
+	o := router.Outcome{Looping: reply.Looping, Empty: reply.Empty}
+	if t := reply.Timings; t.Known {
+		o.PromptTokens, o.CachedTokens, o.Prefill = t.PromptTokens, t.CachedTokens, t.Prefill
+		o.OutputTokens, o.Decode = t.OutputTokens, t.Decode
+		o.Drafted, o.Accepted = t.Drafted, t.Accepted
+		return o
+	}
+
+	p, usage := &a.pace, reply.Usage
+	o.PromptTokens, o.CachedTokens = max(usage.PromptTokens-usage.CachedTokens, 0), usage.CachedTokens
+	o.OutputTokens = usage.OutputTokens
+	if o.OutputTokens == 0 {
+		o.OutputTokens = p.events
+	}
+	switch {
+	case a.choices > 1:
+		// The choices shared the time, so it says little about one.
+		o.OutputTokens /= a.choices
+	case a.endpoint == openai.Embeddings:
+		o.Prefill = p.first.Sub(p.sent)
+	case p.events > 0:
+		o.Prefill = p.first.Sub(p.sent)
+		// Past this, it was the client that set the pace.
+		if decode := p.last.Sub(p.first); p.blocked < decode/2 {
+			o.Decode = decode
+		}
+	case o.OutputTokens > 0 && o.PromptTokens <= shortPrompt*o.OutputTokens:
+		o.Decode = p.last.Sub(p.sent)
+	}
+	return o
+}

@@ -1,0 +1,198 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/openai"
+)
+
+const (
+	// maxHeldEvent and maxHeldReply bound what is kept from the client while the
+	// rest is awaited. Anything longer is relayed as it comes.
+	maxHeldEvent = 1 << 20
+	maxHeldReply = 8 << 20
+	// linger is how long a backend has, after its last event, to end the HTTP
+	// body and so leave its connection fit for reuse.
+	linger = time.Second
+)
+
+var (
+	errTruncated = errors.New("the reply ended before it was complete")
+
+	doneMarker = []byte("[DONE]")
+	blankLine  = []byte("\n\n")
+)
+
+// relayStream passes on an event stream. Nothing goes out before the model's
+// first event, so that until then another backend can take over. After it, each
+// event goes out as soon as it is whole, so that an error can always follow.
+func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
+	scanner := openai.NewReplyScanner(a.endpoint, true, a.choices)
+	buf := newBuffer()
+	defer buf.release()
+	for {
+		fresh, readErr := buf.fill(body)
+		now := time.Now()
+		_, _ = scanner.Write(fresh)
+		ready := len(buf.data) - scanner.Pending()
+		if readErr == io.EOF && !scanner.AtBoundary() { //nolint:errorlint // Readers return it bare.
+			// Some servers leave out the blank line after their last event.
+			if _, _ = scanner.Write(blankLine); scanner.Finished() || scanner.Err() != nil {
+				ready = len(buf.data)
+			}
+		}
+		a.pace.count(now, scanner.Events(), scanner.Progress())
+
+		if !a.begun {
+			if e := scanner.Err(); e != nil && !scanner.Started() {
+				return reported(e, &heldReply{resp.StatusCode, resp.Header, bytes.Clone(buf.data[:max(ready, 0)])})
+			}
+			// A client that asked for reports of prefill progress wants them now.
+			if scanner.Started() || scanner.Progress() > 0 || scanner.Finished() || len(buf.data) > maxHeldEvent {
+				a.begin(resp, true)
+			}
+		}
+		if a.begun {
+			if a.torn = ready < 0 || len(buf.data)-ready > maxHeldEvent; a.torn {
+				ready = len(buf.data)
+			}
+			// Settle first: a client may send its next request the moment it sees
+			// the end, and should find the slot free.
+			if !a.settled && a.streamEnds(scanner, buf.data[:ready]) {
+				a.succeed(scanner)
+			}
+			if err := a.forward(now, buf, ready); err != nil && readErr == nil {
+				readErr = err
+			}
+		}
+
+		switch {
+		case readErr != nil:
+			return a.endStream(scanner, readErr)
+		case a.settled:
+			a.watchdog.expect(a.pace.heard, linger)
+		default:
+			a.watch()
+		}
+	}
+}
+
+// streamEnds reports whether events close a whole stream. In chat and
+// completions, usage and timings may follow the finish reason.
+func (a *attempt) streamEnds(scanner *openai.ReplyScanner, events []byte) bool {
+	if !scanner.Finished() {
+		return false
+	}
+	if a.endpoint == openai.Responses || a.endpoint == openai.Messages {
+		return true
+	}
+	return bytes.HasSuffix(bytes.TrimSpace(events), doneMarker)
+}
+
+// endStream judges a stream that stopped with err.
+func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
+	switch {
+	case a.settled:
+		return nil
+	case scanner.Err() != nil:
+		return reported(scanner.Err(), nil)
+	case err == io.EOF && scanner.Finished(): //nolint:errorlint // Readers return it bare.
+		a.succeed(scanner)
+		return nil
+	}
+	return a.interrupted(err)
+}
+
+// relayWhole passes on a reply that isn't a stream. It is held until it is
+// complete, so that another backend can take over if it breaks, and so that a
+// slow client doesn't hold the slot.
+func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
+	scanner := openai.NewReplyScanner(a.endpoint, false, a.choices)
+	buf := newBuffer()
+	defer buf.release()
+	for {
+		fresh, err := buf.fill(body)
+		now := time.Now()
+		_, _ = scanner.Write(fresh)
+		if len(bytes.TrimSpace(fresh)) > 0 { // Blanks are some servers' keepalive.
+			a.pace.output(now)
+		}
+		if !a.begun && len(buf.data) > maxHeldReply {
+			a.begin(resp, false)
+			a.torn = true
+		}
+		if a.begun {
+			if writeErr := a.forward(now, buf, len(buf.data)); writeErr != nil {
+				err = writeErr
+			}
+		}
+		if err == nil {
+			a.watch()
+			continue
+		}
+
+		reply := heldReply{resp.StatusCode, resp.Header, buf.data}
+		switch {
+		case err != io.EOF: //nolint:errorlint // Readers return it bare.
+			return a.interrupted(err)
+		case scanner.Err() != nil:
+			return reported(scanner.Err(), &heldReply{reply.status, reply.header, bytes.Clone(reply.body)})
+		case !scanner.Finished():
+			return a.interrupted(err)
+		}
+		a.succeed(scanner)
+		if !a.begun {
+			a.request = nil
+			a.label()
+			a.send(reply)
+		}
+		return nil
+	}
+}
+
+// begin sends the reply's header, which ends the time for retries.
+func (a *attempt) begin(resp *http.Response, stream bool) {
+	a.begun, a.request = true, nil
+	h := a.client.Header()
+	copyReplyHeader(h, resp.Header)
+	a.label()
+	if stream {
+		h.Set("Cache-Control", "no-cache")
+		h.Set("X-Accel-Buffering", "no") // Or an nginx in front would hold events back.
+	}
+	a.client.WriteHeader(resp.StatusCode)
+}
+
+// A writeError is a failure on the client's side of the relay.
+type writeError struct{ error }
+
+// forward sends the client the first n bytes of buf. The time that takes is not
+// charged to the backend.
+func (a *attempt) forward(now time.Time, buf *buffer, n int) error {
+	if n == 0 {
+		return nil
+	}
+	a.watchdog.pause()
+	err := a.client.writeNow(now, buf.data[:n])
+	a.pace.excuse(time.Since(now))
+	buf.discard(n)
+	if err != nil {
+		return writeError{err}
+	}
+	return nil
+}
+
+// interrupted is the failure for a reply that stopped short, on either side.
+func (a *attempt) interrupted(err error) *failure {
+	if _, ok := errors.AsType[writeError](err); ok && a.ctx.Err() == nil {
+		return a.abandoned(err)
+	}
+	if errors.Is(err, io.EOF) {
+		err = errTruncated
+	}
+	return a.broke(err)
+}

@@ -1,0 +1,147 @@
+package gateway
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/draftgate/draftgate/internal/classify"
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// maxPrealloc is how much memory a Content-Length gets on its word alone.
+const maxPrealloc = 1 << 20
+
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
+		return nil, &openai.Error{Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding",
+			Message: fmt.Sprintf("the Content-Encoding %.32q is not supported; send the body uncompressed", coding)}
+	}
+	body := r.Body
+	if limit > 0 {
+		if r.ContentLength > limit {
+			return nil, tooLarge(limit)
+		}
+		body = http.MaxBytesReader(w, body, limit)
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxPrealloc)+bytes.MinRead))
+	if _, err := buf.ReadFrom(body); err != nil {
+		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+			return nil, tooLarge(limit)
+		}
+		return nil, &openai.Error{Status: http.StatusBadRequest, Code: "incomplete_body", Message: "the request's body did not arrive whole"}
+	}
+	return buf.Bytes(), nil
+}
+
+func tooLarge(limit int64) error {
+	return &openai.Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
+		Message: fmt.Sprintf("the request is larger than limits.body (%s)", humanize.IBytes(uint64(limit)))} //nolint:gosec // It is positive.
+}
+
+// describe tells the router of a request. asked is the client's name for the
+// model, without a pool.
+func describe(plan *router.Plan, header http.Header, in *openai.Request) (req router.Request, asked string, err error) {
+	req = router.Request{
+		Features:        features(in),
+		Greedy:          in.Greedy,
+		Thinking:        in.Thinking,
+		PromptTokens:    in.PromptTokens,
+		MinPromptTokens: in.MinPromptTokens,
+		MaxOutput:       in.MaxOutput,
+		NoOutput:        in.Endpoint == openai.Embeddings,
+		Prefixes:        make([]router.Prefix, len(in.Prefixes)),
+		Shared:          router.Prefix(in.Shared),
+		Digest:          in.Digest,
+	}
+	for i, p := range in.Prefixes {
+		req.Prefixes[i] = router.Prefix(p)
+	}
+
+	if req.Model, req.Pin, err = plan.Resolve(in.Model); err != nil {
+		return req, "", err
+	}
+	asked = in.Model
+	if at := strings.LastIndexByte(asked, '@'); req.Pin != "" && at >= 0 {
+		asked = asked[:at]
+	}
+	if pin := header.Get(headerPool); pin != "" {
+		if req.Pin != "" && req.Pin != pin {
+			return req, "", &openai.Error{Status: http.StatusBadRequest, Code: "conflicting_pools", Param: "model",
+				Message: fmt.Sprintf("the model names the pool %.64q, but %s names %.64q; give one", req.Pin, headerPool, pin)}
+		}
+		req.Pin = pin
+	}
+
+	if name := header.Get(headerCategory); name != "" {
+		if req.Category, err = profiles.ParseCategory(name); err != nil {
+			return req, "", &openai.Error{Status: http.StatusBadRequest, Code: "unknown_category", Message: headerCategory + ": " + err.Error()}
+		}
+	} else if !req.NoOutput {
+		result := classify.Conversation(in.Turns, in.System)
+		req.Odds = result.Odds
+		req.Category, err = profiles.ParseCategory(result.Category)
+	}
+	return req, asked, err
+}
+
+func features(in *openai.Request) (f router.Features) {
+	if in.Images {
+		f |= router.Images
+	}
+	if in.Tools {
+		f |= router.Tools
+	}
+	if in.Schema {
+		f |= router.Schema
+	}
+	if in.Logprobs {
+		f |= router.Logprobs
+	}
+	return f
+}
+
+// Explain says where a request with this header and body would go, and sends
+// nothing. An error is the one that a client would get.
+func (g *Gateway) Explain(header http.Header, body []byte) (router.Explanation, error) {
+	var explanation router.Explanation
+	in, err := openai.ScanRequest(guessEndpoint(body), body)
+	if err != nil {
+		return explanation, refusal(err)
+	}
+	req, _, err := describe(g.config.Load().Plan, header, in)
+	if err != nil {
+		return explanation, refusal(err)
+	}
+	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
+		explanation, err = r.Explain(now, req)
+		return nil
+	})
+	if err != nil {
+		return explanation, refusal(err)
+	}
+	return explanation, nil
+}
+
+// guessEndpoint tells which API a body without a path was written for.
+func guessEndpoint(body []byte) openai.Endpoint {
+	var has struct{ Messages, System, Prompt, Input json.RawMessage }
+	_ = json.Unmarshal(body, &has) // ScanRequest has better words for bad JSON.
+	switch {
+	case has.Messages != nil && has.System != nil:
+		return openai.Messages
+	case has.Messages == nil && has.Input != nil:
+		return openai.Responses
+	case has.Messages == nil && has.Prompt != nil:
+		return openai.Completions
+	}
+	return openai.Chat
+}
