@@ -1,0 +1,107 @@
+// Package harness runs draftgate and the real servers around it for the
+// end-to-end tests. Everything listens on loopback and ends with its test.
+package harness
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is long because it matters only on failure,
+// and a busy machine must not cause one.
+const Patience = 60 * time.Second
+
+// scratch holds what is made once for the whole run.
+var scratch string
+
+// Main runs a package's tests. Call it from TestMain.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "draftgate-e2e-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	scratch = dir
+	m.Run()
+}
+
+// Path returns the absolute path of a file in the repository.
+func Path(name string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", name)
+}
+
+// Tool returns the path of a program that e2e/run installs. A missing one fails
+// the test: a skip would let the suite pass without having run.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path := Path(filepath.Join(".tools", "bin", name))
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%s is not installed; run e2e/run --install (%v)", name, err)
+	}
+	return path
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(scratch, "draftgate")
+	cmd := exec.Command("go", "build", "-race", "-o", path, "./cmd/draftgate")
+	cmd.Dir = Path(".")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// Binary returns the path of draftgate, built once with the race detector.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatalf("building draftgate: %v", err)
+	}
+	return path
+}
+
+// givenOut keeps an address from going to a second server while the first is
+// still starting, or is down for a restart.
+var givenOut sync.Map
+
+// FreeAddr returns a loopback host:port that nothing listens on.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		addr := listener.Addr().String()
+		listener.Close()
+		if _, taken := givenOut.LoadOrStore(addr, true); !taken {
+			return addr
+		}
+	}
+}
+
+// Eventually polls check until it returns nil. After [Patience] it fails the
+// test with the last error, which should say what was seen instead.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v for %s: %v", Patience, what, err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# Installs the real components that the tests and linters run, under .tools/.
+# Source this file, then call `need TOOL...`. Each program lands in .tools/bin.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+tools=$root/.tools
+export PATH=$tools/bin:$PATH
+
+# One case for each tool. Changing a pin reinstalls that tool on the next run.
+need() {
+	local tool
+	for tool; do
+		case $tool in
+		llama-server) once "$tool" from_conda 'llama.cpp=9222=cpu*' llama-server ;;
+		golangci-lint) once "$tool" from_conda golangci-lint=2.12.2 golangci-lint ;;
+		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 ;;
+		node) once "$tool" from_npm openai@7.79.0 ;;
+		*) die "no tool is named $tool; add it to e2e/tools.sh" ;;
+		esac
+	done
+}
+
+die() {
+	echo "error: $*" >&2
+	exit 1
+}
+
+# once TOOL INSTALLER ARG... runs INSTALLER DIR ARG... unless that same call has
+# succeeded before. The stamp holds DIR too, as environments break when moved.
+once() {
+	local tool=$1 installer=$2 dir=$tools/$1 status
+	shift 2
+	local stamp="$installer $dir $*" log=$tools/$tool.log
+	if [[ -f $dir/.installed && $(<"$dir/.installed") == "$stamp" ]]; then
+		return
+	fi
+	echo "installing $tool into .tools/" >&2
+	rm -rf "$dir"
+	mkdir -p "$tools/bin"
+	# Bash would ignore -e inside a subshell that is the condition of an `if`.
+	set +e
+	(
+		set -e
+		"$installer" "$dir" "$@"
+	) >"$log" 2>&1
+	status=$?
+	set -e
+	if ((status != 0)); then
+		tail -n 20 "$log" >&2
+		die "could not install $tool; the full log is $log"
+	fi
+	echo "$stamp" >"$dir/.installed"
+}
+
+# expose PROGRAM [VAR=VALUE...] puts PROGRAM in .tools/bin. It writes a script
+# because Python, run through a link, would not find its virtual environment.
+expose() {
+	local program=$1 script=$tools/bin/${1##*/}
+	shift
+	[[ -x $program ]] || die "$program was not installed"
+	{
+		echo '#!/usr/bin/env bash'
+		(($# == 0)) || printf 'export %q\n' "$@"
+		printf 'exec %q "$@"\n' "$program"
+	} >"$script"
+	chmod +x "$script"
+}
+
+# on_machine PROGRAM prints the path of PROGRAM, ignoring .tools/bin.
+on_machine() {
+	PATH=${PATH//"$tools/bin:"/} command -v "$1"
+}
+
+# from_conda DIR SPEC PROGRAM... installs one conda-forge package. Each gets an
+# environment of its own, so that their dependencies never conflict.
+from_conda() {
+	local dir=$1 spec=$2 conda program
+	shift 2
+	conda=$(on_machine micromamba || on_machine mamba || on_machine conda) ||
+		die "$spec comes from conda-forge, which needs micromamba, mamba or conda on PATH." \
+			"Install one of them and run this again. \`go test ./...\` needs only Go."
+	"$conda" create --yes --quiet --prefix "$dir" --override-channels -c conda-forge "$spec"
+	for program; do
+		expose "$dir/bin/$program"
+	done
+}
+
+# from_pip DIR SPEC... installs Python packages into a virtual environment.
+from_pip() {
+	local dir=$1 python
+	shift
+	# Debian ships Python without ensurepip, which venv needs.
+	if ! python=$(on_machine python3) ||
+		! "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+		from_conda "$dir/runtime" python=3.12
+		python=$dir/runtime/bin/python
+	fi
+	"$python" -m venv "$dir"
+	"$dir/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+	expose "$dir/bin/python"
+}
+
+# from_npm DIR SPEC... installs Node packages where `require` finds them.
+from_npm() {
+	local dir=$1 node
+	shift
+	# The OpenAI SDK supports Node 22 and later.
+	if ! node=$(on_machine node) || ! on_machine npm ||
+		! "$node" -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)'; then
+		from_conda "$dir/runtime" nodejs=22
+		node=$dir/runtime/bin/node
+	fi
+	PATH=${node%/*}:$PATH npm install --prefix "$dir" --no-audit --no-fund --ignore-scripts "$@"
+	expose "$node" "NODE_PATH=$dir/node_modules"
+}
