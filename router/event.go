@@ -23,6 +23,8 @@ type Event struct {
 	// Alternative is the fastest other pool, or empty if there is none.
 	Alternative                string  `json:"alternative,omitempty"`
 	AlternativeTokensPerSecond float64 `json:"alternative_tokens_per_second,omitempty"`
+
+	Slots int `json:"slots,omitempty"`
 }
 
 // An EventKind says what happened.
@@ -35,6 +37,9 @@ const (
 	// EventNotDrafting means that a backend should draft, but its replies carry
 	// no draft counts.
 	EventNotDrafting EventKind = "not_drafting"
+	// EventCrowded means that a backend's replies come back empty when it runs
+	// several at once, so it is held to Slots for a while.
+	EventCrowded EventKind = "crowded"
 )
 
 // maxEvents bounds the events kept for a caller that never collects them.

@@ -1,6 +1,9 @@
 package router
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/profiles"
@@ -10,7 +13,7 @@ import (
 // once a Router has it.
 type Plan struct {
 	Models []Model
-	Policy Policy // nil means Adaptive
+	Policy Policy // empty means Adaptive
 	Rules  []Rule // the first match wins
 
 	// FallbackBelow is the reported acceptance under which a speed pool falls
@@ -22,6 +25,37 @@ type Plan struct {
 
 	MaxWaiting int           // requests in the queue; with zero, none waits
 	MaxWait    time.Duration // zero means no limit
+}
+
+// Resolve returns the model that a client means by name, and the pool or role
+// that the form NAME@POOL pins. An exact name matches before @ is split off.
+func (p *Plan) Resolve(name string) (model, pin string, err error) {
+	if found, ok := p.find(name); ok {
+		return found, "", nil
+	}
+	base := name
+	if at := strings.LastIndexByte(name, '@'); at >= 0 {
+		base, pin = name[:at], name[at+1:]
+		if found, ok := p.find(base); ok {
+			return found, pin, nil
+		}
+	}
+	if found, ok := p.find("*"); ok {
+		return found, pin, nil
+	}
+	if base == "" && len(p.Models) == 1 {
+		return p.Models[0].Name, pin, nil
+	}
+	return "", "", fmt.Errorf("%w %.64q; GET /v1/models lists the models", ErrUnknownModel, base)
+}
+
+func (p *Plan) find(name string) (string, bool) {
+	for i := range p.Models {
+		if m := &p.Models[i]; m.Name == name || slices.Contains(m.Aliases, name) {
+			return m.Name, true
+		}
+	}
+	return "", false
 }
 
 // A Model is what clients ask for: pools that give the same answers.
@@ -67,6 +101,11 @@ type Rule struct {
 	Has        Features            // any of these; zero means all requests
 	Prefer     string
 	Only       string
+}
+
+func (r *Rule) matches(req *Request) bool {
+	return (len(r.Categories) == 0 || slices.Contains(r.Categories, req.Category)) &&
+		(r.Has == 0 || r.Has&req.Features != 0)
 }
 
 // Features are things that a request uses and a profile may handle badly.

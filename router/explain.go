@@ -1,0 +1,102 @@
+package router
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// An Explanation says where a request would go, probes aside, and why.
+type Explanation struct {
+	Model    string            `json:"model"`
+	Category profiles.Category `json:"category"`
+	Pool     string            `json:"pool"`
+	Backend  string            `json:"backend"`
+	Reason   Reason            `json:"reason"`
+
+	PromptTokens int `json:"prompt_tokens"` // predicted
+	OutputTokens int `json:"output_tokens"` // predicted
+
+	Candidates []Prediction `json:"candidates"` // soonest first
+	Excluded   []Exclusion  `json:"excluded"`
+}
+
+// A Prediction is the time that a request would take on one backend.
+type Prediction struct {
+	Pool    string `json:"pool"`
+	Backend string `json:"backend"`
+	Chosen  bool   `json:"chosen"`
+	// Measured is false while the times rest on a guess.
+	Measured bool `json:"measured"`
+	Warm     bool `json:"warm"`
+	Fallback bool `json:"fallback"`
+
+	Millis        float64 `json:"predicted_ms"` // the sum of the next three
+	WaitMillis    float64 `json:"wait_ms"`
+	PrefillMillis float64 `json:"prefill_ms"`
+	DecodeMillis  float64 `json:"decode_ms"`
+	OthersMillis  float64 `json:"delay_to_others_ms"`
+}
+
+// An Exclusion says why a backend can't have a request.
+type Exclusion struct {
+	Pool    string `json:"pool"`
+	Backend string `json:"backend"`
+	Why     string `json:"why"`
+}
+
+// Explain predicts a request's time on each backend. It changes nothing.
+func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	j := &job{Request: req, arrived: now, attempt: 1}
+	if err := r.bind(j); err != nil {
+		return Explanation{}, err
+	}
+	candidates := r.survey(now, j)
+	best, reason := r.plan.Policy.Choose(candidates, 0)
+	if j.only != "" {
+		reason = j.onlyReason
+	}
+	e := Explanation{
+		Model: j.Model, Category: j.Category, Reason: reason,
+		Pool: candidates[best].Pool, Backend: candidates[best].member.host.URL,
+		PromptTokens: int(j.prompt + 0.5), OutputTokens: int(j.output + 0.5),
+		Excluded: []Exclusion{},
+	}
+	for i := range candidates {
+		c := &candidates[i]
+		_, measured := c.member.knownCurve()
+		e.Candidates = append(e.Candidates, Prediction{
+			Pool: c.Pool, Backend: c.member.host.URL, Chosen: i == best,
+			Measured: measured, Warm: c.Warm, Fallback: c.Fallen,
+			Millis: millis(c.Wait + c.service()), WaitMillis: millis(c.Wait),
+			PrefillMillis: millis(c.Prefill), DecodeMillis: millis(c.Decode), OthersMillis: millis(c.Others),
+		})
+	}
+	slices.SortStableFunc(e.Candidates, func(a, b Prediction) int { return cmp.Compare(a.Millis, b.Millis) })
+	for _, m := range j.model.members {
+		if !j.fits(m) {
+			e.Excluded = append(e.Excluded, Exclusion{m.pool.Name, m.host.URL, j.whyNot(m)})
+		}
+	}
+	return e, nil
+}
+
+func (j *job) whyNot(m *member) string {
+	switch {
+	case !j.permits(m) && j.onlyReason == ReasonRule:
+		return "a rule allows only " + j.only
+	case !j.permits(m):
+		return "the request is pinned to " + j.only
+	case m.host.report.State != Up:
+		return "it is " + string(m.host.report.State)
+	case !m.host.usable():
+		return "its breaker is open"
+	}
+	return "its context is too small"
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,142 @@
+package router
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A job is a request from Submit until its last attempt ends.
+type job struct {
+	Request
+	ticket  Ticket
+	arrived time.Time // its age counts from here, across attempts
+	queued  time.Time // this attempt's start
+
+	attempt int
+	crashes int // attempts that a backend took and then failed
+	// plainOnly keeps a retry away from speculation, which may have been the cause.
+	plainOnly bool
+
+	// The rest follows from the plan and the fleet; see Router.bind.
+	model      *model
+	only       string // the pool or role that it must go to
+	onlyReason Reason
+	prefer     string
+	minContext int
+
+	variant                variant
+	oddsSum                float64
+	tokenizer              float64 // true tokens for each estimated one
+	prompt, shared, output float64 // predicted tokens
+
+	holders  []holder
+	lastTurn turnYield
+	sharers  int
+
+	// While it waits:
+	claim    *host // the host that it expects
+	claimed  time.Duration
+	shortest time.Duration // its service time on the backend that suits it best
+}
+
+// bind works out where the job may go, or why it can go nowhere.
+func (r *Router) bind(j *job) error {
+	m := r.models[j.Model]
+	if m == nil {
+		return fmt.Errorf("%w %.64q", ErrUnknownModel, j.Model)
+	}
+	if j.Pin != "" && !m.has(j.Pin) {
+		return fmt.Errorf("%w %.64q; choose one of %s", ErrUnknownPool, j.Pin, strings.Join(m.choices(), ", "))
+	}
+	j.model = m
+	r.applyRules(j)
+
+	j.variant, j.oddsSum = variantOf(&j.Request), 0
+	for _, odds := range j.Odds {
+		j.oddsSum += float64(odds)
+	}
+	j.tokenizer = m.lengths.Tokenizer.lean(1, 0.1)
+	j.prompt = max(float64(j.PromptTokens)*j.tokenizer, float64(j.MinPromptTokens))
+	j.shared = min(float64(j.Shared.Tokens)*j.tokenizer, j.prompt)
+	j.output = m.lengths.output(&j.Request)
+	m.conversations.recall(j)
+	return j.fitContext()
+}
+
+// choices lists the names that a pin may use.
+func (m *model) choices() []string {
+	var names []string
+	for _, p := range m.pools {
+		names = append(names, p.Name)
+	}
+	for _, role := range profiles.Roles() {
+		if m.has(string(role)) && !slices.Contains(names, string(role)) {
+			names = append(names, string(role))
+		}
+	}
+	return names
+}
+
+// applyRules follows the first rule that matches and names a pool of the model.
+// Only beats a pin.
+func (r *Router) applyRules(j *job) {
+	j.only, j.onlyReason, j.prefer = j.Pin, ReasonPinned, ""
+	for i := range r.plan.Rules {
+		rule := &r.plan.Rules[i]
+		switch {
+		case !rule.matches(&j.Request):
+		case rule.Only != "" && j.model.has(rule.Only):
+			j.only, j.onlyReason = rule.Only, ReasonRule
+			return
+		case rule.Prefer != "" && j.model.has(rule.Prefer):
+			j.prefer = rule.Prefer
+			return
+		}
+	}
+	if j.Features&Logprobs != 0 {
+		j.prefer = string(profiles.Baseline) // llama-server gives zeros while it speculates
+	}
+}
+
+// fitContext sets the least context that a backend needs for the job: room for
+// the prompt and the likely reply, or failing that the largest there is, whose
+// backend then judges the size for itself.
+func (j *job) fitContext() error {
+	largest, largestUsable, inPool := 0, 0, false
+	for _, m := range j.model.members {
+		if j.only == "" || m.pool.is(j.only) {
+			largest, inPool = max(largest, m.host.context()), true
+		}
+		if j.permits(m) && m.host.usable() {
+			largestUsable = max(largestUsable, m.host.context())
+		}
+	}
+	switch {
+	case inPool && largest < j.MinPromptTokens:
+		return fmt.Errorf("%w: it has at least %d tokens, and the largest context holds %d", ErrTooLong, j.MinPromptTokens, largest)
+	case largestUsable == 0 && j.only != "":
+		return fmt.Errorf("%w in pool %q of model %q", ErrNoBackend, j.only, j.Model)
+	case largestUsable == 0:
+		return fmt.Errorf("%w for model %q", ErrNoBackend, j.Model)
+	case largestUsable < j.MinPromptTokens:
+		return fmt.Errorf("%w with a context of %d tokens for model %q", ErrNoBackend, j.MinPromptTokens, j.Model)
+	}
+	j.minContext = min(int(min(j.prompt+j.output, math.MaxInt32)), largestUsable)
+	return nil
+}
+
+// permits applies the limits that don't depend on the member's state.
+func (j *job) permits(m *member) bool {
+	return (j.only == "" || m.pool.is(j.only)) &&
+		(!j.plainOnly || m.pool.role == profiles.Baseline) &&
+		!slices.Contains(j.Skip, m.host.ID)
+}
+
+func (j *job) fits(m *member) bool {
+	return j.permits(m) && m.host.usable() && m.host.context() >= j.minContext
+}

@@ -1,0 +1,56 @@
+package router
+
+import (
+	"math/bits"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// lengths predicts a request's token counts.
+type lengths struct {
+	Output     mean                         `json:"output"`
+	ByCategory [profiles.NumCategories]mean `json:"by_category"`
+	// BySize scales a category's output by the prompt's order of magnitude. One
+	// application's requests tend to be alike in both.
+	BySize [numSizes]mean `json:"by_size"`
+	// Tokenizer is the true size of a prompt over the gateway's estimate.
+	Tokenizer mean `json:"tokenizer"`
+}
+
+const (
+	numSizes      = 16
+	lengthsWindow = 200
+)
+
+func sizeClass(promptTokens int) int {
+	return min(bits.Len(uint(max(promptTokens, 0))>>4), numSizes-1)
+}
+
+func (l *lengths) category(c profiles.Category) float64 {
+	return l.ByCategory[c].lean(l.Output.or(guessOutput), 10)
+}
+
+func (l *lengths) output(req *Request) float64 {
+	if req.NoOutput {
+		return 0
+	}
+	tokens := l.category(req.Category) * l.BySize[sizeClass(req.PromptTokens)].lean(1, 10)
+	if req.MaxOutput > 0 {
+		return min(tokens, float64(req.MaxOutput))
+	}
+	return tokens
+}
+
+func (l *lengths) add(s *sample) {
+	if actual := s.PromptTokens + s.CachedTokens; actual > 0 && s.Estimate > 0 {
+		// A chat template adds a few tokens to any prompt, so a short one says little.
+		weight := float64(s.Estimate) / float64(s.Estimate+200)
+		l.Tokenizer.add(clamp(float64(actual)/float64(s.Estimate), 0.2, 8), weight, 20)
+	}
+	if s.OutputTokens > 0 {
+		tokens := float64(s.OutputTokens)
+		l.Output.add(tokens, 1, lengthsWindow)
+		l.ByCategory[s.Category].add(tokens, 1, lengthsWindow)
+		l.BySize[sizeClass(s.Estimate)].add(tokens/l.category(s.Category), 1, lengthsWindow)
+	}
+}

@@ -1,0 +1,132 @@
+package router
+
+import "time"
+
+// A Policy picks among candidates. Under all of them the router queues, follows
+// rules and measures; only Adaptive acts on what is measured.
+type Policy string
+
+// The policies.
+const (
+	Adaptive   Policy = "adaptive"    // where the request will finish soonest
+	LeastBusy  Policy = "least-busy"  // the smallest share of slots in use
+	RoundRobin Policy = "round-robin" // the backend that has rested longest
+)
+
+func (p Policy) adaptive() bool { return p != LeastBusy && p != RoundRobin }
+
+// Choose returns the index of the candidate that should serve the request, and
+// why. If that one isn't Free, the request should wait. It is a pure function;
+// draw, in [0, 1), breaks ties. There must be at least one candidate.
+func (p Policy) Choose(candidates []Candidate, draw float64) (int, Reason) {
+	admit := shortlist(candidates)
+	var best int
+	reason := ReasonLoad
+	switch p {
+	case LeastBusy:
+		best = lowest(candidates, admit, draw, busyness)
+	case RoundRobin:
+		best = lowest(candidates, admit, 0, staleness)
+	default:
+		best = soonest(candidates, admit)
+		reason = explain(candidates, &candidates[best])
+	}
+	if candidates[best].Preferred {
+		reason = ReasonRule
+	}
+	return best, reason
+}
+
+// shortlist returns a test for the candidates that rules and fallback leave.
+func shortlist(candidates []Candidate) func(*Candidate) bool {
+	var preferredFree, regularFree bool
+	for i := range candidates {
+		c := &candidates[i]
+		preferredFree = preferredFree || c.Free && c.Preferred
+		regularFree = regularFree || c.Free && !c.Overflow
+	}
+	switch {
+	case preferredFree:
+		return func(c *Candidate) bool { return c.Free && c.Preferred }
+	case regularFree:
+		// A full preferred pool overflows at once.
+		return func(c *Candidate) bool { return !c.Overflow && !c.Preferred }
+	}
+	return func(*Candidate) bool { return true }
+}
+
+// closeCall is the share of a prediction within which two backends of a pool are
+// equal, as far as their measurements can tell.
+const closeCall = 0.03
+
+func soonest(candidates []Candidate, admit func(*Candidate) bool) int {
+	best := lowest(candidates, admit, 0, func(c *Candidate) float64 { return float64(c.cost()) })
+	pool := candidates[best].Pool
+	limit := candidates[best].cost() + time.Duration(closeCall*float64(candidates[best].service()))
+	for i := range candidates {
+		c, b := &candidates[i], &candidates[best]
+		if !c.Free || !admit(c) || c.cost() > limit || b.Warm && b.Free {
+			continue
+		}
+		// Among equals, keep a conversation in place, and else take turns.
+		if c.Warm || c.Pool == pool && (!b.Free || c.Unused > b.Unused) {
+			best = i
+		}
+	}
+	return best
+}
+
+// lowest returns the first admitted candidate with the lowest score, looking
+// from a place that draw picks.
+func lowest(candidates []Candidate, admit func(*Candidate) bool, draw float64, score func(*Candidate) float64) int {
+	best, bestScore := -1, 0.0
+	i := int(draw * float64(len(candidates)))
+	for range candidates {
+		if c := &candidates[i]; admit(c) {
+			if s := score(c); best < 0 || s < bestScore {
+				best, bestScore = i, s
+			}
+		}
+		if i++; i == len(candidates) {
+			i = 0
+		}
+	}
+	return best
+}
+
+const full = 1e18 // worse than any free candidate's score
+
+func busyness(c *Candidate) float64 {
+	if !c.Free {
+		return full
+	}
+	return float64(c.InFlight) / float64(max(c.Slots, 1))
+}
+
+func staleness(c *Candidate) float64 {
+	if !c.Free {
+		return full
+	}
+	return -float64(c.Unused)
+}
+
+// explain names what decided an adaptive choice.
+func explain(candidates []Candidate, chosen *Candidate) Reason {
+	fastest, anyFallen := chosen, false
+	for i := range candidates {
+		c := &candidates[i]
+		anyFallen = anyFallen || c.Fallen
+		if c.Preferred && !fastest.Preferred || c.Preferred == fastest.Preferred && c.Idle < fastest.Idle {
+			fastest = c
+		}
+	}
+	switch {
+	case anyFallen && !chosen.Fallen:
+		return ReasonFallback
+	case chosen.Warm:
+		return ReasonAffinity
+	case fastest.Pool == chosen.Pool && !chosen.Overflow:
+		return ReasonFastest
+	}
+	return ReasonLoad
+}

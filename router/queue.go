@@ -1,0 +1,229 @@
+package router
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+)
+
+// A queue holds the jobs that wait for a slot, by priority and then by arrival.
+type queue struct {
+	jobs []*job
+	// expiry is no later than the first time at which a job has waited too long.
+	expiry time.Time
+	// reconsider is when jobs that passed up a free slot should think again.
+	reconsider time.Time
+}
+
+func (q *queue) insert(j *job) {
+	at := sort.Search(len(q.jobs), func(i int) bool {
+		o := q.jobs[i]
+		return o.Priority < j.Priority || o.Priority == j.Priority && o.arrived.After(j.arrived)
+	})
+	q.jobs = slices.Insert(q.jobs, at, j)
+}
+
+func (q *queue) find(ticket Ticket) *job {
+	for _, j := range q.jobs {
+		if j.ticket == ticket {
+			return j
+		}
+	}
+	return nil
+}
+
+func (q *queue) remove(j *job) {
+	at := slices.Index(q.jobs, j)
+	q.jobs = slices.Delete(q.jobs, at, at+1)
+	j.stake(nil)
+}
+
+// stake records the candidate that a waiting job expects, so that others see the
+// line for it.
+func (j *job) stake(c *Candidate) {
+	if j.claim != nil {
+		j.claim.claimed -= j.claimed
+		j.claim = nil
+	}
+	if c != nil {
+		j.claim, j.claimed = c.member.host, c.service()
+		j.claim.claimed += j.claimed
+	}
+}
+
+// admit gives a job its ticket, and a lease or a place in the queue.
+func (r *Router) admit(now time.Time, j *job) error {
+	if err := r.bind(j); err != nil {
+		return err
+	}
+	r.tickets++
+	j.ticket, j.queued = r.tickets, now
+	// A retry was admitted once, and isn't turned away now.
+	room := len(r.queue.jobs) < r.plan.MaxWaiting || j.attempt > 1
+	if r.place(now, j, room) {
+		return nil
+	}
+	if !room {
+		err := fmt.Errorf("%w: every slot is busy and %d requests wait", ErrQueueFull, len(r.queue.jobs))
+		last := len(r.queue.jobs) - 1
+		if last < 0 || r.queue.jobs[last].Priority >= j.Priority {
+			j.stake(nil)
+			return err
+		}
+		r.refuse(r.queue.jobs[last], err)
+	}
+	r.queue.insert(j)
+	if r.plan.MaxWait > 0 {
+		r.queue.expiry = earliest(r.queue.expiry, now.Add(r.plan.MaxWait))
+	}
+	return nil
+}
+
+// place grants the job a lease, unless it must or would rather wait.
+func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
+	candidates := r.survey(now, j)
+	anyFree := slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Free })
+	if anyFree && !mayWait {
+		candidates = slices.DeleteFunc(candidates, func(c Candidate) bool { return !c.Free })
+	}
+	index, reason := r.plan.Policy.Choose(candidates, r.random.Float64())
+	best := &candidates[index]
+	if r.plan.Policy.adaptive() {
+		if probed := r.probe(now, j, candidates, best); probed != nil {
+			best, reason = probed, ReasonProbe
+		}
+	}
+	if best.Free {
+		r.grant(now, j, best, reason)
+		return true
+	}
+
+	j.stake(best)
+	j.shortest = best.service()
+	for i := range candidates {
+		j.shortest = min(j.shortest, candidates[i].service())
+	}
+	if anyFree {
+		again := now.Add(max(best.Wait/2, 5*time.Millisecond))
+		r.queue.reconsider = earliest(r.queue.reconsider, again)
+	}
+	return false
+}
+
+func (r *Router) refuse(j *job, err error) {
+	r.queue.remove(j)
+	r.grants = append(r.grants, Grant{Ticket: j.ticket, Err: err})
+}
+
+// These bound the work of one decision, however long the queue is.
+const (
+	matchWindow = 48 // jobs compared for a free slot
+	maxOffers   = 6  // jobs that may pass it up before it is left until later
+)
+
+// offer fills a host's free slots from the queue.
+func (r *Router) offer(now time.Time, h *host) {
+	var declined [maxOffers]*job
+	for n := 0; n < maxOffers && len(r.queue.jobs) > 0 && h.free(now); {
+		j := r.match(now, h, declined[:n])
+		switch {
+		case j == nil:
+			return
+		case r.place(now, j, true):
+			r.queue.remove(j)
+		default:
+			declined[n] = j
+			n++
+		}
+	}
+}
+
+func (r *Router) offerAll(now time.Time) {
+	r.queue.reconsider = time.Time{}
+	for _, h := range r.order {
+		r.offer(now, h)
+	}
+}
+
+// match returns the waiting job of the highest priority that suits a host best.
+func (r *Router) match(now time.Time, h *host, declined []*job) *job {
+	var best *job
+	var bestRank float64
+	seen := 0
+	for _, j := range r.queue.jobs {
+		if best != nil && (j.Priority < best.Priority || seen == matchWindow) {
+			break
+		}
+		m := h.memberOf(j.model)
+		if m == nil || !j.fits(m) || slices.Contains(declined, j) {
+			continue
+		}
+		if !r.plan.Policy.adaptive() {
+			return j
+		}
+		seen++
+		var c Candidate
+		c.predict(now, j, m, m.pool.stepsPerToken(j))
+		if rank := j.rank(now, &c); best == nil || rank < bestRank {
+			best, bestRank = j, rank
+		}
+	}
+	return best
+}
+
+// rank orders the jobs that could take a slot, lowest first. It sets the time
+// that a job would waste there against its age, so that none starves.
+func (j *job) rank(now time.Time, c *Candidate) float64 {
+	const wasteWeight, ageWeight = 4, 1
+	service := c.service().Seconds()
+	waste := service - j.shortest.Seconds()
+	return service + wasteWeight*waste - ageWeight*now.Sub(j.arrived).Seconds()
+}
+
+// review has the waiting jobs follow a change to the plan or the fleet.
+func (r *Router) review(now time.Time) {
+	for _, j := range slices.Clone(r.queue.jobs) {
+		if err := r.bind(j); err != nil {
+			r.refuse(j, err)
+		}
+	}
+	r.offerAll(now)
+}
+
+// expire refuses the jobs that have waited too long.
+func (r *Router) expire(now time.Time) {
+	if r.queue.expiry.IsZero() || now.Before(r.queue.expiry) {
+		return
+	}
+	r.queue.expiry = time.Time{}
+	limit := r.plan.MaxWait
+	if limit == 0 {
+		return
+	}
+	for _, j := range slices.Clone(r.queue.jobs) {
+		if deadline := j.queued.Add(limit); now.Before(deadline) {
+			r.queue.expiry = earliest(r.queue.expiry, deadline)
+		} else {
+			r.refuse(j, fmt.Errorf("%w: the request waited for queue.max_wait, %s", ErrQueueTimeout, limit))
+		}
+	}
+}
+
+// RetryAfter suggests when a refused request for the model may be sent again.
+// It is from one second to a minute, above which some SDKs ignore it.
+func (r *Router) RetryAfter(now time.Time, model string) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	soonest := time.Duration(0)
+	if m := r.models[model]; m != nil {
+		for _, member := range m.members {
+			if h := member.host; h.usable() && !h.free(now) {
+				if wait := h.wait(now, 0); soonest == 0 || wait < soonest {
+					soonest = wait
+				}
+			}
+		}
+	}
+	return min(max(soonest, time.Second), time.Minute)
+}

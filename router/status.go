@@ -1,0 +1,199 @@
+package router
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Status is a copy of the router's state. A nil figure is unknown.
+type Status struct {
+	Policy Policy        `json:"policy"`
+	Models []ModelStatus `json:"models"`
+	// Removed are the backends that have left the plan but still run requests.
+	Removed []BackendStatus `json:"removed_backends,omitempty"`
+}
+
+// A ModelStatus is the state of a Model.
+type ModelStatus struct {
+	Name   string       `json:"name"`
+	Queued int          `json:"queued"`
+	Pools  []PoolStatus `json:"pools"`
+	// CanFallBack is false while fewer than two pools have a usable backend.
+	CanFallBack bool `json:"can_fall_back"`
+}
+
+// A PoolStatus is the state of a Pool.
+type PoolStatus struct {
+	Name       string           `json:"name"`
+	Role       *profiles.Role   `json:"role"`
+	DraftDepth *int             `json:"draft_depth"`
+	Profile    string           `json:"profile,omitempty"`
+	Backends   []BackendStatus  `json:"backends"`
+	Categories []CategoryStatus `json:"categories"` // those that the pool has served
+}
+
+// A BackendStatus is the state of a Backend.
+type BackendStatus struct {
+	ID       string  `json:"id"`
+	URL      string  `json:"url"`
+	State    State   `json:"state"`
+	Detail   string  `json:"detail,omitempty"`
+	Breaker  Breaker `json:"breaker"`
+	Engine   string  `json:"engine,omitempty"`
+	InFlight int     `json:"in_flight"`
+	Slots    *int    `json:"slots"`
+	Context  *int    `json:"context"`
+
+	StepMillis  *float64 `json:"step_ms"` // for a lone request
+	PrefillRate *float64 `json:"prefill_tokens_per_second"`
+
+	// Fallback is set while its acceptance is far under the rest of its pool's.
+	Fallback bool `json:"fallback"`
+	// NotDrafting is set while it should draft, and its replies show no drafts.
+	NotDrafting bool `json:"not_drafting"`
+	// SlotLimit is set while it is held to fewer slots; see EventCrowded.
+	SlotLimit *int `json:"slot_limit,omitempty"`
+
+	// Replies that were odd, since the start.
+	Looping    int64 `json:"looping_replies"`
+	Empty      int64 `json:"empty_replies"`
+	Impossible int64 `json:"impossible_replies"`
+}
+
+// A CategoryStatus is what is known of a category in a pool. Its rates favour
+// recent replies, and its counts run from the start.
+type CategoryStatus struct {
+	Category profiles.Category `json:"category"`
+	State    string            `json:"state"` // CategoryOK or CategoryFallback
+	Samples  int64             `json:"samples"`
+	Drafted  int64             `json:"drafted"`
+	Accepted int64             `json:"accepted"`
+
+	Acceptance      *float64 `json:"acceptance"` // accepted / drafted
+	BreakEven       *float64 `json:"break_even"` // the acceptance under which it loses
+	TokensPerStep   *float64 `json:"tokens_per_step"`
+	TokensPerSecond *float64 `json:"tokens_per_second"` // for a lone request
+}
+
+// The states of a category.
+const (
+	CategoryOK       = "ok"
+	CategoryFallback = "fallback"
+)
+
+// Status returns the router's state.
+func (r *Router) Status(now time.Time) Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := Status{Policy: cmp.Or(r.plan.Policy, Adaptive), Models: []ModelStatus{}}
+	for i := range r.plan.Models {
+		status.Models = append(status.Models, r.modelStatus(now, r.models[r.plan.Models[i].Name]))
+	}
+	for _, h := range r.hosts {
+		if len(h.members) == 0 && len(h.running) > 0 {
+			removed := h.status(now)
+			removed.State = Draining
+			status.Removed = append(status.Removed, removed)
+		}
+	}
+	slices.SortFunc(status.Removed, func(a, b BackendStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return status
+}
+
+func (r *Router) modelStatus(now time.Time, m *model) ModelStatus {
+	status := ModelStatus{Name: m.name, Pools: []PoolStatus{}}
+	for _, j := range r.queue.jobs {
+		if j.model == m {
+			status.Queued++
+		}
+	}
+	usable := 0
+	for _, p := range m.pools {
+		if p.usable() {
+			usable++
+		}
+		status.Pools = append(status.Pools, r.poolStatus(now, p))
+	}
+	status.CanFallBack = usable > 1
+	return status
+}
+
+func (r *Router) poolStatus(now time.Time, p *pool) PoolStatus {
+	status := PoolStatus{
+		Name: p.Name, Profile: p.Profile,
+		Role:       known(p.role, p.role != ""),
+		DraftDepth: known(p.depth, p.depth != profiles.UnknownDepth),
+		Backends:   []BackendStatus{},
+		Categories: []CategoryStatus{},
+	}
+	for _, m := range p.members {
+		status.Backends = append(status.Backends, m.status(now))
+	}
+	for i := range p.cells {
+		if p.cells[i].replies > 0 {
+			status.Categories = append(status.Categories, r.categoryStatus(p, profiles.Category(i)))
+		}
+	}
+	return status
+}
+
+func (r *Router) categoryStatus(p *pool, category profiles.Category) CategoryStatus {
+	c := &p.cells[category]
+	status := CategoryStatus{Category: category, State: CategoryOK, Samples: c.replies, Drafted: c.drafted, Accepted: c.accepted}
+	if c.health.fallen {
+		status.State = CategoryFallback
+	}
+	// Replies that are held apart from the estimate are shown all the same.
+	seen := c.recent
+	seen.add(c.health.watch.run)
+	switch {
+	case seen.Drafted > 0:
+		status.Acceptance = figure(seen.reported(), true)
+		status.TokensPerStep = figure(seen.Weight/seen.Steps, true)
+		status.BreakEven = figure(r.breakEven(p, category))
+	case p.depth == 0 || seen.Weight > 0:
+		status.TokensPerStep = figure(1, true)
+	}
+	speed := 0.0
+	for _, m := range p.members {
+		speed = max(speed, m.speed(category))
+	}
+	status.TokensPerSecond = figure(speed, speed > 0)
+	return status
+}
+
+func (h *host) status(now time.Time) BackendStatus {
+	return BackendStatus{
+		ID: h.ID, URL: h.URL, InFlight: h.load(),
+		State: h.report.State, Detail: h.report.Detail, Breaker: h.report.Breaker, Engine: h.report.Engine,
+		Slots:     known(h.slots(), h.slots() > 0),
+		Context:   known(h.context(), h.context() != math.MaxInt),
+		SlotLimit: known(h.crowd.limit, now.Before(h.crowd.until)),
+	}
+}
+
+func (m *member) status(now time.Time) BackendStatus {
+	status := m.host.status(now)
+	status.Fallback, status.NotDrafting = m.health.low, m.drafts.warned
+	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.impossible
+	curve, ok := m.knownCurve()
+	status.StepMillis = figure(curve.alone*1000, ok)
+	if prefill := &m.pace.Prefill; prefill.Weight > 0 {
+		status.PrefillRate = figure(prefill.X/prefill.Y, true)
+	}
+	return status
+}
+
+func known[T any](value T, ok bool) *T {
+	if !ok {
+		return nil
+	}
+	return &value
+}
+
+// figure rounds away digits that no estimate has.
+func figure(value float64, ok bool) *float64 { return known(math.Round(value*1e4)/1e4, ok) }
