@@ -2,7 +2,6 @@ package openai
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 )
@@ -34,10 +33,6 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// ContextExceeded reports whether the request was too long for the backend's
-// context, so that a larger one may serve it.
-func (e *Error) ContextExceeded() bool { return e.Type == "exceed_context_size_error" }
-
 // Body returns the error as a JSON body in the endpoint's envelope.
 func (e *Error) Body(endpoint Endpoint) []byte {
 	if endpoint == Messages {
@@ -65,7 +60,7 @@ func (e *Error) Event(endpoint Endpoint) []byte {
 	}
 }
 
-func (e *Error) object() json.RawMessage {
+func (e *Error) object() []byte {
 	return fmt.Appendf(nil, `{"message":%s,"type":%s,"param":%s,"code":%s}`,
 		quote(e.Message), quote(cmp.Or(e.Type, openaiType(e.Status))), quoteOrNull(e.Param), quoteOrNull(e.Code))
 }

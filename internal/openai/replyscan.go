@@ -1,25 +1,114 @@
 package openai
 
+import (
+	"cmp"
+	"math/bits"
+)
+
 // A ReplyScanner reads a reply in passing, in constant memory. Write it the
 // bytes as they are relayed, cut anywhere. It is not safe for concurrent use.
 type ReplyScanner struct {
-	reply  Reply
-	events int
+	endpoint Endpoint
+	stream   bool
+	choices  int
+
+	framer framer
+	walker walker
+
+	events, progress int
+	ended            [maxChoices / 64]uint64
+	finished         bool
+	finishReason     string
+	err              *Error
+	usage            [cacheWriteTokens + 1]int
+	timings          Timings
 }
 
 // NewReplyScanner returns a scanner for one reply. Stream says whether the
 // reply is an event stream, which its Content-Type tells: a request for a
 // stream may be refused in plain JSON. Choices is [Request.Choices].
 func NewReplyScanner(endpoint Endpoint, stream bool, choices int) *ReplyScanner {
-	return &ReplyScanner{}
+	return &ReplyScanner{endpoint: endpoint, stream: stream, choices: max(1, choices)}
 }
 
 // Write reads the next bytes of the reply. It keeps no reference to p, and
 // never fails.
-func (s *ReplyScanner) Write(p []byte) (int, error) { s.events++; return len(p), nil }
+func (s *ReplyScanner) Write(p []byte) (int, error) {
+	if s.stream {
+		s.writeStream(p)
+		return len(p), nil
+	}
+	w := &s.walker
+	// A body counts as one event, at its closing brace, whatever follows.
+	ended := w.begun && w.depth == 0
+	w.write(p)
+	if !ended && w.begun && w.depth == 0 {
+		s.record(false, false)
+	}
+	s.finished = w.complete() && w.event.isObject
+	return len(p), nil
+}
+
+// dispatch takes in the event that has just ended. The flags are what its name
+// in the stream said.
+func (s *ReplyScanner) dispatch(isError, isPing bool) {
+	if isError || s.walker.complete() {
+		s.record(isError, isPing)
+	}
+}
+
+func (s *ReplyScanner) record(isError, isPing bool) {
+	e := &s.walker.event
+	switch {
+	case isError || e.failed():
+		if s.err == nil {
+			s.err = e.failure(0)
+		}
+		return
+	case e.isDone:
+		// Some proxies add one to any stream, but the other APIs have their own end.
+		s.finished = s.finished || s.endpoint != Responses && s.endpoint != Messages
+		return
+	case isPing, !e.isObject, string(e.kind) == "ping", string(e.kind) == "keepalive":
+		return
+	case e.isProgress:
+		s.progress++ // its timings may be the last request's
+		return
+	}
+	s.events++
+
+	// Messages gives the input's counts first and the output's last.
+	for f := promptTokens; f <= cacheWriteTokens; f++ {
+		s.usage[f] = cmp.Or(e.count(f), s.usage[f])
+	}
+	if e.has(timingCached, timingAccepted) {
+		s.timings = e.timings()
+	}
+	switch string(e.kind) {
+	case "response.completed", "response.incomplete", "message_stop":
+		s.finished = true
+	}
+	if e.status == "completed" || e.status == "incomplete" {
+		s.finishReason = e.status
+	}
+	if e.finishReason != "" {
+		s.finishReason = e.finishReason
+		s.endChoices(e)
+	}
+}
+
+func (s *ReplyScanner) endChoices(e *event) {
+	ended := 0
+	for i := range s.ended {
+		s.ended[i] |= e.ended[i]
+		ended += bits.OnesCount64(s.ended[i])
+	}
+	s.finished = s.finished || ended >= s.choices
+}
 
 // Events returns how many whole events have come from the model. Comments,
-// pings, progress reports, errors and [DONE] are not among them.
+// pings, progress reports, errors and [DONE] are not among them. A body that
+// isn't a stream is one event.
 func (s *ReplyScanner) Events() int { return s.events }
 
 // Started reports whether an event has come from the model.
@@ -27,28 +116,55 @@ func (s *ReplyScanner) Started() bool { return s.events > 0 }
 
 // Progress returns how many reports of prefill progress have come. Unlike a
 // comment, each shows that the backend is working.
-func (s *ReplyScanner) Progress() int { return 0 }
+func (s *ReplyScanner) Progress() int { return s.progress }
 
 // AtBoundary reports whether the stream is between events, so that an event or
 // a comment can be added to it.
 func (s *ReplyScanner) AtBoundary() bool { return s.Pending() == 0 }
 
 // Pending returns how many of the bytes written belong to an event that hasn't
-// ended yet.
-func (s *ReplyScanner) Pending() int { return 0 }
+// ended yet. It is zero for a body that isn't a stream.
+func (s *ReplyScanner) Pending() int { return s.framer.pending }
 
-// Finished reports whether the reply has reached its proper end. Usage and
-// timings may still follow.
-func (s *ReplyScanner) Finished() bool { return true }
+// Finished reports whether the reply has reached its proper end, with no
+// error. Usage and timings may still follow.
+func (s *ReplyScanner) Finished() bool { return s.finished && s.err == nil }
 
-// Err returns the error that the reply has reported, or nil.
-func (s *ReplyScanner) Err() *Error { return s.reply.Err }
+// Err returns the first error that the reply has reported, or nil.
+func (s *ReplyScanner) Err() *Error { return s.err }
 
 // Reply returns what has been read so far.
-func (s *ReplyScanner) Reply() Reply { return Reply{Finished: true} }
+func (s *ReplyScanner) Reply() Reply {
+	e := &s.walker.event
+	r := Reply{
+		ID:           e.id,
+		Model:        e.model,
+		Finished:     s.Finished(),
+		FinishReason: s.finishReason,
+		Err:          s.err,
+		Timings:      s.timings,
+		Usage: Usage{
+			PromptTokens: s.usage[promptTokens],
+			CachedTokens: cmp.Or(s.usage[cachedTokens], s.usage[cacheReadTokens]),
+			OutputTokens: s.usage[outputTokens],
+		},
+		Looping: e.tail.loops(stoppedItself(s.finishReason)),
+	}
+	// Proxies copy these counts into OpenAI's usage, whose total has them already.
+	if s.endpoint == Messages {
+		r.Usage.PromptTokens += s.usage[cacheReadTokens] + s.usage[cacheWriteTokens]
+	}
+	// A lone token may be the end mark, which is a fair answer.
+	r.Empty = !e.hasOutput && s.endpoint != Embeddings && max(r.Usage.OutputTokens, r.Timings.OutputTokens) > 1
+	return r
+}
 
-// ParseError reads the body of a reply whose status is an error. The result is
-// never nil and has that status, whatever the body holds.
-func ParseError(status int, body []byte) *Error {
-	return &Error{Status: status, Message: string(body)}
+// stoppedItself reports whether the model chose to end. "completed" doesn't
+// show that: llama-server says it at the token limit too.
+func stoppedItself(finishReason string) bool {
+	switch finishReason {
+	case "stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use":
+		return true
+	}
+	return false
 }

@@ -1,25 +1,171 @@
 package openai
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 )
 
 // ScanRequest checks body and reads it in one pass. The result refers to body,
 // which must not change afterwards. An error is an [*Error] with status 400.
+//
+// It accepts the objects that encoding/json does, up to [MaxDepth], if they
+// have at most one model and that is a string.
 func ScanRequest(endpoint Endpoint, body []byte) (*Request, error) {
-	var v struct {
-		Model  string
-		Stream bool
+	s := scan{cursor: cursor{b: body}, req: &Request{Endpoint: endpoint, body: body}}
+	isObject := s.peek() == '{'
+	if isObject {
+		s.object()
+	} else {
+		s.skip()
 	}
-	if err := json.Unmarshal(body, &v); err != nil {
-		return nil, &Error{Status: 400, Code: CodeInvalidJSON, Message: err.Error()}
+	if s.peek(); s.i < len(body) {
+		s.expected("the end")
 	}
-	r := &Request{Endpoint: endpoint, Model: v.Model, Stream: v.Stream, Choices: 1, body: body}
-	r.modelStart = bytes.IndexByte(body, '{') + 1
-	r.modelEnd = r.modelStart
-	if i := bytes.Index(body, quote(v.Model)); v.Model != "" && i >= 0 {
-		r.modelStart, r.modelEnd = i, i+len(quote(v.Model))
+	if !isObject {
+		s.fail(CodeNotObject, "the request body must be a JSON object")
 	}
-	return r, nil
+	if s.err != nil {
+		return nil, s.err
+	}
+	s.options.apply(s.req)
+	s.measure()
+	s.excerpt()
+	return s.req, nil
+}
+
+// A scan is the state of one ScanRequest. Members come in any order, so the
+// parts of the prompt are summed up apart and joined at the end.
+type scan struct {
+	cursor
+	req     *Request
+	options options
+	digest  span
+
+	prompt       prompt
+	instructions prompt // a system prompt in a field of its own
+	tools        span
+	functions    span
+	suffix       span
+	previous     span
+}
+
+func (s *scan) object() {
+	s.req.modelStart, s.req.modelEnd = s.i+1, s.i+1
+	more := s.enter('}')
+	s.req.noMembers = !more
+	for ; more; more = s.next('}') {
+		key := s.key()
+		s.digest = s.digest.with(key, s.field(key))
+	}
+}
+
+// field reads the value of a top-level member. As in the backends, the last of
+// two with one name wins.
+func (s *scan) field(key []byte) span {
+	endpoint := s.req.Endpoint
+	switch name := string(key); {
+	case name == "model":
+		return s.model()
+	case name == "messages" && (endpoint == Chat || endpoint == Messages), name == "input" && endpoint == Responses:
+		s.prompt = prompt{}
+		s.prompt.conversation(&s.cursor)
+		return s.prompt.whole
+	case name == "prompt" && endpoint == Completions, name == "input" && endpoint == Embeddings:
+		s.prompt = prompt{}
+		s.prompt.plain(&s.cursor)
+		return s.prompt.whole
+	case name == "system" && endpoint == Messages, name == "instructions" && endpoint == Responses:
+		p := &s.instructions
+		*p = prompt{}
+		p.whole = p.content(&s.cursor, &p.system)
+		return p.whole
+	case name == "user", name == "metadata", name == "request_id":
+		s.skip() // these can differ between tries of one request
+		return span{}
+	}
+
+	s.peek()
+	start := s.i
+	member := s.member(key)
+	switch string(key) {
+	case "tools":
+		s.tools = member
+	case "functions":
+		s.functions = member
+	case "suffix":
+		s.suffix = member
+	case "previous_response_id":
+		s.previous = span{hash: member.hash}
+	}
+	s.options.set(key, s.since(start))
+	return member
+}
+
+func (s *scan) model() span {
+	r := s.req
+	s.peek()
+	start := s.i
+	name := s.skip()
+	switch {
+	case s.err != nil:
+		return span{}
+	case r.modelEnd > r.modelStart:
+		// Parsers disagree on which wins, so the one that we route by might
+		// not be the one that is served.
+		s.fail(CodeDuplicateModel, `the request has more than one "model"`)
+	case !name.isString():
+		s.fail(CodeInvalidModel, `"model" must be a string`)
+	default:
+		r.Model, r.modelStart, r.modelEnd = name.str(), start, s.i
+		return text{raw: name}.span()
+	}
+	s.err.Param = "model"
+	return span{}
+}
+
+// measure fills in the request's sizes and hashes.
+func (s *scan) measure() {
+	r, p := s.req, &s.prompt
+	r.Digest = cmp.Or(s.digest.hash, 1)
+	r.Images = p.media || s.instructions.media
+	r.Tools = s.tools.hash != 0 || s.functions.hash != 0
+	r.Choices = toCount(float64(max(1, s.options.n.count())) * float64(max(1, p.batch)))
+	if r.Endpoint == Embeddings {
+		r.Choices = 1
+	}
+
+	// Templates put the tools and the system prompt first.
+	start := s.tools.then(s.functions).then(s.instructions.whole)
+	if shared := start.then(p.shared); shared.size > 0 {
+		r.Shared = shared.prefix()
+	}
+	start = start.then(s.previous)
+	whole := start.then(p.whole)
+	whole.size += s.suffix.size
+	r.PromptTokens = whole.tokens()
+	if !s.options.truncates() {
+		r.MinPromptTokens = whole.minTokens()
+	}
+	if r.Endpoint == Embeddings {
+		return
+	}
+	kept := min(p.nCuts, len(p.cuts))
+	r.Prefixes = make([]Prefix, 0, kept+1)
+	for i := p.nCuts - kept; i < p.nCuts; i++ {
+		r.Prefixes = append(r.Prefixes, start.then(p.cuts[i%len(p.cuts)]).prefix())
+	}
+	r.Prefixes = append(r.Prefixes, whole.prefix())
+}
+
+func (s span) prefix() Prefix { return Prefix{Hash: s.hash, Tokens: s.tokens()} }
+
+// excerpt fills in the classifier's text.
+func (s *scan) excerpt() {
+	r, p := s.req, &s.prompt
+	if r.System = s.instructions.system.excerpt(); r.System == nil {
+		r.System = p.system.excerpt()
+	}
+	r.Turns = make([][]byte, min(p.nTurns, len(p.turns)))
+	for i := range r.Turns {
+		r.Turns[i] = p.turns[(p.nTurns-1-i)%len(p.turns)].excerpt()
+	}
 }

@@ -1,0 +1,158 @@
+package openai
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+)
+
+// maxChoices is how many choices' ends are told apart. A stream with more is
+// finished only by [DONE].
+const maxChoices = 256
+
+// An event gathers the fields of one event, or of a whole body. They count only
+// once it has ended, as a client drops an event that is cut short.
+type event struct {
+	eventFields
+
+	// These outlast the event.
+	id, model string
+	hasOutput bool
+	tail      tail
+	kind      []byte // kept for its memory
+}
+
+type eventFields struct {
+	numbers [numberFields]float64
+	given   uint32 // a bit for each of numbers
+
+	isObject, isDone, isProgress, isError bool
+
+	status, finishReason string
+	choiceEnded          bool
+	ended                [maxChoices / 64]uint64 // a bit for each choice
+	err                  Error
+}
+
+func (e *event) reset() { e.eventFields, e.kind = eventFields{}, e.kind[:0] }
+
+func (e *event) opened(f field) {
+	switch f {
+	case root:
+		e.isObject = true
+	case choice:
+		e.numbers[choiceIndex], e.choiceEnded = 0, false
+	case progress:
+		e.isProgress = true
+	case failure:
+		e.isError = true
+	}
+}
+
+func (e *event) closedChoice() {
+	if i := e.count(choiceIndex); e.choiceEnded && i < maxChoices {
+		e.ended[i/64] |= 1 << (i % 64)
+	}
+}
+
+// wrote takes a piece of a string of output.
+func (e *event) wrote(f field, raw []byte) {
+	e.hasOutput = e.hasOutput || len(raw) > 0
+	if f == output {
+		e.tail.write(raw)
+	}
+}
+
+func (e *event) setString(f field, raw []byte) {
+	if len(raw) == 0 {
+		return
+	}
+	switch f {
+	case id:
+		if e.id == "" {
+			e.id = decode(raw)
+		}
+	case model:
+		if e.model == "" {
+			e.model = decode(raw)
+		}
+	case kind:
+		e.kind = append(e.kind[:0], raw...)
+	case object:
+		e.isError = e.isError || string(raw) == "error"
+	case status:
+		e.status = decode(raw)
+	case finishReason:
+		e.finishReason, e.choiceEnded = decode(raw), true
+	case errorType:
+		e.err.Type = decode(raw)
+	case errorCode:
+		e.err.Code = decode(raw)
+	case errorParam:
+		e.err.Param = decode(raw)
+	case errorMessage:
+		e.err.Message = decode(raw)
+	case failure:
+		e.isError, e.err.Message = true, decode(raw)
+	}
+}
+
+func (e *event) setAtom(f field, v value) {
+	switch {
+	case f == root:
+		e.isDone = string(v) == "DONE" // "[DONE]" walks like an array
+	case f == errorCode:
+		e.err.Status = v.count()
+	case f != ignored && f < numberFields:
+		if n, ok := v.number(); ok {
+			e.numbers[f] = n
+			e.given |= 1 << f
+		}
+	}
+}
+
+func (e *event) count(f field) int { return toCount(e.numbers[f]) }
+
+// has reports whether any number from first to last was given.
+func (e *event) has(first, last field) bool { return e.given&(1<<(last+1)-1<<first) != 0 }
+
+func (e *event) timings() Timings {
+	duration := func(f field) time.Duration {
+		const longest = 1e12 // milliseconds; within what a Duration holds
+		if ms := e.numbers[f]; ms > 0 && ms < longest {
+			return time.Duration(ms * float64(time.Millisecond))
+		}
+		return 0
+	}
+	return Timings{
+		Known:        true,
+		CachedTokens: e.count(timingCached),
+		PromptTokens: e.count(timingPrompt),
+		Prefill:      duration(timingPromptMS),
+		OutputTokens: e.count(timingOutput),
+		Decode:       duration(timingOutputMS),
+		Drafted:      e.count(timingDrafted),
+		Accepted:     e.count(timingAccepted),
+	}
+}
+
+func (e *event) failed() bool {
+	return e.isError || e.status == "failed" || string(e.kind) == "error" || string(e.kind) == "response.failed"
+}
+
+// failure returns the event as an error. Status is the reply's, if that was
+// itself an error.
+func (e *event) failure(status int) *Error {
+	err := e.err
+	if kind := string(e.kind); err.Type == "" && kind != "error" && kind != "response.failed" {
+		err.Type = decode(e.kind) // of an error without an envelope
+	}
+	if err.Status < 400 || err.Status > 599 {
+		err.Status = impliedStatus(&err)
+	}
+	err.Status = cmp.Or(status, err.Status)
+	err.Message = cmp.Or(err.Message, http.StatusText(err.Status), "the backend failed")
+	err.PromptTokens, err.ContextSize = e.count(errorPromptTokens), e.count(errorContextSize)
+	err.readSizes()
+	return &err
+}

@@ -1,0 +1,95 @@
+package openai
+
+import (
+	"bytes"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// ParseError reads the body of a reply whose status is an error. The result is
+// never nil and has that status, whatever the body holds.
+func ParseError(status int, body []byte) *Error {
+	var w walker
+	w.write(body)
+	if body = bytes.TrimSpace(body); w.event.err.Message == "" && !bytes.HasPrefix(body, []byte("<")) {
+		// Plain text or an unknown shape says something. A proxy's HTML page doesn't.
+		w.event.err.Message = strings.ToValidUTF8(string(body[:min(len(body), maxToken)]), "")
+	}
+	return w.event.failure(status)
+}
+
+// impliedStatus returns the status that an error's words stand for.
+func impliedStatus(e *Error) int {
+	for _, word := range [...]string{e.Code, e.Type} {
+		if n, err := strconv.Atoi(word); err == nil && n >= 400 && n <= 599 {
+			return n
+		}
+		switch word {
+		case "invalid_request_error", "BadRequestError", "invalid_prompt", "exceed_context_size_error", "context_length_exceeded":
+			return http.StatusBadRequest
+		case "authentication_error":
+			return http.StatusUnauthorized
+		case "permission_error":
+			return http.StatusForbidden
+		case "not_found_error", "NotFoundError":
+			return http.StatusNotFound
+		case "request_too_large":
+			return http.StatusRequestEntityTooLarge
+		case "rate_limit_error", "rate_limit_exceeded":
+			return http.StatusTooManyRequests
+		case "not_supported_error":
+			return http.StatusNotImplemented
+		case "unavailable_error", "overloaded_error":
+			return http.StatusServiceUnavailable
+		}
+	}
+	return http.StatusInternalServerError
+}
+
+// The wordings of llama-server, vLLM, SGLang, OpenAI and Anthropic. Left out is
+// llama-server's "Context size has been exceeded.", which means that a cache
+// shared between slots filled up, and says nothing of this request's size.
+var (
+	contextWords = regexp.MustCompile(`(?i)exceeds the available context size|larger than the max context size|` +
+		`maximum context length|than the model's context length|than the maximum model length|` +
+		`exceeds the maximum allowed length|exceeds the context window|prompt is too long`)
+	contextFigure = regexp.MustCompile(`(?i)(?:context length(?: is| of)?|context size|model length of|allowed length|tokens >) \(?(\d+)`)
+	// In order of preference: some messages give the total with the output too.
+	promptFigures = []*regexp.Regexp{
+		regexp.MustCompile(`(\d+) (?:input tokens|tokens from the input|in the messages, \d+ in the completion|in your prompt)`),
+		regexp.MustCompile(`(?i)(?:request \(|input \(|input length \(|prompt \(length |resulted in |too long: )(\d+)`),
+	}
+)
+
+// ContextExceeded reports whether the request was too long for the backend's
+// context, so that a larger one may serve it.
+func (e *Error) ContextExceeded() bool {
+	return e.Type == "exceed_context_size_error" || e.Code == "context_length_exceeded" || contextWords.MatchString(e.Message)
+}
+
+// Unparsable reports whether llama-server failed to parse the request. It
+// answers 500, though the fault is the client's. [ScanRequest] stops most such
+// bodies, but like encoding/json it lets through invalid UTF-8, lone
+// surrogates and huge exponents.
+func (e *Error) Unparsable() bool {
+	return strings.HasPrefix(e.Message, "[json.exception.parse_error") || strings.HasPrefix(e.Message, "[json.exception.out_of_range.406]")
+}
+
+// readSizes takes a context error's sizes from its message, where it has no
+// fields for them.
+func (e *Error) readSizes() {
+	if !e.ContextExceeded() {
+		return
+	}
+	fill := func(size *int, figure *regexp.Regexp) {
+		if m := figure.FindStringSubmatch(e.Message); m != nil && *size == 0 {
+			*size = value(m[1]).count()
+		}
+	}
+	fill(&e.ContextSize, contextFigure)
+	for _, figure := range promptFigures {
+		fill(&e.PromptTokens, figure)
+	}
+}

@@ -1,0 +1,141 @@
+package openai
+
+// A field is something in a reply that we read.
+type field uint8
+
+const (
+	ignored field = iota
+
+	// Numbers.
+	promptTokens
+	cachedTokens
+	outputTokens
+	cacheReadTokens // Anthropic's, which its input count leaves out
+	cacheWriteTokens
+	timingCached
+	timingPrompt
+	timingPromptMS
+	timingOutput
+	timingOutputMS
+	timingDrafted
+	timingAccepted
+	choiceIndex
+	errorPromptTokens
+	errorContextSize
+	numberFields
+
+	// Strings.
+	id
+	model
+	kind // the top-level type
+	object
+	status
+	finishReason
+	errorType
+	errorCode // or a number
+	errorParam
+	errorMessage
+	output // generated text
+	echo   // a sign of output that isn't itself new text
+
+	// Objects.
+	root
+	choice
+	progress
+	failure // or a string
+)
+
+// A node is a place in a reply's JSON. The elements of an array are at the
+// array's own node.
+type node struct {
+	name     string
+	field    field
+	children []node
+}
+
+// child searches in order, which beats hashing for lists as short as these.
+func (n *node) child(name []byte) *node {
+	for i := range n.children {
+		if n.children[i].name == string(name) {
+			return &n.children[i]
+		}
+	}
+	return nil
+}
+
+func leaf(name string, f field) node { return node{name: name, field: f} }
+
+func branch(name string, f field, children ...node) node { return node{name, f, children} }
+
+// replyFields covers the bodies and events of all the endpoints. Their names
+// don't clash, and servers don't always answer in the endpoint's own form.
+var replyFields = branch("", root,
+	branch("choices", choice,
+		leaf("index", choiceIndex), leaf("finish_reason", finishReason), leaf("text", output),
+		chatMessage("delta"), chatMessage("message"),
+	),
+	leaf("id", id), leaf("model", model), leaf("object", object), leaf("type", kind),
+	usageFields,
+	branch("timings", ignored,
+		leaf("cache_n", timingCached), leaf("prompt_n", timingPrompt), leaf("prompt_ms", timingPromptMS),
+		leaf("predicted_n", timingOutput), leaf("predicted_ms", timingOutputMS),
+		leaf("draft_n", timingDrafted), leaf("draft_n_accepted", timingAccepted),
+	),
+	leaf("prompt_progress", progress),
+
+	// A string in Responses events, and an object in Messages events.
+	branch("delta", output,
+		leaf("text", output), leaf("thinking", output), leaf("partial_json", output), leaf("stop_reason", finishReason),
+	),
+
+	// Responses.
+	leaf("status", status), incompleteFields, responseOutput(output),
+	branch("response", ignored,
+		leaf("id", id), leaf("model", model), leaf("status", status), incompleteFields,
+		responseOutput(echo), usageFields, errorFields,
+	),
+
+	// Messages. A "message" is also the text of an error without an envelope.
+	branch("message", errorMessage, leaf("id", id), leaf("model", model), usageFields),
+	contentBlock("content"), contentBlock("content_block"), leaf("stop_reason", finishReason),
+
+	errorFields, leaf("code", errorCode), leaf("param", errorParam), leaf("detail", errorMessage),
+)
+
+var (
+	usageFields = branch("usage", ignored,
+		leaf("prompt_tokens", promptTokens), leaf("input_tokens", promptTokens),
+		leaf("completion_tokens", outputTokens), leaf("output_tokens", outputTokens),
+		branch("prompt_tokens_details", ignored, leaf("cached_tokens", cachedTokens)),
+		branch("input_tokens_details", ignored, leaf("cached_tokens", cachedTokens)),
+		leaf("cache_read_input_tokens", cacheReadTokens), leaf("cache_creation_input_tokens", cacheWriteTokens),
+	)
+	errorFields = branch("error", failure,
+		leaf("type", errorType), leaf("code", errorCode), leaf("param", errorParam), leaf("message", errorMessage),
+		leaf("n_prompt_tokens", errorPromptTokens), leaf("n_ctx", errorContextSize),
+	)
+	incompleteFields = branch("incomplete_details", ignored, leaf("reason", finishReason))
+)
+
+func chatMessage(name string) node {
+	call := []node{leaf("name", echo), leaf("arguments", output)}
+	return branch(name, ignored,
+		branch("content", output, leaf("text", output)),
+		leaf("reasoning_content", output), leaf("reasoning", output), leaf("refusal", output),
+		branch("tool_calls", ignored, leaf("id", echo), branch("function", ignored, call...)),
+		branch("function_call", ignored, call...),
+		branch("audio", ignored, leaf("data", echo)),
+	)
+}
+
+func responseOutput(text field) node {
+	return branch("output", ignored,
+		branch("content", ignored, leaf("text", text), leaf("refusal", text)),
+		branch("summary", ignored, leaf("text", text)),
+		leaf("arguments", text), leaf("call_id", echo), leaf("encrypted_content", echo),
+	)
+}
+
+func contentBlock(name string) node {
+	return branch(name, ignored, leaf("text", output), leaf("thinking", output), leaf("name", echo), leaf("data", echo))
+}

@@ -1,0 +1,109 @@
+package openai
+
+import (
+	"bytes"
+	"math/bits"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Sizes are counted in bytes of UTF-8, which track tokens across scripts far
+// better than characters do: a Chinese character is three bytes, and about
+// three quarters of a token.
+const (
+	bytesPerToken = 4
+	// maxBytesPerToken is beyond what large vocabularies average on the
+	// scripts that they pack best.
+	maxBytesPerToken = 16
+
+	messageTokens = 4   // a chat template's marks around each message
+	mediaTokens   = 768 // an image or a clip; the true cost depends on the model
+)
+
+// A span sums up a piece of a prompt.
+type span struct {
+	hash uint64
+	size int // bytes of text, or their equivalent
+	sure int // those that are certain to reach the model and cost tokens
+}
+
+func (s span) tokens() int    { return (s.size + bytesPerToken - 1) / bytesPerToken }
+func (s span) minTokens() int { return s.sure / maxBytesPerToken }
+
+// then returns s followed by t.
+func (s span) then(t span) span {
+	return span{mix(s.hash, t.hash), s.size + t.size, s.sure + t.sure}
+}
+
+// with returns the object s with one more member. Adding the hashes makes
+// their order immaterial. A member that hashes to zero, as null does, is as
+// good as absent.
+func (s span) with(key []byte, member span) span {
+	if member.hash != 0 {
+		s.hash += mix(xxhash.Sum64(key), member.hash)
+	}
+	return span{s.hash, s.size + member.size, s.sure + member.sure}
+}
+
+// mix combines two hashes in order.
+func mix(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
+	return hi ^ lo
+}
+
+// span hashes the string as it was escaped. A client keeps to one way of
+// escaping, so undoing it would cost a copy and gain nothing.
+func (t text) span() span {
+	size, sure := t.sizes()
+	return span{xxhash.Sum64(t.raw), size, sure}
+}
+
+func (t text) sizes() (size, sure int) { return t.size - t.filler/2, t.size - t.filler }
+
+// data reads a value of no known shape, such as a tool's schema. Nothing in it
+// is sure to reach the model.
+func (c *cursor) data() (s span) {
+	const punctuation = 4 // the quotes and separators that a template prints
+	switch c.peek() {
+	case '"':
+		t := c.text()
+		if isDataURL(t.raw) {
+			return span{hash: xxhash.Sum64(t.raw)}
+		}
+		return span{hash: xxhash.Sum64(t.raw), size: t.size}
+	case '{':
+		for more := c.enter('}'); more; more = c.next('}') {
+			key := c.key()
+			if member := c.member(key); member.hash != 0 {
+				member.size += len(key) + punctuation
+				s = s.with(key, member)
+			}
+		}
+	case '[':
+		for more := c.enter(']'); more; more = c.next(']') {
+			s = s.then(c.data())
+		}
+	default:
+		if atom := c.atom(); string(atom) != "null" {
+			return span{hash: ^xxhash.Sum64(atom), size: len(atom)}
+		}
+	}
+	return s
+}
+
+// member reads the value of an object's member, like data.
+func (c *cursor) member(key []byte) span {
+	switch string(key) {
+	case "cache_control":
+		// Clients move these markers on each turn.
+		c.skip()
+		return span{}
+	case "signature", "encrypted_content", "multimodal_data":
+		return span{hash: c.data().hash}
+	}
+	return c.data()
+}
+
+func isDataURL(raw []byte) bool {
+	return bytes.HasPrefix(raw, []byte("data:")) && bytes.Contains(raw[:min(len(raw), 128)], []byte(";base64,"))
+}
