@@ -1,0 +1,190 @@
+package main
+
+import (
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// A writer turns examples into prompts. It pairs each instruction with material
+// and small talk from every source, so that only the instruction predicts the
+// label.
+type writer struct {
+	random *rand.Rand
+	slots  map[slot][]string
+	spare  *writer // supplies the slots that a small split lacks
+}
+
+type slot struct{ name, language string }
+
+var (
+	slotOrChoice = regexp.MustCompile(`\{([a-z]+|[^{}\n]*\|[^{}\n]*)\}`)
+	fenced       = regexp.MustCompile("(?s)```[a-z+]*\n(.*?)```")
+)
+
+// newWriter takes slot values from examples, or else from spare.
+func newWriter(examples, spare []example) *writer {
+	w := &writer{random: newRandom(1), slots: map[slot][]string{}}
+	if spare != nil {
+		w.spare = newWriter(spare, nil)
+	}
+	for _, e := range examples {
+		name, value := e.fills, e.text
+		if !e.template {
+			name, value = materialIn(e)
+		}
+		if name == "" {
+			continue
+		}
+		language := e.language
+		if language == "" {
+			language = "en"
+		}
+		for _, key := range []slot{{name, language}, {name, ""}} {
+			w.slots[key] = append(w.slots[key], value)
+		}
+	}
+	return w
+}
+
+// materialIn lifts the listing, passage or sentence out of a public prompt.
+func materialIn(e example) (name, value string) {
+	lines := strings.Split(e.text, "\n")
+	longest := slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) })
+	switch labels[e.label] {
+	case "code_review":
+		if match := fenced.FindStringSubmatch(e.text); match != nil {
+			return "listing", match[1]
+		}
+	case "summarize", "extract":
+		if len(lines) > 1 && len(longest) > 250 {
+			return "passage", longest
+		}
+	case "translate":
+		if strings.Contains(e.text, "\n\n") && len(longest) > 70 {
+			return "sentence", longest
+		}
+	case "math", "factual_qa", "explain":
+		if len(lines) == 1 {
+			return "question", e.text
+		}
+	}
+	return "", ""
+}
+
+// write renders an example once.
+func (w *writer) write(e example) string {
+	text := e.text
+	if e.template {
+		text = w.expand(text, e.language)
+	}
+	if e.attach != "" {
+		text = w.attach(text, w.expand("{"+e.attach+"}", e.language))
+	}
+	return text
+}
+
+// expand fills slots and makes choices. Other braces stay, as code has them.
+func (w *writer) expand(template, language string) string {
+	if !strings.Contains(template, "{") {
+		return template
+	}
+	return slotOrChoice.ReplaceAllStringFunc(template, func(match string) string {
+		inner := match[1 : len(match)-1]
+		if strings.Contains(inner, "|") {
+			choice := pick(w.random, strings.Split(inner, "|"))
+			if name, ok := strings.CutPrefix(choice, "@"); ok {
+				return w.expand("{"+name+"}", language)
+			}
+			return choice
+		}
+		values := w.values(slot{inner, language})
+		// Material is often in another language than its instruction.
+		if len(values) == 0 || isMaterial(inner) && w.chance(0.25) {
+			values = w.values(slot{inner, ""})
+		}
+		if len(values) == 0 {
+			return match
+		}
+		value := pick(w.random, values)
+		if inner == "listing" || inner == "passage" || inner == "question" {
+			return value // lifted from a source, so no template
+		}
+		return w.expand(value, language)
+	})
+}
+
+func isMaterial(name string) bool {
+	return name == "passage" || name == "document" || name == "phrase" || name == "sentence"
+}
+
+func (w *writer) values(key slot) []string {
+	if values := w.slots[key]; len(values) > 0 || w.spare == nil {
+		return values
+	}
+	return w.spare.slots[key]
+}
+
+// attach joins an instruction and its material in one of the ways people do.
+func (w *writer) attach(instruction, material string) string {
+	if w.chance(0.15) {
+		quote := pick(w.random, []string{`"`, `'`, "\n\"\"\"\n", "\n---\n"})
+		material = quote + material + quote
+	}
+	if w.chance(0.3) {
+		return material + pick(w.random, []string{"\n\n", "\n\n", "\n", " "}) + instruction
+	}
+	return instruction + pick(w.random, []string{":\n\n", ":\n", ": ", ": ", "\n\n", "\n", ". ", "?\n\n", " "}) + material
+}
+
+// roughen makes a prompt look typed: with asides, slips and loose punctuation.
+func (w *writer) roughen(text string, e example) string {
+	if w.chance(0.3) {
+		text = strings.TrimRight(text, ".?!。？！")
+	} else if w.chance(0.25) && !strings.ContainsAny(text, "\n.?!。？！") {
+		text += pick(w.random, []string{".", "?"})
+	}
+	if at := w.random.IntN(min(len(text), 60) + 1); w.chance(0.1) && at < len(text) && utf8.RuneStart(text[at]) {
+		_, width := utf8.DecodeRuneInString(text[at:])
+		text = text[:at] + text[at+width:]
+	}
+	if name := labels[e.label]; name == "follow_up" || name == "material" {
+		return text
+	}
+	language := e.language
+	if language == "" {
+		language = "en"
+	}
+	if w.chance(0.25) {
+		text = w.expand("{before}", language) + pick(w.random, []string{" ", " ", " ", "\n"}) + text
+	}
+	if w.chance(0.15) {
+		text += pick(w.random, []string{" ", " ", ". ", "\n\n"}) + w.expand("{after}", language)
+	}
+	return text
+}
+
+func (w *writer) chance(p float64) bool { return w.random.Float64() < p }
+
+// render writes out examples to be judged. A template counts a few times, since
+// its material varies.
+func render(examples []example, w *writer) []example {
+	var cases []example
+	for _, e := range examples {
+		if e.fills != "" {
+			continue
+		}
+		times := 1
+		if e.template {
+			times = 4
+		}
+		for range times {
+			rendered := e
+			rendered.text = w.write(e)
+			cases = append(cases, rendered)
+		}
+	}
+	return cases
+}
