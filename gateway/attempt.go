@@ -249,6 +249,8 @@ func (a *attempt) reportFailure() {
 	case f.err != nil:
 		a.label()
 		a.refuse(f.err)
+	default:
+		a.refuse(context.Canceled)
 	}
 }
 

@@ -62,6 +62,9 @@ func judge(e *openai.Error) (router.Fault, backends.Verdict) {
 	if e.ContextExceeded() {
 		return router.FaultContext, backends.Inconclusive
 	}
+	if e.Unparsable() {
+		return router.FaultRequest, backends.Inconclusive
+	}
 	switch e.Status {
 	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
 		return router.FaultUnsupported, backends.Inconclusive

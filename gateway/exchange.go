@@ -11,7 +11,6 @@ import (
 
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/openai"
-	"github.com/draftgate/draftgate/router"
 )
 
 // An exchange is one client request, from its arrival to the end of its reply,
@@ -123,7 +122,7 @@ func (x *exchange) bodyFor(b *backends.Backend) []byte {
 // refuse answers with an error of the gateway's own, if the client still listens.
 func (x *exchange) refuse(err error) {
 	if errors.Is(err, context.Canceled) {
-		return
+		panic(http.ErrAbortHandler) // To return would be to answer 200.
 	}
 	e := refusal(err)
 	x.log.LogAttrs(x.ctx, slog.LevelDebug, "request refused", x.idAttr(), slog.Int("status", e.Status), slog.String("code", e.Code))

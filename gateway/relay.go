@@ -39,10 +39,11 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 		now := time.Now()
 		_, _ = scanner.Write(fresh)
 		ready := len(buf.data) - scanner.Pending()
-		if readErr == io.EOF && !scanner.AtBoundary() { //nolint:errorlint // Readers return it bare.
-			// Some servers leave out the blank line after their last event.
-			if _, _ = scanner.Write(blankLine); scanner.Finished() || scanner.Err() != nil {
+		if errors.Is(readErr, io.EOF) && !scanner.AtBoundary() {
+			if lacksOnlyBlankLine(scanner, buf.data) {
 				ready = len(buf.data)
+			} else {
+				readErr = errTruncated
 			}
 		}
 		a.pace.count(now, scanner.Events(), scanner.Progress())
@@ -81,6 +82,16 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 	}
 }
 
+// lacksOnlyBlankLine reports whether the tail of a stream that stopped inside an
+// event is a whole last event. Some servers leave out the line that ends it.
+func lacksOnlyBlankLine(scanner *openai.ReplyScanner, tail []byte) bool {
+	events := scanner.Events()
+	_, _ = scanner.Write(blankLine)
+	return scanner.Err() != nil || scanner.Finished() && (scanner.Events() > events || endsInDone(tail))
+}
+
+func endsInDone(events []byte) bool { return bytes.HasSuffix(bytes.TrimSpace(events), doneMarker) }
+
 // streamEnds reports whether events close a whole stream. In chat and
 // completions, usage and timings may follow the finish reason.
 func (a *attempt) streamEnds(scanner *openai.ReplyScanner, events []byte) bool {
@@ -90,7 +101,7 @@ func (a *attempt) streamEnds(scanner *openai.ReplyScanner, events []byte) bool {
 	if a.endpoint == openai.Responses || a.endpoint == openai.Messages {
 		return true
 	}
-	return bytes.HasSuffix(bytes.TrimSpace(events), doneMarker)
+	return endsInDone(events)
 }
 
 // endStream judges a stream that stopped with err.
@@ -100,7 +111,7 @@ func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
 		return nil
 	case scanner.Err() != nil:
 		return reported(scanner.Err(), nil)
-	case err == io.EOF && scanner.Finished(): //nolint:errorlint // Readers return it bare.
+	case errors.Is(err, io.EOF) && scanner.Finished():
 		a.succeed(scanner)
 		return nil
 	}
@@ -137,7 +148,7 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 
 		reply := heldReply{resp.StatusCode, resp.Header, buf.data}
 		switch {
-		case err != io.EOF: //nolint:errorlint // Readers return it bare.
+		case !errors.Is(err, io.EOF):
 			return a.interrupted(err)
 		case scanner.Err() != nil:
 			return reported(scanner.Err(), &heldReply{reply.status, reply.header, bytes.Clone(reply.body)})

@@ -1,0 +1,99 @@
+package backends
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+func post(t *testing.T, b *Backend) (string, error) {
+	t.Helper()
+	resp, err := b.Post(t.Context(), "/v1/completions", http.Header{}, []byte(`{"prompt":"p"}`))
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return string(body), err
+}
+
+// unprobed returns a backend whose only requests are the test's.
+func unprobed(t *testing.T, c Config) *Backend {
+	t.Helper()
+	b := newBackend(c, new(recorder), discard)
+	t.Cleanup(b.client.closeIdle)
+	return b
+}
+
+func TestAddressAndCredentials(t *testing.T) {
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, strings.Join(append([]string{r.RequestURI}, r.Header["Authorization"]...), " "))
+	}))
+	tests := []struct{ user, suffix, key, want string }{
+		{want: "/v1/completions"},
+		{suffix: "/", want: "/v1/completions"},
+		{suffix: "/v1", want: "/v1/completions"},
+		{suffix: "/v1/", want: "/v1/completions"},
+		{suffix: "/team/v1", want: "/team/v1/completions"},
+		{suffix: "/dev1", want: "/dev1/v1/completions"},
+		{suffix: "/a%2Fb/v1?token=t", want: "/a%2Fb/v1/completions?token=t"},
+		{key: "k", want: "/v1/completions Bearer k"},
+		{user: "u:p@", want: "/v1/completions Basic dTpw"},
+	}
+	for _, tt := range tests {
+		c := configFor(t, "b", "http://"+tt.user+s.Listener.Addr().String()+tt.suffix)
+		c.APIKey = tt.key
+		if got, err := post(t, unprobed(t, c)); got != tt.want {
+			t.Errorf("%+v: got %q, %v", tt, got, err)
+		}
+	}
+}
+
+func TestStaleConnectionIsRetriedOnce(t *testing.T) {
+	var used sync.Map
+	var hits atomic.Int32
+	var deadly atomic.Bool
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		hits.Add(1)
+		body, _ := io.ReadAll(r.Body)
+		if _, again := used.LoadOrStore(r.RemoteAddr, true); again || deadly.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = w.Write(body)
+	}))
+	b := unprobed(t, configFor(t, "b", s.URL))
+	for i := range 5 {
+		if got, err := post(t, b); got != `{"prompt":"p"}` {
+			t.Fatalf("request %d: got %q, %v", i, got, err)
+		}
+	}
+
+	deadly.Store(true)
+	hits.Store(0)
+	if _, err := post(t, b); err == nil || errors.Is(err, ErrUnreachable) || hits.Load() > 2 {
+		t.Errorf("a request that drops every connection was sent %d times, and gave %v", hits.Load(), err)
+	}
+}
+
+func TestRefusedConnectionMarksDownAtOnce(t *testing.T) {
+	s := serve(t, llama)
+	b, seen := start(t, configFor(t, "b", "http://user:hunter2@"+s.Listener.Addr().String()+"?key=hunter2"))
+	s.Close()
+	_, err := post(t, b)
+	report := seen.report("b")
+	if err == nil || report.State != router.Down {
+		t.Fatalf("got %v and %+v", err, report)
+	}
+	if _, err = post(t, b); !errors.Is(err, ErrUnreachable) {
+		t.Fatalf("got %v, want ErrUnreachable", err)
+	}
+	if text := err.Error() + report.Detail; strings.Contains(text, "hunter2") {
+		t.Errorf("a secret shows in %q", text)
+	}
+}

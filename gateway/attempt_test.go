@@ -1,0 +1,214 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+)
+
+func TestFailover(t *testing.T) {
+	const busy = `{"error":{"message":"busy"}}`
+	tests := []struct {
+		name    string
+		backend http.HandlerFunc
+		// What the client gets when there is no other backend: a body, or a code.
+		status     int
+		body, code string
+	}{
+		{"dropped", dies, 502, "", "backend_failed"},
+		{"dropped after comments", steps(streams(comment), dies), 502, "", "backend_failed"},
+		{"empty stream", streams(), 502, "", "backend_failed"},
+		{"half a body", replies(200, wholeReply[:30]), 502, "", "backend_failed"},
+		{"a web page", replies(200, "<html>"), 502, "", "backend_failed"},
+		{"first event is an error", streams(error500), 200, error500, ""},
+		{"500", replies(500, busy), 500, busy, ""},
+		{"501", replies(501, busy), 501, busy, ""},
+		{"503", replies(503, busy), 503, busy, ""},
+		{"429", replies(429, busy), 429, busy, ""},
+		{"401", replies(401, busy), 502, "", "backend_auth"},
+		{"redirect", replies(307, ""), 502, "", "backend_redirect"},
+		{"silent", steps(streams(comment), hangs), 504, "", "first_byte_timeout"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			limit := func(c *Config) {
+				if tt.status == http.StatusGatewayTimeout {
+					c.Timeouts.FirstByte = time.Second
+				}
+			}
+			a := newRig(t, limit, tt.backend, streams(delta, finish, done)).chat(askStream)
+			a.expect(t, 200, delta+finish+done)
+			if pool, reason := a.header.Get(headerPool), a.header.Get(headerReason); pool != "p1" || reason != "failover" {
+				t.Errorf("served by %s for the reason %s", pool, reason)
+			}
+
+			if a = newRig(t, limit, tt.backend).chat(askStream); tt.code != "" {
+				a.expectError(t, tt.status, tt.code)
+			} else {
+				a.expect(t, tt.status, tt.body)
+			}
+		})
+	}
+}
+
+func TestRefusalsAreRelayedAndHarmless(t *testing.T) {
+	for status, body := range map[int]string{
+		400: `{"error":{"code":400,"message":"no"}}`,
+		500: `{"error":{"code":500,"message":"[json.exception.parse_error.101] bad surrogate"}}`,
+	} {
+		r := newRig(t, nil, atFirst(25, replies(status, body), good))
+		for range 25 {
+			r.chat(ask).expect(t, status, body)
+		}
+		r.chat(ask).expect(t, 200, wholeReply)
+	}
+}
+
+func TestContextErrorMovesToALargerBackend(t *testing.T) {
+	tooLong := replies(400, `{"error":{"code":400,"type":"exceed_context_size_error","n_prompt_tokens":1520,"n_ctx":1024}}`)
+	r := newRig(t, func(c *Config) {
+		pools := c.Plan.Models[0].Pools
+		pools[0].Backends[0].Context, pools[1].Backends[0].Context, pools[2].Backends[0].Context = 1024, 1200, 4096
+	}, tooLong, tooLong, good)
+	r.chat(ask).expect(t, 200, wholeReply)
+	if n := r.hits.Load(); n != 2 {
+		t.Errorf("%d attempts, want 2", n)
+	}
+}
+
+func TestFaultsOpenTheBreaker(t *testing.T) {
+	r := newRig(t, nil, streams(delta))
+	for i := range 8 {
+		r.chat(fmt.Sprintf(`{"stream":true,"messages":[{"role":"user","content":"%d"}]}`, i))
+	}
+	if n := r.hits.Load(); n != 5 {
+		t.Errorf("a backend that breaks every stream got %d requests, want 5", n)
+	}
+}
+
+func TestLeavingCancelsTheBackendAndIsNoFault(t *testing.T) {
+	for name, begin := range map[string]http.HandlerFunc{"before the reply": steps(), "in the stream": streams(delta)} {
+		t.Run(name, func(t *testing.T) {
+			const clients = 8
+			arrived, canceled := make(chan struct{}), make(chan struct{})
+			signal := func(c chan struct{}) http.HandlerFunc {
+				return func(http.ResponseWriter, *http.Request) { c <- struct{}{} }
+			}
+			r := newRig(t, nil, atFirst(clients, steps(begin, signal(arrived), hangs, signal(canceled)), good))
+			for range clients {
+				ctx, cancel := context.WithCancel(t.Context())
+				go func() {
+					if resp, err := r.open(ctx, "POST", chatPath, askStream); err == nil {
+						<-ctx.Done()
+						resp.Body.Close()
+					}
+				}()
+				<-arrived
+				cancel()
+				<-canceled
+			}
+			r.chat(ask).expect(t, 200, wholeReply)
+			if n := r.hits.Load(); n != clients+1 {
+				t.Errorf("%d attempts for %d requests", n, clients+1)
+			}
+		})
+	}
+}
+
+func TestSilencePastPatienceCountsAgainstTheBackend(t *testing.T) {
+	lease := &router.Lease{StreamPatience: time.Minute, ReplyPatience: time.Hour}
+	tests := []struct {
+		lease   *router.Lease
+		stream  bool
+		silence time.Duration
+		want    backends.Verdict
+	}{
+		{lease, true, time.Second, backends.Inconclusive},
+		{lease, true, 2 * time.Minute, backends.Faulty},
+		{lease, false, 2 * time.Minute, backends.Inconclusive},
+		{lease, false, 2 * time.Hour, backends.Faulty},
+		{&router.Lease{}, true, 2 * time.Hour, backends.Inconclusive},
+	}
+	for _, tt := range tests {
+		a := attempt{exchange: &exchange{stream: tt.stream}, lease: tt.lease}
+		a.pace.start(time.Now().Add(-tt.silence))
+		if got := a.abandoned(context.Canceled).verdict; got != tt.want {
+			t.Errorf("stream %v, silent for %s: verdict %d, want %d", tt.stream, tt.silence, got, tt.want)
+		}
+	}
+}
+
+func TestWatchdog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		w := watchdog{cancel: cancel}
+		defer w.stop()
+		w.expect(time.Now(), 5*time.Second)
+		time.Sleep(3 * time.Second)
+		for range 10 {
+			w.expect(time.Now(), time.Second)
+			time.Sleep(900 * time.Millisecond)
+		}
+		w.pause()
+		time.Sleep(time.Hour)
+		last := time.Now()
+		w.expect(last, time.Second)
+		<-ctx.Done()
+		if waited := time.Since(last); waited != time.Second {
+			t.Errorf("fired %s after the last event, want 1s", waited)
+		}
+	})
+}
+
+func TestMeasure(t *testing.T) {
+	const s = time.Second
+	usage := func(prompt int) string {
+		return fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":20,"prompt_tokens_details":{"cached_tokens":10}}}`, prompt)
+	}
+	timings := `{"timings":{"cache_n":1,"prompt_n":2,"prompt_ms":3000,"predicted_n":40,"predicted_ms":5000,"draft_n":30,"draft_n_accepted":20}}`
+	tests := []struct {
+		name    string
+		pieces  []string // one a second
+		blocked time.Duration
+		want    router.Outcome
+	}{
+		{"the engine's timings", []string{delta, "data: " + timings + "\n\n"}, 0,
+			router.Outcome{CachedTokens: 1, PromptTokens: 2, Prefill: 3 * s, OutputTokens: 40, Decode: 5 * s, Drafted: 30, Accepted: 20}},
+		{"usage", []string{comment, delta, delta, "data: " + usage(30) + "\n\n", done}, 0,
+			router.Outcome{CachedTokens: 10, PromptTokens: 20, Prefill: 2 * s, OutputTokens: 20, Decode: 2 * s}},
+		{"events alone", []string{delta, comment, delta, delta}, 0, router.Outcome{Prefill: s, OutputTokens: 3, Decode: 3 * s}},
+		{"a slow client", []string{delta, delta, delta}, 2 * s, router.Outcome{Prefill: s, OutputTokens: 3}},
+		{"whole, short prompt", []string{usage(30)}, 0, router.Outcome{CachedTokens: 10, PromptTokens: 20, OutputTokens: 20, Decode: s, Empty: true}},
+		{"whole, long prompt", []string{usage(9010)}, 0, router.Outcome{CachedTokens: 10, PromptTokens: 9000, OutputTokens: 20, Empty: true}},
+	}
+	for _, tt := range tests {
+		stream := strings.HasSuffix(tt.pieces[0], "\n")
+		scanner := openai.NewReplyScanner(openai.Chat, stream, 1)
+		a := attempt{exchange: &exchange{choices: 1}}
+		now := time.Now()
+		a.pace.start(now)
+		for _, piece := range tt.pieces {
+			now = now.Add(s)
+			if _, _ = scanner.Write([]byte(piece)); stream {
+				a.pace.count(now, scanner.Events(), scanner.Progress())
+			} else {
+				a.pace.output(now)
+			}
+		}
+		a.pace.excuse(tt.blocked)
+		if diff := cmp.Diff(tt.want, a.measure(scanner)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", tt.name, diff)
+		}
+	}
+}
