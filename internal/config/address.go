@@ -28,8 +28,8 @@ func parseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
 	// An unescaped / ? or # in a password pushes the rest of it out of u.User.
-	case strings.Contains(text, "@") && (err != nil || u.User == nil || strings.Contains(u.Path+u.Fragment, "@")):
-		return nil, errors.New("is not a URL; write http://user:password@host:port, with % / ? and # in the password percent-encoded")
+	case strings.Contains(text, "@") && (err != nil || u.User == nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")):
+		return nil, errors.New("is not a URL; write http://user:password@host:port, and percent-encode any other @, and % / ? or # in the password")
 	case err != nil || !validHost(u.Hostname()) || strings.HasSuffix(u.Host, ":") || strings.ContainsAny(text, " \t"):
 		return nil, errors.New("is not a URL; write http://host:port")
 	case u.Scheme != "http" && u.Scheme != "https":

@@ -99,6 +99,11 @@ func newLoader(dir string) *loader {
 	}
 }
 
+var topKeys = []string{
+	"version", "listen", "admin", "catalog", "models", "routing", "autopilot",
+	"queue", "timeouts", "resume", "limits", "keys", "cors", "state",
+}
+
 func (l *loader) read(root yamldoc.Value) {
 	if !root.IsSet() {
 		root.Errorf(`the file is empty; add "models", with a pool and its backends`)
@@ -108,8 +113,7 @@ func (l *loader) read(root yamldoc.Value) {
 	if !root.Mapping().Get("version").Version(formatVersion) {
 		return
 	}
-	top := root.Fields("version", "listen", "admin", "catalog", "models", "routing", "autopilot",
-		"queue", "timeouts", "resume", "limits", "keys", "cors", "state")
+	top := root.Fields(topKeys...)
 
 	l.readCatalog(top.Get("catalog"))
 	l.readModels(top.Get("models"))

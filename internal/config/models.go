@@ -72,7 +72,7 @@ func (l *loader) readPool(f yamldoc.Mapping, model string) Pool {
 	case p.Name == "":
 		name.Errorf("missing or empty; name the pool, or give it a role")
 	case strings.Contains(p.Name, "@"):
-		name.Errorf("%s holds an @, which parts a model from its pool in requests; remove it", name)
+		name.Errorf("%s holds an @, which separates a model from its pool in requests; remove it", name)
 	case namesake != "" && namesake != string(p.Role):
 		name.Errorf("%s is another role's name, and this pool's role is %s; rename the pool", name, p.Role)
 	}

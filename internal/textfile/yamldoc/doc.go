@@ -10,9 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -47,13 +45,9 @@ func (e Errors) Error() string { return strings.Join(e, "\n") }
 // Parse parses decoded text. An empty file gives a root that is not set.
 func Parse(name string, text []byte) (*Doc, error) {
 	d := &Doc{Name: name, Node: &yaml.Node{}}
-	lines := strings.Split(string(text), "\n")
-	for i, line := range lines {
-		// The parser takes these for part of a key, and then fails elsewhere.
-		if strings.HasPrefix(strings.TrimLeft(line, " "), "\u00a0") {
-			d.errors = append(d.errors, d.problem(i+1, "", "indented with no-break spaces, as from a web page; use plain spaces"))
-			return nil, d.Err()
-		}
+	if line, cause := pasteDamage(string(text)); cause != "" {
+		d.errors = append(d.errors, d.problem(line, "", cause))
+		return nil, d.Err()
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
@@ -67,7 +61,7 @@ func Parse(name string, text []byte) (*Doc, error) {
 			}
 			return d, nil
 		case err != nil:
-			line, cause := explain(err, lines)
+			line, cause := explain(err, string(text))
 			d.errors = append(d.errors, d.problem(line, "", cause))
 			return nil, d.Err()
 		case len(node.Content) == 0 || isNull(node.Content[0]):
@@ -78,43 +72,6 @@ func Parse(name string, text []byte) (*Doc, error) {
 			return nil, d.Err()
 		}
 	}
-}
-
-var (
-	syntaxError  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAlias = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	bareVariable = regexp.MustCompile(`^[^#]*[\[{](?:[^"']|"[^"]*"|'[^']*')*\$\{`)
-	tabIndent    = regexp.MustCompile(`^ *\t\s*\S`)
-)
-
-// explain finds the line and a fix for one of the parser's errors.
-func explain(err error, lines []string) (line int, message string) {
-	line, cause := 1, err.Error()
-	if m := syntaxError.FindStringSubmatch(cause); m != nil {
-		n, _ := strconv.Atoi(m[1]) // absent for the first line
-		line, cause = max(n, 1), m[2]
-	}
-	if m := unknownAlias.FindStringSubmatch(cause); m != nil {
-		at := slices.IndexFunc(lines, func(s string) bool { return strings.Contains(s, "*"+m[1]) })
-		return max(at+1, 1), "an alias has no anchor above it; add the &anchor, or quote a value that starts with *"
-	}
-	// The parser often names the line before the one at fault.
-	for i := line - 1; i < min(line+1, len(lines)); i++ {
-		switch {
-		case tabIndent.MatchString(lines[i]):
-			return i + 1, "indented with a tab, which YAML forbids; use spaces"
-		case bareVariable.MatchString(lines[i]):
-			return i + 1, `a variable inside [ ] or { } needs quotes; write "${NAME}"`
-		}
-	}
-	fix := "check the indentation and the quotes from this line on"
-	switch {
-	case strings.Contains(cause, "alphabetic or numeric"):
-		fix = `quote a value that starts with * or &, as in "*"`
-	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "expected ','"), strings.Contains(cause, "node content"):
-		fix = "close the open quote or bracket, and check that the file is whole"
-	}
-	return line, "not valid YAML: " + cause + "; " + fix
 }
 
 // size counts the values under n, stopping a little past maxNodes.

@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -135,7 +136,7 @@ func Nearest(text string, choices []string) (nearest string) {
 // Suggest words the fix for text that is none of the choices.
 func Suggest(text string, choices []string) string {
 	if nearest := Nearest(text, choices); nearest != "" {
-		return "did you mean " + Quote(nearest) + "?"
+		return "did you mean " + strconv.Quote(nearest) + "?"
 	}
 	if len(choices) < 2 {
 		return "choose " + strings.Join(choices, "")

@@ -67,17 +67,21 @@ func (v Value) String() string {
 }
 
 var (
-	urlUser  = regexp.MustCompile(`(?s)^(\w+://)?.*@`)
 	urlQuery = regexp.MustCompile(`(?s)\?.+`)
+	urlUser  = regexp.MustCompile(`(?s)^(\w+://)?.*@`)
+	// urlPassword is what follows a colon but is no port, as in a URL cut short.
+	urlPassword = regexp.MustCompile(`^((?:\w+://)?[\w.-]+:)[^/]*[^/\d][^/]*$`)
 )
 
 // Quote makes a user's text safe to show: bounded, with control characters
 // escaped, and without the parts of a URL that can hold credentials.
 func Quote(text string) string {
-	if strings.ContainsAny(text, ":/.") {
-		text = urlUser.ReplaceAllString(text, "${1}…@")
-		text = urlQuery.ReplaceAllString(text, "?…")
+	if query := strings.Index(text, "?"); query >= 0 && strings.Contains(text[query:], "@") {
+		return `"…"` // the password or the query, but there's no telling which
 	}
+	text = urlQuery.ReplaceAllString(text, "?…")
+	text = urlUser.ReplaceAllString(text, "${1}…@")
+	text = urlPassword.ReplaceAllString(text, "${1}…")
 	return fmt.Sprintf("%.100q", text)
 }
 
@@ -110,9 +114,15 @@ func (v Value) Text() string {
 // Line returns text that is safe in a header, a log or a terminal.
 func (v Value) Line() string {
 	text := v.Text()
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		v.Errorf("holds a line break or an invisible character; remove it")
-		return ""
+	var previous rune
+	for _, r := range text {
+		// Emoji and several scripts need joiners; in ASCII they come from a paste.
+		joins := unicode.Is(unicode.Join_Control, r) && previous > unicode.MaxASCII
+		if !unicode.IsGraphic(r) && !joins {
+			v.Errorf("holds a line break or an invisible character; remove it")
+			return ""
+		}
+		previous = r
 	}
 	return text
 }
