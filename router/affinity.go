@@ -126,7 +126,7 @@ func (c *cache) holdsShared(hash uint64) bool {
 }
 
 func (m *member) cacheAge(t *turn) int {
-	return min(bits.Len64(uint64(m.host.served-t.served)), len(m.cache.hits)-1) //nolint:gosec // never negative
+	return min(bits.Len64(uint64(m.host.served-t.served)), len(m.cache.hits)-1)
 }
 
 // cached predicts the tokens of the job's prompt that the member won't have to

@@ -38,7 +38,7 @@ type Router struct {
 func New(seed uint64) *Router {
 	return &Router{
 		plan:    &Plan{},
-		random:  rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // it breaks ties, and must be repeatable
+		random:  rand.New(rand.NewPCG(seed, 0)),
 		hosts:   map[string]*host{},
 		devices: map[string]*device{},
 		retries: newRetries(),

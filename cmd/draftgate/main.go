@@ -37,6 +37,8 @@ where it will finish soonest, and falls back when acceptance drops.`,
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newServeCommand(),
+		newStatusCommand(),
 		newCheckCommand(),
 		newProfilesCommand(),
 		newSimBackendCommand(),

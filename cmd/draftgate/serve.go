@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/app"
+	"github.com/draftgate/draftgate/internal/config"
+)
+
+type serveFlags struct {
+	config              string
+	backends            []string
+	listen, adminListen string
+	logLevel, logFormat string
+}
+
+func newServeCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve (--config FILE | --backend [ROLE=]URL...)",
+		Short: "Run the gateway",
+		Long: `Serve runs the gateway until it is interrupted, and then lets running requests
+finish. A second interrupt stops it at once.
+
+With --backend and no file, the backends form one model that answers to any
+name. ROLE is speed, acceptance or baseline; without it, the role follows from
+the draft depth that replies show.`,
+		Example: `  draftgate serve --backend speed=http://gpu0:8080 --backend acceptance=http://gpu1:8080
+  draftgate serve --config draftgate.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := f.logger(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			settings, err := f.settings(cmd)
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), settings, log)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.config, "config", "c", "", "the config `FILE`")
+	flags.StringArrayVar(&f.backends, "backend", nil, "a backend's `[ROLE=]URL`; repeat it for each")
+	flags.StringVar(&f.listen, "listen", config.DefaultListen, "the `ADDRESS` for clients, with --backend")
+	flags.StringVar(&f.adminListen, "admin-listen", config.DefaultAdminListen, "the admin `ADDRESS`, with --backend")
+	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
+	return cmd
+}
+
+func (f *serveFlags) settings(cmd *cobra.Command) (*config.Settings, error) {
+	switch {
+	case (f.config == "") == (len(f.backends) == 0):
+		return nil, errors.New("give either --config FILE, or --backend URL for each backend")
+	case f.config == "":
+		return config.FromBackends(f.backends, f.listen, f.adminListen)
+	case cmd.Flags().Changed("listen") || cmd.Flags().Changed("admin-listen"):
+		return nil, errors.New("--listen and --admin-listen go with --backend; with --config, set listen and admin.listen in the file")
+	}
+	settings, err := config.Load(f.config)
+	if err != nil {
+		return nil, listProblems(cmd.ErrOrStderr(), f.config, err)
+	}
+	return settings, nil
+}
+
+func (f *serveFlags) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return nil, fmt.Errorf("unknown --log-level %q; choose debug, info, warn or error", f.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("unknown --log-format %q; choose text or json", f.logFormat)
+}
+
+func serve(ctx context.Context, settings *config.Settings, log *slog.Logger) error {
+	gateway, err := app.Start(ctx, settings, app.Options{Logger: log})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-gateway.Failed():
+	}
+	return errors.Join(err, gateway.Shutdown(context.WithoutCancel(ctx)))
+}

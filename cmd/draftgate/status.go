@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/admin"
+	"github.com/draftgate/draftgate/internal/config"
+)
+
+func newStatusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show a running gateway's backends, and its pools by category",
+		Long: `Status asks a gateway's admin port for its state. If the port needs a token, put
+it in DRAFTGATE_ADMIN_TOKEN.`,
+		Example: `  draftgate status
+  draftgate status --admin gateway.internal:8401 --json`,
+		Args: cobra.NoArgs,
+	}
+	client := adminFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the state as JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		status, err := client().Status(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(cmd.OutOrStdout(), status)
+		}
+		return status.WriteTable(cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+// adminFlags adds the flag that locates a running gateway. The token is no
+// flag, since other users of a machine can read a command line.
+func adminFlags(cmd *cobra.Command) func() admin.Client {
+	addr := cmd.Flags().String("admin", config.DefaultAdminListen, "the gateway's admin `ADDRESS` or URL")
+	return func() admin.Client {
+		return admin.Client{Addr: *addr, Token: cmp.Or(os.Getenv("DRAFTGATE_ADMIN_TOKEN"), os.Getenv("ADMIN_TOKEN"))}
+	}
+}

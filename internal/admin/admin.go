@@ -1,0 +1,100 @@
+// Package admin serves the admin port, and is the client of it too.
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Gateway is what the admin port shows and controls.
+type Gateway interface {
+	Status() Status
+	// Explain takes a client's request. Its errors are fit to show.
+	Explain(header http.Header, body []byte) (router.Explanation, error)
+	// Access returns the settings that a reload may change.
+	Access() Access
+}
+
+// Access says what the admin port accepts.
+type Access struct {
+	Token   string // empty only on loopback
+	MaxBody int64
+}
+
+// A Status is the body of GET /api/status.
+type Status struct {
+	Config ConfigStatus `json:"config"`
+	router.Status
+}
+
+// A ConfigStatus describes the configuration in force.
+type ConfigStatus struct {
+	Hash     string   `json:"hash"`
+	Error    *string  `json:"error"` // why the latest file was refused
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+type server struct{ gateway Gateway }
+
+// New returns the admin port's handler.
+func New(gateway Gateway) http.Handler {
+	s := &server{gateway}
+	mux := http.NewServeMux()
+	mux.Handle("GET /api/status", s.guard(s.status))
+	mux.Handle("POST /api/explain", s.guard(s.explain))
+	return mux
+}
+
+func (s *server) status(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, http.StatusOK, s.gateway.Status())
+}
+
+func (s *server) explain(w http.ResponseWriter, r *http.Request) {
+	if limit := s.gateway.Access().MaxBody; limit > 0 {
+		r.Body = http.MaxBytesReader(w, r.Body, limit)
+	}
+	body, err := io.ReadAll(r.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		writeError(w, http.StatusRequestEntityTooLarge, "the body is larger than limits.body")
+		return
+	}
+	var explanation router.Explanation
+	if err == nil {
+		explanation, err = s.gateway.Explain(r.Header, body)
+	}
+	switch {
+	case err == nil:
+		writeJSON(w, http.StatusOK, explanation)
+	case errors.Is(err, router.ErrNoBackend):
+		writeError(w, http.StatusServiceUnavailable, err.Error())
+	case errors.Is(err, router.ErrUnknownModel):
+		writeError(w, http.StatusNotFound, err.Error())
+	default:
+		writeError(w, http.StatusBadRequest, err.Error())
+	}
+}
+
+// errorBody is shaped as the client port's errors are.
+type errorBody struct {
+	Error struct {
+		Message string `json:"message"`
+	} `json:"error"`
+}
+
+func writeError(w http.ResponseWriter, status int, message string) {
+	var body errorBody
+	body.Error.Message = message
+	writeJSON(w, status, body)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the client has left
+}

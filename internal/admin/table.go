@@ -1,0 +1,137 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// WriteTable writes the status for a person at a terminal.
+func (s *Status) WriteTable(w io.Writer) error {
+	t := table{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)}
+	t.row(fmt.Sprintf("config %s, policy %s", s.Config.Hash, s.Policy))
+	if s.Config.Error != nil {
+		t.row("The latest config was refused, so the one before it is serving:")
+		for line := range strings.Lines(*s.Config.Error) {
+			t.row("  " + strings.TrimSpace(line))
+		}
+	}
+	for _, warning := range s.Config.Warnings {
+		t.row("warning: " + warning)
+	}
+	for i := range s.Models {
+		m := &s.Models[i]
+		t.row()
+		t.row(fmt.Sprintf("model %s: %d queued", m.Name, m.Queued))
+		t.row()
+		t.backends(m)
+		t.row()
+		t.categories(m)
+		t.notes(m)
+	}
+	for _, b := range s.Removed {
+		t.row(fmt.Sprintf("%s was removed, and is draining %d requests.", b.URL, b.InFlight))
+	}
+	return t.Flush()
+}
+
+type table struct{ *tabwriter.Writer }
+
+func (t table) row(cells ...string) {
+	for i := range cells {
+		cells[i] = printable(cells[i])
+	}
+	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+func (t table) backends(m *router.ModelStatus) {
+	t.row("POOL", "ROLE", "DEPTH", "BACKEND", "STATE", "BREAKER", "IN FLIGHT", "STEP")
+	for _, p := range m.Pools {
+		if len(p.Backends) == 0 {
+			t.row(p.Name, show("%s", p.Role), show("%d", p.DraftDepth), "none", "", "", "", "")
+		}
+		for _, b := range p.Backends {
+			load := strconv.Itoa(b.InFlight)
+			if b.Slots != nil {
+				load += " of " + strconv.Itoa(*b.Slots)
+			}
+			t.row(p.Name, show("%s", p.Role), show("%d", p.DraftDepth), b.URL, string(b.State), string(b.Breaker),
+				load, show("%.1f ms", b.StepMillis))
+		}
+	}
+}
+
+func (t table) categories(m *router.ModelStatus) {
+	if !slices.ContainsFunc(m.Pools, func(p router.PoolStatus) bool { return len(p.Categories) > 0 }) {
+		t.row("No replies have been measured yet.")
+		return
+	}
+	t.row("CATEGORY", "POOL", "STATE", "REPLIES", "ACCEPTANCE", "BREAK-EVEN", "TOKENS/STEP", "TOKENS/S")
+	for category := range profiles.Category(profiles.NumCategories) {
+		for _, p := range m.Pools {
+			for _, c := range p.Categories {
+				if c.Category == category {
+					t.row(category.String(), p.Name, c.State, strconv.FormatInt(c.Samples, 10), show("%.2f", c.Acceptance),
+						show("%.2f", c.BreakEven), show("%.2f", c.TokensPerStep), show("%.1f", c.TokensPerSecond))
+				}
+			}
+		}
+	}
+}
+
+// notes says what needs an operator's eye.
+func (t table) notes(m *router.ModelStatus) {
+	var notes []string
+	switch {
+	case len(m.Pools) == 1:
+		notes = append(notes, "There is nothing to fall back to: the model has one pool. Add one with a shallower draft, or none.")
+	case !m.CanFallBack:
+		notes = append(notes, "There is nothing to fall back to: fewer than two pools have a usable backend.")
+	}
+	for _, p := range m.Pools {
+		for _, b := range p.Backends {
+			note := func(applies bool, text string) {
+				if applies {
+					notes = append(notes, b.URL+" "+text)
+				}
+			}
+			note(b.State != router.Up && b.Detail != "", fmt.Sprintf("is %s: %s", b.State, b.Detail))
+			note(b.Fallback, "is in fallback: its acceptance is far under the rest of its pool's.")
+			note(b.NotDrafting, "should draft, but its replies carry no draft counts: speculation is off, or isn't reported.")
+			note(b.SlotLimit != nil, "is held to "+show("%d", b.SlotLimit)+" at a time: with more, its replies came back empty.")
+			note(b.Looping+b.Empty+b.Impossible > 0, fmt.Sprintf("gave odd replies: %d looping, %d empty, %d with impossible counts.",
+				b.Looping, b.Empty, b.Impossible))
+		}
+	}
+	if len(notes) > 0 {
+		t.row()
+	}
+	for _, note := range notes {
+		t.row(note)
+	}
+}
+
+// show formats a figure that may be unknown.
+func show[T any](format string, value *T) string {
+	if value == nil {
+		return "-"
+	}
+	return fmt.Sprintf(format, *value)
+}
+
+// printable keeps a name or a backend's message from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,73 @@
+package app
+
+import (
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/gateway"
+	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/router"
+)
+
+// This file hands each part its share of the settings, so that none of them
+// depends on the config file's shape.
+
+// Plan returns the router's share of the settings.
+func Plan(s *config.Settings) *router.Plan {
+	plan := &router.Plan{
+		Policy:        router.Policy(s.Routing.Policy),
+		FallbackBelow: s.Routing.Fallback.Below,
+		ProbeInterval: s.Routing.Fallback.ProbeInterval,
+		MaxWaiting:    s.Queue.MaxWaiting,
+		MaxWait:       s.Queue.MaxWait,
+	}
+	for _, rule := range s.Routing.Rules {
+		plan.Rules = append(plan.Rules, router.Rule{
+			Categories: rule.Categories, Has: router.Features(rule.Has), Prefer: rule.Prefer, Only: rule.Only,
+		})
+	}
+	for _, m := range s.Models {
+		model := router.Model{Name: m.Name, Aliases: m.Aliases}
+		for i := range m.Pools {
+			model.Pools = append(model.Pools, planPool(&m.Pools[i]))
+		}
+		plan.Models = append(plan.Models, model)
+	}
+	return plan
+}
+
+func planPool(p *config.Pool) router.Pool {
+	pool := router.Pool{
+		Name: p.Name, Role: p.Role, Depth: p.Depth, Profile: p.Profile,
+		Fingerprint: p.Fingerprint, Drafter: p.Drafter, Irregular: p.Irregular, Prior: p.Prior,
+	}
+	for _, b := range p.Backends {
+		pool.Backends = append(pool.Backends, router.Backend{
+			ID: b.ID, URL: b.URL, Slots: b.Slots, Context: b.Context, Device: b.Device,
+		})
+	}
+	return pool
+}
+
+func backendConfigs(s *config.Settings) []backends.Config {
+	var configs []backends.Config
+	for _, m := range s.Models {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				configs = append(configs, backends.Config{
+					ID: b.ID, URL: b.SecretURL, Engine: b.Engine, Model: b.Model, APIKey: b.APIKey,
+					ConnectTimeout: s.Timeouts.Connect,
+				})
+			}
+		}
+	}
+	return configs
+}
+
+func gatewayConfig(s *config.Settings, set *backends.Set) *gateway.Config {
+	return &gateway.Config{
+		Plan:        Plan(s),
+		Backends:    set,
+		Timeouts:    gateway.Timeouts{FirstByte: s.Timeouts.FirstByte, Idle: s.Timeouts.Idle, Total: s.Timeouts.Total},
+		MaxBody:     s.Limits.Body,
+		CORSOrigins: s.CORS.Origins,
+	}
+}

@@ -1,0 +1,52 @@
+// Package telemetry tells operators what the gateway does. It never records a
+// prompt, a reply or a key.
+package telemetry
+
+import (
+	"log/slog"
+	"math"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// LogEvent writes one line for a router's event, with the figures behind it.
+func LogEvent(log *slog.Logger, e router.Event) {
+	where := []any{"model", e.Model, "pool", e.Pool}
+	if e.Backend != "" {
+		where = append(where, "backend", e.Backend)
+	}
+	switch e.Kind {
+	case router.EventFallback:
+		message := "fallback: acceptance dropped"
+		if e.Alternative == "" {
+			message += ", but there is nothing to fall back to"
+		}
+		log.Warn(message, append(where, figures(&e)...)...)
+	case router.EventRecovery:
+		log.Info("recovery: acceptance is back", append(where, figures(&e)...)...)
+	case router.EventNotDrafting:
+		log.Warn("speculation is off, or isn't reported: replies carry no draft counts, so routing follows measured speed", where...)
+	case router.EventCrowded:
+		log.Warn("replies come back empty under load, so the backend is held to fewer slots for a while", append(where, "slots", e.Slots)...)
+	}
+}
+
+// figures leaves out those that are unknown.
+func figures(e *router.Event) []any {
+	attrs := []any{"category", e.Category.String(), "acceptance", round(e.Acceptance, 100)}
+	add := func(key string, value, scale float64) {
+		if value > 0 {
+			attrs = append(attrs, key, round(value, scale))
+		}
+	}
+	add("usual", e.UsualAcceptance, 100)
+	add("threshold", e.Threshold, 100)
+	add("tokens_per_second", e.TokensPerSecond, 10)
+	if e.Alternative != "" {
+		attrs = append(attrs, "alternative", e.Alternative)
+		add("alternative_tokens_per_second", e.AlternativeTokensPerSecond, 10)
+	}
+	return attrs
+}
+
+func round(value, scale float64) float64 { return math.Round(value*scale) / scale }
