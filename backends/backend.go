@@ -95,6 +95,10 @@ func (b *Backend) ModelName(asked, configured string) (name string, rename bool)
 	return asked, true
 }
 
+// ReportsDrafts reports whether the engine counts drafts in those replies that
+// carry its timings. Then a reply without timings may hide drafting too.
+func (b *Backend) ReportsDrafts() bool { return b.facts.Load().engine == engineLlamaCpp }
+
 func (b *Backend) setState(state router.State, detail string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -96,8 +96,9 @@ func (f *Fleet) Prepare(configs []Config) (*Set, error) {
 }
 
 // Commit makes the latest prepared Set current: new backends are probed, and
-// those left out no longer are, though their running requests carry on. The
-// router should have the matching plan first, or it misses the first reports.
+// those left out no longer are, though their running requests carry on. Let
+// AwaitProbes return before the router gets the matching plan, since it takes a
+// backend that it hasn't heard from to be down.
 func (f *Fleet) Commit(set *Set) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

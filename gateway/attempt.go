@@ -34,6 +34,8 @@ type attempt struct {
 	begun   bool // the client has had bytes, so there is no going back
 	torn    bool // and the last of them stop in the middle of an event or a body
 	settled bool // the lease has been given back
+
+	reportsDrafts bool // see backends.Backend.ReportsDrafts
 }
 
 // A failure is how an attempt went wrong.
@@ -120,6 +122,7 @@ func (a *attempt) call() *failure {
 			err: unavailable("the backend was taken out of service")}
 	}
 
+	a.reportsDrafts = backend.ReportsDrafts()
 	a.pace.start(time.Now())
 	a.watch()
 	header := backendHeader(a.header, a.client.Header()[headerRequestID])

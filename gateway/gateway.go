@@ -61,7 +61,7 @@ func New(o Options) *Gateway {
 
 // Apply makes c the configuration, and gives its Plan to the router. Running
 // requests keep the limits they began with; waiting ones follow the new plan.
-// Commit c.Backends afterwards.
+// Commit c.Backends and await their probes first, or those may be refused.
 func (g *Gateway) Apply(c *Config) {
 	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
 		g.config.Store(c)

@@ -82,5 +82,10 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 	case o.OutputTokens > 0 && o.PromptTokens <= shortPrompt*o.OutputTokens:
 		o.Decode = p.last.Sub(p.sent)
 	}
+	// llama-server leaves the timings out of these two APIs. Output without draft
+	// counts would tell the router that it has stopped drafting.
+	if a.reportsDrafts && (a.endpoint == openai.Responses || a.endpoint == openai.Messages) {
+		o.OutputTokens, o.Decode = 0, 0
+	}
 	return o
 }

@@ -95,9 +95,9 @@ func (r *rig) apply(adjust func(*Config), mocks ...*httptest.Server) {
 	if adjust != nil {
 		adjust(config)
 	}
-	r.gateway.Apply(config)
 	r.fleet.Commit(set)
 	r.fleet.AwaitProbes(r.Context())
+	r.gateway.Apply(config)
 }
 
 // open makes a request. Its header is a list of names and values.
