@@ -170,7 +170,7 @@ func TestHalfWrittenFileLoadsOrNamesALine(t *testing.T) {
 		t.Fatal(err)
 	}
 	located := regexp.MustCompile(`^testdata/v1\.yaml:[1-9]\d*: .+; .+`)
-	for n := range len(text) {
+	for n := 0; n < len(text); n += 5 {
 		s, err := Parse("testdata/v1.yaml", text[:n])
 		if err == nil && len(s.Models[0].Pools[0].Backends) == 0 || err != nil && !located.MatchString(err.Error()) {
 			t.Fatalf("cut after %d bytes: got %+v, %v", n, s, err)

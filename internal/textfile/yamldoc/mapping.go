@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
@@ -120,13 +121,14 @@ func Match(text string, choices []string) (string, bool) {
 // Nearest returns the choice that text is probably a slip for, if there is one.
 func Nearest(text string, choices []string) (nearest string) {
 	text = fold(text[:min(len(text), 200)])
-	best := max(2, len(text)/3) + 1
+	length := utf8.RuneCountInString(text)
+	best := max(2, length/3) + 1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(text, fold(choice))
 		if len(text) >= 4 && len(choice) >= 4 && (strings.Contains(fold(choice), text) || strings.Contains(text, fold(choice))) {
 			distance = min(distance, 2)
 		}
-		if distance < best && distance < len(text) {
+		if distance < best && distance < length {
 			nearest, best = choice, distance
 		}
 	}

@@ -41,6 +41,7 @@ func TestSuggest(t *testing.T) {
 	for text, want := range map[string]string{
 		"fsat":    `did you mean "fast"?`,
 		"depth":   `did you mean "draft_depth"?`,
+		"быстрый": "choose fast, plain or draft_depth",
 		"unknown": "choose fast, plain or draft_depth",
 	} {
 		if got := Suggest(text, []string{"fast", "plain", "draft_depth"}); got != want {
