@@ -40,8 +40,10 @@ where it will finish soonest, and falls back when acceptance drops.`,
 		newServeCommand(),
 		newStatusCommand(),
 		newCheckCommand(),
+		newClassifyCommand(),
 		newProfilesCommand(),
 		newSimBackendCommand(),
+		newDemoCommand(),
 	// commands
 	)
 	return root

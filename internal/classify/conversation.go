@@ -1,12 +1,17 @@
 package classify
 
+import "slices"
+
 const (
 	// maxTurns bounds how far back a run of follow-ups is traced.
 	maxTurns = 16
-	// maxFollowUp is the size in bytes past which a turn speaks for itself.
+	// maxFollowUp is the size in bytes past which a vague turn is taken as it is.
 	maxFollowUp = 160
-	// followUpBudget bounds the bytes read in one run of follow-ups.
-	followUpBudget = 320
+	// readBudget is how many bytes of turns may be read before the last one. It
+	// allows one long turn of material, or a run of follow-ups.
+	readBudget = 320
+	// negligible is the share of the odds that is not worth reading a turn for.
+	negligible = 0.1
 	// sure is the probability from which one label outweighs all the others.
 	sure = 0.5
 	// sureOfTask is higher, because a system prompt affects every request.
@@ -46,22 +51,22 @@ func (m *Model) Conversation(turns [][]byte, system []byte) Result {
 	return result
 }
 
-// trace mixes the turns: each hands the chance that it is a follow-up to the
-// turn before it.
+// trace mixes the turns: each hands the chance that it asks for nothing new to
+// the turn before it.
 func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	var odds [NumLabels]float32
 	share := float32(1)
-	budget := followUpBudget
+	budget := readBudget
 	for i, turn := range turns {
 		turn = trim(turn)
 		if len(turn) == 0 {
 			continue // only an image or a tool result
 		}
 		p := m.Probabilities(turn)
-		budget -= len(turn)
-		last := i == len(turns)-1 || len(turn) > maxFollowUp || budget < 0
+		budget -= min(len(turn), readBudget)
+		last := i == len(turns)-1 || budget < 0
 		if !last {
-			leanOnHistory(&p)
+			leanOnHistory(&p, len(turn))
 		}
 		for label := range odds {
 			if label != followUp {
@@ -69,7 +74,7 @@ func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 			}
 		}
 		share *= p[followUp]
-		if last || share < 0.05 {
+		if last || share < negligible {
 			break
 		}
 	}
@@ -77,14 +82,11 @@ func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	return odds
 }
 
-// leanOnHistory counts a short turn that is no clear request as a follow-up.
-func leanOnHistory(p *[NumLabels]float32) {
-	var best float32
-	for _, chance := range p[:numCategories] {
-		best = max(best, chance)
-	}
+// leanOnHistory counts as a follow-up both more material and a short turn that
+// is no clear request.
+func leanOnHistory(p *[NumLabels]float32, size int) {
 	move(p, material, followUp, 1)
-	if best < sure {
+	if size <= maxFollowUp && slices.Max(p[:numCategories]) < sure {
 		for category := range numCategories {
 			move(p, category, followUp, 0.75)
 		}

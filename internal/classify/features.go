@@ -12,10 +12,10 @@ const (
 	// Rows is the number of buckets that features are hashed into.
 	Rows = 1 << rowBits
 
-	edgeSize = 192  // the most bytes in the opening, and in the closing
-	headSize = 256  // bytes of the body read after the opening
-	tailSize = 96   // and before the closing
-	maxBlank = 1024 // white space skipped at each end
+	edgeSize = 192 // the most bytes in the opening, and in the closing
+	headSize = 192 // bytes of the body read after the opening
+	tailSize = 64  // and before the closing
+	maxBlank = 256 // white space skipped at each end
 
 	maxZoneFeatures = 256
 )

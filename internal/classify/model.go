@@ -64,16 +64,32 @@ func Encode(rows *[Rows][NumLabels]float32, temperature float32) []byte {
 
 // Probabilities returns the chance of each label for a text.
 func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
+	// Adding up rows is most of the work, so it is done in fixed point, with two
+	// labels in each 64-bit sum. Flipping the sign bits makes the weights unsigned
+	// by adding 128 to each, and Softmax ignores what all labels share.
+	const (
+		unit  = 1 << 14 // a text's values total under 100, so no half overflows
+		pair  = 0x000000ff_000000ff
+		signs = 0x80808080_80808080
+	)
 	var buffer FeatureBuffer
-	var logits [NumLabels]float32
+	var s0, s1, s2, s3, s4, s5 uint64
 	for _, feature := range Features(&buffer, text) {
-		row := m.rows[feature.Row*NumLabels:][:NumLabels]
-		for label := range logits {
-			logits[label] += feature.Value * float32(int8(row[label]))
-		}
+		row := []byte(m.rows[feature.Row*NumLabels:][:NumLabels]) // only read, so not copied
+		value := uint64(int32(feature.Value*unit + 0.5))
+		low := binary.LittleEndian.Uint64(row) ^ signs
+		high := uint64(binary.LittleEndian.Uint16(row[8:])) | uint64(binary.LittleEndian.Uint16(row[10:]))<<32 ^ signs
+		s0 += low & pair * value
+		s1 += low >> 8 & pair * value
+		s2 += low >> 16 & pair * value
+		s3 += low >> 24 & pair * value
+		s4 += high & pair * value
+		s5 += high >> 8 & pair * value
 	}
-	for label := range logits {
-		logits[label] *= m.scale
+	sums := [NumLabels]uint64{s0, s1, s2, s3, s0 >> 32, s1 >> 32, s2 >> 32, s3 >> 32, s4, s5, s4 >> 32, s5 >> 32}
+	var logits [NumLabels]float32
+	for label, sum := range sums {
+		logits[label] = float32(int32(sum-s0)) * m.scale / unit
 	}
 	return Softmax(logits)
 }

@@ -1,0 +1,198 @@
+package classify_test
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/draftgate/draftgate/internal/classify"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+const report = `The harbour authority said on Monday that container traffic fell by a tenth last year, its ` +
+	`steepest drop since the port opened. Officials blamed dredging delays and a long strike, and expect ` +
+	`a slow recovery once the northern terminal reopens.`
+
+const listing = "def mean(xs):\n    total = 0\n    for x in xs:\n        total += x\n    return total / len(x)\n"
+
+func TestOddsFollowProfilesOrder(t *testing.T) {
+	labels := classify.Labels()
+	got := labels[:len(classify.Result{}.Odds)]
+	if want := profiles.CategoryNames(); !slices.Equal(got, want) {
+		t.Errorf("categories = %v, want %v", got, want)
+	}
+}
+
+// These guard against a broken model. They are no measure of accuracy.
+func TestText(t *testing.T) {
+	tests := []struct{ prompt, want string }{
+		{"", "chat"},
+		{"hey, how are you doing?", "chat"},
+		{"go ahead", "chat"},
+		{"Write a Go function that merges two maps", "code"},
+		{"Is there a bug in this?\n" + listing, "code_review"},
+		{"what's 17% of 2,340", "math"},
+		{"Summarize this:\n" + report, "summarize"},
+		{report + "\n\nSummarize this.", "summarize"},
+		{"Translate into Spanish: " + report, "translate"},
+		{"List all the dates in this text as JSON:\n" + report, "extract"},
+		{"Who painted The Night Watch?", "factual_qa"},
+		{"can you explain how a fridge works", "explain"},
+		{"WRITE A POEM ABOUT RAIN", "creative"},
+		{"Warum ist das Meer salzig?", "explain"},
+		{"Escribe un poema sobre la lluvia", "creative"},
+		{"Quelle est la capitale du Maroc ?", "factual_qa"},
+		{"Напиши функцию на Python для слияния словарей", "code"},
+		{"把这句话翻译成英文：今天下雨了", "translate"},
+		{"雨についての詩を書いて", "creative"},
+		{"Summarize this:\n" + strings.Repeat(report, 5000), "summarize"},
+		{strings.Repeat(report, 5000) + "\n\nTranslate the above into German.", "translate"},
+	}
+	for _, test := range tests {
+		if got := classify.Text([]byte(test.prompt)); got.Category != test.want {
+			t.Errorf("Text(%.60q) = %s (%.2f), want %s", test.prompt, got.Category, got.Confidence, test.want)
+		}
+	}
+}
+
+func TestConversation(t *testing.T) {
+	const (
+		coding     = "Write a Python script that renames my photos by date"
+		story      = "Write a short story about a lighthouse keeper"
+		translator = "Translate the user's text to French"
+		helpful    = "You are a helpful assistant."
+	)
+	tests := []struct {
+		system string
+		turns  []string
+		want   string
+	}{
+		{"", nil, "chat"},
+		{"", []string{"go ahead", coding}, "code"},
+		{"", []string{"mach weiter", story}, "creative"},
+		{"", []string{"继续", coding}, "code"},
+		{"", []string{"продолжай", story}, "creative"},
+		{"", []string{"続けて", story}, "creative"},
+		{"", []string{"make it shorter", story}, "creative"},
+		{"", []string{"also handle subfolders", coding}, "code"},
+		{"", []string{"yes", "continue", "", "go on", coding, story}, "code"},
+		{"", append(slices.Repeat([]string{"continue"}, 12), story), "creative"},
+		{"", []string{"What is 12 times 31?", story}, "math"},
+		{"", []string{"Write a haiku about it", coding}, "creative"},
+		{"", []string{"What's the capital of Chile?", coding}, "factual_qa"},
+		{"", []string{"thanks, bye!", coding}, "chat"},
+		{"", []string{report, "Translate to German: good evening"}, "translate"},
+		{translator, []string{report}, "translate"},
+		{translator, []string{"Where is the nearest pharmacy?"}, "translate"},
+		{translator, []string{"Good morning!"}, "translate"},
+		{translator, []string{coding}, "code"},
+		{"Summarize each document in two sentences.", []string{report}, "summarize"},
+		{"Extract the key fields and return JSON.", []string{report}, "extract"},
+		{"You are a code reviewer. Point out bugs.", []string{listing}, "code_review"},
+		{"You are an expert Python programmer.", []string{"hello!"}, "chat"},
+		{"You are an expert Python programmer.", []string{story}, "creative"},
+		{helpful, []string{"Who wrote Emma?"}, "factual_qa"},
+		{helpful, []string{"go ahead", coding}, "code"},
+		{helpful + " Always answer in French.", []string{"Who wrote Emma?"}, "factual_qa"},
+	}
+	for _, test := range tests {
+		var turns [][]byte
+		for _, turn := range test.turns {
+			turns = append(turns, []byte(turn))
+		}
+		got := classify.Conversation(turns, []byte(test.system))
+		if got.Category != test.want {
+			t.Errorf("system %q, turns %.40q: got %s (%.2f), want %s",
+				test.system, test.turns, got.Category, got.Confidence, test.want)
+		}
+		checkOdds(t, got)
+	}
+}
+
+func TestBareMaterialIsUnsure(t *testing.T) {
+	if got := classify.Text([]byte(report)); got.Confidence > 0.5 {
+		t.Errorf("a passage with no instruction is %s with confidence %.2f", got.Category, got.Confidence)
+	}
+}
+
+func TestNoAllocation(t *testing.T) {
+	turns := [][]byte{[]byte("weiter"), []byte("Résume 这个: " + strings.Repeat(report, 100))}
+	system := []byte(report)
+	if got := testing.AllocsPerRun(10, func() {
+		classify.Text(turns[1])
+		classify.Conversation(turns, system)
+	}); got != 0 {
+		t.Errorf("allocations = %v, want 0", got)
+	}
+}
+
+func checkOdds(t *testing.T, result classify.Result) {
+	t.Helper()
+	var sum float64
+	for _, p := range result.Odds {
+		if !(p >= 0 && p <= 1) {
+			t.Fatalf("odds out of range: %v", result.Odds)
+		}
+		sum += float64(p)
+	}
+	if math.Abs(sum-1) > 1e-4 {
+		t.Errorf("odds sum to %v", sum)
+	}
+	own := result.Odds[slices.Index(profiles.CategoryNames(), result.Category)]
+	if own != slices.Max(result.Odds[:]) || float64(own) != result.Confidence {
+		t.Errorf("category and confidence disagree with the odds: %+v", result)
+	}
+}
+
+func FuzzConversation(f *testing.F) {
+	for _, seed := range []string{"", " ", "a", "\x80", "\xe4\xb8", "中", "a:\n", "!?", "。", "abcdefghijklmn ", report} {
+		for _, count := range []int{1, 70, 3000} {
+			f.Add(bytes.Repeat([]byte(seed), count), []byte(seed))
+		}
+	}
+	f.Fuzz(func(t *testing.T, a, b []byte) {
+		checkOdds(t, classify.Conversation([][]byte{b, a}, nil))
+		checkOdds(t, classify.Conversation([][]byte{a}, b))
+	})
+}
+
+func BenchmarkText(b *testing.B) {
+	for _, bench := range []struct{ name, prompt string }{
+		{"short", "Can you explain how a heat pump works in winter?"},
+		{"1KB", "Summarize this:\n" + strings.Repeat(report, 4)},
+		{"1MB", strings.Repeat(report, 4500)},
+		{"1MB-Russian", strings.Repeat("Городской совет во вторник одобрил строительство нового моста, ", 9000)},
+		{"1MB-Chinese", strings.Repeat("市议会周二批准修建一座新桥，工程预计耗资四亿元，", 14500)},
+		{"1MB-Greek", strings.Repeat("Το δημοτικό συμβούλιο ενέκρινε τη νέα γέφυρα, ", 12500)},
+		{"1MB-marks", strings.Repeat("a,", 1<<19)},
+		{"1MB-blank", strings.Repeat(" ", 1<<20)},
+	} {
+		prompt := []byte(bench.prompt)
+		b.Run(bench.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				classify.Text(prompt)
+			}
+		})
+	}
+}
+
+func BenchmarkConversation(b *testing.B) {
+	long := []byte(strings.Repeat(report, 4500))
+	for _, bench := range []struct {
+		name  string
+		turns [][]byte
+	}{
+		{"follow-ups", [][]byte{[]byte("go on"), []byte("yes please"), long, long}},
+		{"material", [][]byte{long, long, long}},
+	} {
+		b.Run(bench.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				classify.Conversation(bench.turns, long)
+			}
+		})
+	}
+}
