@@ -4,10 +4,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/draftgate/draftgate/router"
 )
@@ -95,5 +98,25 @@ func TestRefusedConnectionMarksDownAtOnce(t *testing.T) {
 	}
 	if text := err.Error() + report.Detail; strings.Contains(text, "hunter2") {
 		t.Errorf("a secret shows in %q", text)
+	}
+}
+
+func TestBodyIsNotKeptWhileTheReplyStreams(t *testing.T) {
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	body := make([]byte, 1<<20)
+	held := weak.Make(&body[0])
+	resp, err := unprobed(t, configFor(t, "b", s.URL)).Post(t.Context(), "/v1/completions", http.Header{}, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	for deadline := time.Now().Add(20 * time.Second); held.Value() != nil; runtime.GC() {
+		if time.Now().After(deadline) {
+			t.Fatal("the request's body is still in memory")
+		}
 	}
 }

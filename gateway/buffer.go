@@ -19,7 +19,7 @@ type buffer struct{ data []byte }
 
 var buffers = sync.Pool{New: func() any { return &buffer{data: make([]byte, 0, bufferSize)} }}
 
-func newBuffer() *buffer { return buffers.Get().(*buffer) } //nolint:forcetypeassert,errcheck // The pool holds nothing else.
+func newBuffer() *buffer { return buffers.Get().(*buffer) }
 
 func (b *buffer) release() {
 	if cap(b.data) <= maxPooled {

@@ -40,7 +40,7 @@ func TestQueue(t *testing.T) {
 	r, release := occupy(t, func(c *Config) { c.Plan.MaxWaiting = 1 })
 
 	ctx, leave := context.WithCancel(t.Context())
-	go r.open(ctx, "POST", chatPath, ask) //nolint:errcheck,bodyclose // It is never answered.
+	go r.open(ctx, "POST", chatPath, ask) //nolint:errcheck // It is never answered.
 	r.awaitQueue(1)
 	leave()
 	r.awaitQueue(0)
