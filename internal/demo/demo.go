@@ -1,0 +1,143 @@
+// Package demo runs the real gateway over simulated backends, sends it traffic,
+// and tells what it does about a collapse in acceptance. It steers only the
+// backends: every choice and figure that it prints is the gateway's.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/app"
+	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/sim/server"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+const (
+	model    = "demo"
+	hardware = "agents-a1"
+	anyPort  = "127.0.0.1:0"
+	// probeInterval is shorter than the default, as the whole story is.
+	probeInterval = 2 * time.Second
+)
+
+// Options describe a run of the demo.
+type Options struct {
+	// An empty address is serve's default, or a free port if that is taken.
+	Listen, AdminListen string
+
+	Speed float64 // how many times as fast as the hardware the backends run
+	Once  bool    // tell the story once, and fail if a stage doesn't happen
+
+	Out    io.Writer
+	Color  bool
+	Logger *slog.Logger // the gateway's
+}
+
+// A pool is one simulated backend, named after its role.
+type pool struct {
+	role    profiles.Role
+	url     string
+	backend *server.Server
+}
+
+// Run tells the story once, or over and over until ctx ends.
+func Run(ctx context.Context, options Options) error {
+	if err := server.CheckSpeed(options.Speed); err != nil {
+		return err
+	}
+	// The backends outlive ctx, so that the gateway can drain.
+	backendCtx, stopBackends := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopBackends()
+	pools, err := startPools(backendCtx, options.Speed)
+	if err != nil {
+		return err
+	}
+
+	s := &story{screen: screen{out: options.Out, color: options.Color}, pools: pools, speed: options.Speed}
+	settings, err := newSettings(pools, options.Speed,
+		s.address(ctx, options.Listen, config.DefaultListen),
+		s.address(ctx, options.AdminListen, config.DefaultAdminListen))
+	if err != nil {
+		return err
+	}
+	s.gateway, err = app.Start(ctx, settings, app.Options{Logger: options.Logger, OnEvent: s.events.add})
+	if err != nil {
+		return err
+	}
+	s.client = client{url: fmt.Sprint("http://", s.gateway.Addr()), http: &http.Client{Transport: &http.Transport{}}}
+	defer func() {
+		s.client.http.CloseIdleConnections()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_ = s.gateway.Shutdown(ctx) // a simulated reply isn't worth a longer wait
+	}()
+
+	err = s.run(ctx, options.Once)
+	switch {
+	case ctx.Err() == nil || err == nil:
+		return err
+	case options.Once:
+		return fmt.Errorf("stopped before the story's end: %w", context.Cause(ctx))
+	}
+	s.say("\nStopped.")
+	return nil
+}
+
+// startPools serves a backend for each role until ctx ends.
+func startPools(ctx context.Context, speed float64) ([]pool, error) {
+	roles := profiles.Roles()
+	var pools []pool
+	for i, role := range roles {
+		backend, err := server.New(server.Options{
+			Hardware: hardware, Depth: len(roles) - 1 - i, Model: model, Speed: speed, Seed: uint64(i),
+		})
+		if err != nil {
+			return nil, err
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)
+		if err != nil {
+			return nil, err
+		}
+		// If it fails, the gateway's status and replies say so.
+		go func() { _ = backend.Serve(ctx, listener) }()
+		pools = append(pools, pool{role: role, url: "http://" + listener.Addr().String(), backend: backend})
+	}
+	return pools, nil
+}
+
+// newSettings is what 'serve --backend ROLE=URL ...' would run: no depths, no
+// priors and no rules, with fallback on auto.
+func newSettings(pools []pool, speed float64, listen, adminListen string) (*config.Settings, error) {
+	var specs []string
+	for _, p := range pools {
+		specs = append(specs, string(p.role)+"="+p.url)
+	}
+	settings, err := config.FromBackends(specs, listen, adminListen)
+	if err != nil {
+		return nil, err
+	}
+	settings.Models[0].Name = model
+	settings.Routing.Fallback.ProbeInterval = time.Duration(float64(probeInterval) / speed)
+	return settings, nil
+}
+
+// address returns the one that the user chose, else the usual one if it is
+// free, else any.
+func (s *screen) address(ctx context.Context, chosen, usual string) string {
+	if chosen != "" {
+		return chosen
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", usual)
+	if err != nil {
+		s.say("%s is taken, so the demo uses a free port in its place.", usual)
+		return anyPort
+	}
+	_ = listener.Close()
+	return usual
+}
