@@ -3,6 +3,7 @@ package openai
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -36,7 +37,7 @@ func BenchmarkScanRequest(b *testing.B) {
 		name string
 		body []byte
 	}{
-		{"1KB", conversationOf(1100, prose)},
+		{"1KB", conversationOf(1150, prose)},
 		{"100KB", conversationOf(102_000, prose)},
 		{"100KB-code", conversationOf(102_000, code)},
 		{"100KB-Chinese", conversationOf(102_000, "今天天气很好，我们一起去公园散步，然后回家吃饭。\n")},
@@ -71,7 +72,7 @@ func BenchmarkScanRequest(b *testing.B) {
 				v, err = d.ReadValue()
 				xxhash.Sum64(v)
 			}
-			return err == io.EOF
+			return errors.Is(err, io.EOF)
 		})
 		run("json.Valid", func() bool { return json.Valid(input.body) })
 	}

@@ -11,8 +11,8 @@ import (
 // does. After a fault it stands at the end, so that every loop over it stops
 // and callers need check err only once.
 //
-// It stands in for jsontext, which spends the scan's whole budget on checking
-// the text; see BenchmarkScanRequest.
+// It stands in for jsontext, which takes longer to read a large prompt's tokens
+// than the whole scan does with this; see BenchmarkScanRequest.
 type cursor struct {
 	b     []byte
 	i     int

@@ -42,8 +42,8 @@ type Request struct {
 	MinPromptTokens int
 
 	// Prefixes are the points at which an earlier request of the conversation
-	// may have ended, shortest first. The last is the whole prompt. Embeddings
-	// have none.
+	// may have ended, shortest first. The last is the whole prompt, or for a
+	// long completion prompt, at least four fifths of it. Embeddings have none.
 	Prefixes []Prefix
 	// Shared is the system prompt and the tools, or zero without either.
 	Shared Prefix

@@ -153,7 +153,11 @@ func (s *scan) measure() {
 	for i := p.nCuts - kept; i < p.nCuts; i++ {
 		r.Prefixes = append(r.Prefixes, start.then(p.cuts[i%len(p.cuts)]).prefix())
 	}
-	r.Prefixes = append(r.Prefixes, whole.prefix())
+	// Nothing marks where an earlier plain prompt ended inside a later one, so
+	// it has to be remembered by its last cut.
+	if r.Endpoint != Completions || kept == 0 {
+		r.Prefixes = append(r.Prefixes, whole.prefix())
+	}
 }
 
 func (s span) prefix() Prefix { return Prefix{Hash: s.hash, Tokens: s.tokens()} }

@@ -278,8 +278,8 @@ func TestPlainPromptsShareCuts(t *testing.T) {
 	} {
 		earlier := mustScan(t, Completions, `{"prompt":`+prompt(10_000)+`}`)
 		later := mustScan(t, Completions, `{"prompt":`+prompt(15_000)+`}`)
-		cut := earlier.Prefixes[len(earlier.Prefixes)-2]
-		if !slices.Contains(later.Prefixes, cut) || cut.Tokens < earlier.PromptTokens*3/4 {
+		cut := whole(earlier)
+		if !slices.Contains(later.Prefixes, cut) || cut.Tokens < earlier.PromptTokens*4/5 {
 			t.Errorf("%s: cut %v of %d tokens; later prefixes %v", name, cut, earlier.PromptTokens, later.Prefixes)
 		}
 	}

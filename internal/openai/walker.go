@@ -81,7 +81,9 @@ func (w *walker) readStructure(p []byte) []byte {
 		case '{', '[':
 			w.push(ch == '{')
 		case '}', ']':
-			w.pop(ch == '}')
+			if w.pop(ch == '}'); w.broken {
+				return nil
+			}
 		default:
 			w.state = inAtom
 			return p[i:]
