@@ -17,7 +17,7 @@ const (
 	tailSize = 64  // and before the closing
 	maxBlank = 256 // white space skipped at each end
 
-	maxZoneFeatures = 256
+	maxZoneFeatures = 208
 )
 
 // Feature is one row of the model and how strongly a text calls on it.
@@ -34,14 +34,14 @@ type FeatureBuffer [4*maxZoneFeatures + 2]Feature
 type zone struct {
 	salt   uint32  // lets a word mean something else here than elsewhere
 	weight float32 // the length of the zone's feature vector
-	close  bool    // whether to read parts of words too
+	close  bool    // whether the salt and the parts of words count too
 }
 
 var (
 	whole   = zone{salt: 1, weight: 1, close: true}
 	opening = zone{salt: 2, weight: 1, close: true}
 	closing = zone{salt: 3, weight: 0.8, close: true}
-	body    = zone{salt: 4, weight: 0.45}
+	body    = zone{weight: 0.45}
 )
 
 // Salts that keep the kinds of feature apart.
@@ -134,7 +134,10 @@ func (z zone) read(list []Feature, text []byte) []Feature {
 			break
 		}
 		pair := mix(previous, token.hash)
-		list = append(list, Feature{row(token.hash), 1}, Feature{row(pair), 1}, Feature{row(mix(z.salt, token.hash)), 0.7})
+		list = append(list, Feature{row(token.hash), 1}, Feature{row(pair), 1})
+		if z.close {
+			list = append(list, Feature{row(mix(z.salt, token.hash)), 0.7})
+		}
 		switch {
 		case !z.close:
 		case token.unspaced:

@@ -56,6 +56,7 @@ func TestEncodeKeepsProbabilities(t *testing.T) {
 func TestSpellingsReadAlike(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"Résumé, s’il te plaît", "resume, s'il te plait"},
+		{"U\u0308bersetze мои\u0306", "übersetze мой"},
 		{"ЕЩЁ РАЗ", "еще раз"},
 		{"ＳＱＬ？", "sql?"},
 		{"\n  add 12\u00a0and 7!!! ", "add 500 and 3!"},

@@ -31,9 +31,27 @@ func (t *token) scan(text []byte) []byte {
 	t.size, t.hash = 0, 0
 	current := space
 	for len(text) > 0 {
+		// Most bytes are spaces and plain letters, which need no folding.
+		if c := text[0] | 0x20; 'a' <= c && c <= 'z' && current != repeatable {
+			if t.size < maxWord {
+				t.add(rune(c))
+			}
+			current, text = letter, text[1:]
+			continue
+		}
+		if text[0] == ' ' {
+			if text = text[1:]; current != space {
+				break
+			}
+			continue
+		}
 		r, width := rune(text[0]), 1
 		if r >= utf8.RuneSelf {
 			r, width = utf8.DecodeRune(text)
+		}
+		if 0x300 <= r && r <= 0x36f { // an accent stored apart from its letter
+			text = text[width:]
+			continue
 		}
 		r, kind := fold(r)
 		if current == space {
@@ -43,9 +61,7 @@ func (t *token) scan(text []byte) []byte {
 		}
 		text = text[width:]
 		if kind == letter && t.size < maxWord || kind != space && t.size == 0 {
-			t.runes[t.size] = r
-			t.size++
-			t.hash = mix(t.hash, uint32(r))
+			t.add(r)
 		}
 		if kind == unspaced {
 			break
@@ -53,6 +69,12 @@ func (t *token) scan(text []byte) []byte {
 	}
 	t.unspaced = current == unspaced
 	return text
+}
+
+func (t *token) add(r rune) {
+	t.runes[t.size] = r
+	t.size++
+	t.hash = mix(t.hash, uint32(r))
 }
 
 // latin1 maps U+00C0 to U+00FF to plain letters, as people often omit accents.
@@ -83,7 +105,10 @@ func fold(r rune) (rune, runeKind) {
 
 func foldOther(r rune) (rune, runeKind) {
 	switch {
-	case 'а' <= r && r <= 'я':
+	case r == 'й', r == 'Й':
+		return 'и', letter
+	case 'а' <= r && r <= 'я', 'ά' <= r && r <= 'ώ', // lower-case Cyrillic and Greek
+		0x5d0 <= r && r <= 0x5ea, 0x620 <= r && r <= 0x64a, 0x900 <= r && r <= 0x963: // Hebrew, Arabic, Devanagari
 		return r, letter
 	case 'А' <= r && r <= 'Я':
 		return r + 'а' - 'А', letter

@@ -109,16 +109,16 @@ func logits(w *weights, features []classify.Feature) (sums [classify.NumLabels]f
 	return sums
 }
 
-// calibrate finds the temperature with the least log loss. It uses the written
-// prompts alone: a data set's unseen rows resemble its seen ones so closely that
-// they would make the model too sure of itself on real traffic.
+// calibrate finds the temperature with the least log loss. It uses only the
+// written prompts and those of real users: the other sources' unseen rows are so
+// like their seen ones that they would make the model too sure of itself.
 func calibrate(w *weights, cases []example) float32 {
 	const steps = 50
 	temperature := func(step int) float32 { return 0.5 + 0.05*float32(step) }
 	var losses [steps]float64
 	var buffer classify.FeatureBuffer
 	for _, c := range cases {
-		if !c.template {
+		if !c.template && c.source != "arena-hard-v2" {
 			continue
 		}
 		raw := logits(w, classify.Features(&buffer, []byte(c.text)))
