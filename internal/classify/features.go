@@ -57,7 +57,8 @@ const (
 func Features(buffer *FeatureBuffer, text []byte) []Feature {
 	text = trim(text)
 	size := uint32(min(bits.Len(uint(len(text))), 9))
-	list := append(buffer[:0], Feature{row(mix(saltBias, 0)), 0.2}, Feature{row(mix(saltSize, size)), 0.2})
+	list := buffer[:0]
+	list = append(list, Feature{row(mix(saltBias, 0)), 0.2}, Feature{row(mix(saltSize, size)), 0.2})
 
 	start := openingEnd(text)
 	if start == len(text) {
