@@ -39,7 +39,7 @@ type pool struct {
 
 	cells    [profiles.NumCategories]cell
 	overall  tally // the parent of thin cells
-	variants [numVariants]mean
+	variants variants
 }
 
 // A member is a host in one pool, with what was learned of it there.

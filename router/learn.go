@@ -13,6 +13,7 @@ type sample struct {
 	Variant     variant
 	Estimate    int     // Request.PromptTokens
 	Concurrency float64 // on the device, averaged over the request
+	Probe       bool
 }
 
 // minOutput is the shortest reply whose figures mean anything. llama-server
@@ -89,6 +90,9 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 		return tally{}
 	}
 
+	if s.Probe && !c.health.low && !m.health.low {
+		m.notePromise(s.Category, reply)
+	}
 	r.judge(now, m, s, reply)
 	p.refresh()
 	for _, other := range p.model.pools {
@@ -148,6 +152,6 @@ func (p *pool) refine(s *sample, reply tally) {
 		return
 	}
 	ratio := clamp(reply.Steps/reply.Weight/c.stepsPerToken, 0.5, 2)
-	c.variants[s.Variant].add(ratio, reply.Weight, variantsWindow)
-	p.variants[s.Variant].add(ratio, reply.Weight, variantsWindow)
+	c.variants.add(s.Variant, ratio, reply.Weight)
+	p.variants.add(s.Variant, ratio, reply.Weight)
 }

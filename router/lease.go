@@ -128,14 +128,15 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	switch {
 	case m.retired:
 	case outcome.Fault == FaultNone:
-		r.succeed(now, held, outcome, concurrency)
+		r.succeed(now, lease, outcome, concurrency)
 	case outcome.Fault != FaultCanceled && held.turn != nil:
 		held.turn.served = 0 // the backend doesn't hold this prompt
 	}
 	return true
 }
 
-func (r *Router) succeed(now time.Time, held *reservation, outcome *Outcome, concurrency float64) {
+func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurrency float64) {
+	held := &lease.held
 	j, m := held.job, held.member
 	if outcome.Empty {
 		m.empty++
@@ -157,7 +158,10 @@ func (r *Router) succeed(now time.Time, held *reservation, outcome *Outcome, con
 		m.cache.hits[held.cacheAge].add(hit, 1, 20)
 	}
 
-	s := sample{Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens, Concurrency: concurrency}
+	s := sample{
+		Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens,
+		Concurrency: concurrency, Probe: lease.Reason == ReasonProbe,
+	}
 	reply := r.learn(now, m, &s)
 	if held.turn == nil {
 		return

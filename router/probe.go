@@ -1,6 +1,10 @@
 package router
 
-import "time"
+import (
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
 
 // A probe is a real request that goes to a backend which isn't the best choice,
 // to find out whether that still holds. Each one costs a client time, so they
@@ -11,6 +15,8 @@ type probeState struct {
 	last   time.Time
 	misses int  // bad results in a row
 	credit bool // a good result has earned another probe at once
+	// promising is the same for a pool that isn't in fallback, only thought slow.
+	promising bool
 }
 
 const (
@@ -33,6 +39,18 @@ func (s *probeState) note(good bool) {
 }
 
 func (s *probeState) encourage() { s.misses, s.credit = 0, true }
+
+// notePromise follows up a routine probe whose reply beat the pool in use. The
+// old replies, which said otherwise, then count for less.
+func (m *member) notePromise(category profiles.Category, reply tally) {
+	_, other := m.pool.alternative(category)
+	speed := reply.Weight / reply.Steps / m.curve().alone
+	if other > 0 && speed > other*1.1 && m.speed(category) < other {
+		c := &m.pool.cells[category]
+		c.probes.promising = true
+		c.recent.scale(0.7)
+	}
+}
 
 // due reports whether an open question deserves a probe, given the requests that
 // have passed it by.
@@ -63,7 +81,7 @@ func (r *Router) probe(now time.Time, j *job, candidates []Candidate, best *Cand
 		}
 	}
 	if chosen != nil {
-		chosenState.last, chosenState.credit = now, false
+		chosenState.last, chosenState.credit, chosenState.promising = now, false, false
 		j.model.lastProbe = j.model.requests
 	}
 	return chosen
@@ -93,6 +111,8 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 		due = m.host.load() == 0 && (state.credit || state.due(now, passed, interval))
 	case best.Warm || best.Preferred || bestHealth.watch.score > 0:
 		// Routine probes yield to a cache, to a rule and to a doubt being settled.
+	case state.promising:
+		due = true
 	case unmeasured:
 		due = m.host.load() == 0 && state.due(now, passed, interval)
 	case j.model.requests-j.model.lastProbe >= probeSpacing-1:

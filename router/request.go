@@ -28,7 +28,8 @@ type Request struct {
 	NoOutput        bool // nothing is generated, as for embeddings
 
 	// Prefixes are the points at which an earlier request may have ended,
-	// shortest first. The last is the whole prompt.
+	// shortest first. The last is the one that this request is remembered by: the
+	// whole prompt, or most of it.
 	Prefixes []Prefix
 	// Shared is the part that other conversations may start with too: the
 	// system prompt and the tools.

@@ -1,6 +1,10 @@
 package router
 
-import "github.com/draftgate/draftgate/profiles"
+import (
+	"math"
+
+	"github.com/draftgate/draftgate/profiles"
+)
 
 // This file holds what the text decides: how many tokens a step yields. It is
 // kept as the inverse, steps per token, since that is what time is linear in.
@@ -42,7 +46,7 @@ func (t *tally) reported() float64 {
 // A cell is what is known of one category in one pool.
 type cell struct {
 	recent   tally
-	variants [numVariants]mean
+	variants variants
 	health   cellHealth
 	probes   probeState
 	waiting  int64 // requests of the category since this pool last had one
@@ -62,7 +66,7 @@ const (
 	cellWindow     = 40
 	lowWindow      = 8
 	overallWindow  = 200
-	variantsWindow = 100
+	variantsWindow = 200
 )
 
 func (p *pool) refresh() {
@@ -115,6 +119,30 @@ func variantOf(req *Request) variant {
 	return v
 }
 
+// variants holds each variant's steps per token, over what its category
+// predicted. They all fade together, so that their average is the error of the
+// category's own figure, which is no variant's doing.
+type variants struct {
+	Each [numVariants]mean `json:"each"`
+	All  mean              `json:"all"`
+}
+
+func (v *variants) add(which variant, ratio, weight float64) {
+	keep := fade(weight, variantsWindow)
+	for i := range v.Each {
+		v.Each[i].Sum *= keep
+		v.Each[i].Weight *= keep
+	}
+	v.Each[which].add(ratio, weight, math.Inf(1))
+	v.All.add(ratio, weight, variantsWindow)
+}
+
+// factor returns how a variant differs from the average, leaning on a parent.
+func (v *variants) factor(which variant, parent float64) float64 {
+	all := v.All.or(1)
+	return v.Each[which].lean(parent*all, 10) / all
+}
+
 // stepsPerToken predicts the job's yield in this pool.
 func (p *pool) stepsPerToken(j *job) float64 {
 	c := &p.cells[j.Category]
@@ -129,7 +157,7 @@ func (p *pool) stepsPerToken(j *job) float64 {
 			}
 			steps /= j.oddsSum
 		}
-		steps *= c.variants[j.variant].lean(p.variants[j.variant].lean(1, 20), 20)
+		steps *= c.variants.factor(j.variant, p.variants.factor(j.variant, 1))
 	}
 	if last := &j.lastTurn; last.weight > 0 && last.epoch == p.model.epoch && p.predictedBy(last.pool) {
 		own := last.stepsPerToken

@@ -66,16 +66,13 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	})
 	a.fleet = backends.NewFleet(a.dispatcher, a.log)
 	a.gateway = gateway.New(gateway.Options{Dispatcher: a.dispatcher, Logger: a.log})
-	if err := a.apply(settings); err != nil {
+	if err := a.apply(ctx, settings); err != nil {
 		a.client.listener.Close()
 		a.admin.listener.Close()
 		a.close()
 		return nil, err
 	}
 
-	probing, cancel := context.WithTimeout(ctx, firstProbes)
-	defer cancel()
-	a.fleet.AwaitProbes(probing)
 	a.client.serve(a.gateway, a.log, a.failed)
 	a.admin.serve(admin.New(a), a.log, a.failed)
 	a.log.Info("serving", "listen", a.Addr(), "admin", a.AdminAddr(), "config", settings.Hash)
@@ -83,14 +80,17 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 }
 
 // apply puts settings in force, whole or not at all.
-func (a *App) apply(settings *config.Settings) error {
+func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	set, err := a.fleet.Prepare(backendConfigs(settings))
 	if err != nil {
 		return err
 	}
-	a.settings.Store(settings)
-	a.gateway.Apply(gatewayConfig(settings, set))
 	a.fleet.Commit(set)
+	probing, cancel := context.WithTimeout(ctx, firstProbes)
+	defer cancel()
+	a.fleet.AwaitProbes(probing)
+	a.gateway.Apply(gatewayConfig(settings, set))
+	a.settings.Store(settings)
 	for _, warning := range settings.Warnings {
 		a.log.Warn(warning)
 	}

@@ -1,0 +1,186 @@
+package router
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+func collapsed(where func(*Lease) bool) func(*Lease) float64 {
+	return func(l *Lease) float64 {
+		if where(l) {
+			return 0.1
+		}
+		return 0.95
+	}
+}
+
+func healthy(*Lease) float64 { return 0.95 }
+
+func TestCollapseMovesOneCategoryAndRecovers(t *testing.T) {
+	for _, backends := range [][]string{{"f1"}, {"f1", "f2"}, {"f1", "f2", "f3", "f4", "f5"}} {
+		r := newRig(t, testPlan(fast(backends...), plain("p")))
+		r.run(40, code())
+		r.run(40, request(profiles.Math))
+
+		r.acceptance = collapsed(func(l *Lease) bool { return l.Category == profiles.Code })
+		r.until(10, code(), func() bool { return r.fallen("fast", profiles.Code) })
+		r.want(r.serve(code()), "p", ReasonFallback)
+		if got := r.run(20, request(profiles.Math)); got["p"] > 1 || r.fallen("fast", profiles.Math) {
+			t.Errorf("math moved too: %v", got)
+		}
+		began := r.now
+		probes := 400 - r.run(400, code())["p"]
+		if limit := 400/20 + int(r.now.Sub(began)/r.plan.ProbeInterval) + 1; probes == 0 || probes > limit {
+			t.Errorf("%d probes, want from 1 to %d", probes, limit)
+		}
+
+		r.acceptance = healthy
+		r.until(25, code(), func() bool { return !r.fallen("fast", profiles.Code) })
+		if lease := r.serve(code()); lease.Pool != "fast" {
+			t.Errorf("traffic stayed on %s", lease.Pool)
+		}
+		events := r.Events()
+		if len(events) != 2 || events[0].Kind != EventFallback || events[1].Kind != EventRecovery {
+			t.Fatalf("events: %+v", events)
+		}
+		if e := events[0]; e.Acceptance > 0.1 || e.UsualAcceptance < 0.9 || e.Alternative != "plain" ||
+			e.TokensPerSecond >= e.AlternativeTokensPerSecond || e.Backend != "" {
+			t.Errorf("fallback event: %+v", e)
+		}
+	}
+}
+
+func TestCollapseOfOneBackendMovesOnlyItsTraffic(t *testing.T) {
+	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
+	r.run(40, code())
+	r.acceptance = collapsed(func(l *Lease) bool { return l.Backend == "f1" })
+	r.until(10, code(), func() bool { return r.pool("fast").Backends[0].Fallback })
+	if got := r.run(100, code()); got["f2"] < 85 || r.fallen("fast", profiles.Code) {
+		t.Errorf("want the pool's other backend to serve: %v", got)
+	}
+	r.acceptance = healthy
+	r.until(25, code(), func() bool { return !r.pool("fast").Backends[0].Fallback })
+	if got := r.run(20, code()); got["f1"] < 5 {
+		t.Errorf("traffic didn't return: %v", got)
+	}
+}
+
+func TestNumericThresholdBeatsPreferAndSpeed(t *testing.T) {
+	plan := testPlan(fast("f"), steady("s"))
+	plan.FallbackBelow, plan.Rules = 0.9, []Rule{{Prefer: "speed"}}
+	r := newRig(t, plan)
+	if got := r.run(30, code()); got["f"] != 30 {
+		t.Fatalf("healthy traffic: %v", got)
+	}
+	// This reports 0.86, though the pool is still the faster one.
+	r.acceptance = func(*Lease) float64 { return 0.9 }
+	r.until(10, code(), func() bool { return r.fallen("fast", profiles.Code) })
+	held := r.start(code())
+	r.want(held, "s", ReasonFallback)
+	r.want(r.serve(code()), "f", ReasonLoad)
+	r.complete(held)
+	r.want(r.serve(pinned(code(), "fast")), "f", ReasonPinned)
+
+	r.acceptance = func(*Lease) float64 { return 0.99 }
+	r.until(30, code(), func() bool { return !r.fallen("fast", profiles.Code) })
+	r.want(r.serve(code()), "f", ReasonRule)
+}
+
+func TestNoFallbackWithoutCause(t *testing.T) {
+	cases := map[string]struct {
+		pools         []Pool
+		before, after float64
+		serves        string
+	}{
+		"merely slower":           {[]Pool{fast("f"), plain("p")}, 0.3, 0.3, "p"},
+		"nothing to fall back to": {[]Pool{fast("f")}, 0.95, 0.1, "f"},
+		"dropped, but still best": {[]Pool{fast("f"), steady("s")}, 1, 0.75, "f"},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, testPlan(c.pools...))
+			r.acceptance = func(*Lease) float64 { return c.before }
+			r.run(30, code())
+			r.acceptance = func(*Lease) float64 { return c.after }
+			r.run(20, pinned(code(), "speed"))
+			r.run(60, code())
+			if c.serves == "f" && len(c.pools) > 1 {
+				// The other pool's figure may be stale for a while, but must be corrected.
+				r.run(60, code())
+				r.Events()
+			}
+			if got := r.run(40, code()); got[c.serves] < 35 || r.fallen("fast", profiles.Code) {
+				t.Errorf("served by %v; fallen: %v", got, r.fallen("fast", profiles.Code))
+			}
+			if events := r.Events(); len(events) > 0 {
+				t.Errorf("events: %+v", events)
+			}
+		})
+	}
+}
+
+func TestNoisyTrafficRaisesNoAlarm(t *testing.T) {
+	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
+	random := rand.New(rand.NewPCG(1, 2))
+	r.acceptance = func(*Lease) float64 {
+		if random.IntN(20) == 0 {
+			return 0.5 // a prompt filed under the wrong category
+		}
+		return clamp(0.92+0.06*random.NormFloat64(), 0, 1)
+	}
+	r.run(10_000, code())
+	if events := r.Events(); len(events) > 0 {
+		t.Errorf("events: %+v", events)
+	}
+}
+
+func TestShortRepliesCountForLittle(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	r.run(30, code())
+	for range 8 {
+		r.end(r.start(pinned(code(), "fast")), Outcome{OutputTokens: 4, Decode: 3 * stepTimes[2], Drafted: 2})
+	}
+	if r.fallen("fast", profiles.Code) {
+		t.Error("sixteen drafted tokens caused a fallback")
+	}
+}
+
+func TestSparseTrafficIsNotAllProbes(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	r.run(30, code())
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	r.until(10, code(), func() bool { return r.fallen("fast", profiles.Code) })
+	probes := 0
+	for range 100 {
+		r.now = r.now.Add(time.Minute)
+		if r.serve(code()).Reason == ReasonProbe {
+			probes++
+		}
+	}
+	if probes > 15 {
+		t.Errorf("%d of 100 requests were probes", probes)
+	}
+}
+
+func TestPriorIsTheUsualLevel(t *testing.T) {
+	speed, baseline := fast("f"), plain("p")
+	speed.Prior = profiles.Prior{StepTime: stepTimes[2], TokensPerStep: 2.8}
+	baseline.Prior = profiles.Prior{StepTime: stepTimes[0]}
+	r := newRig(t, testPlan(speed, baseline))
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	r.until(10, code(), func() bool { return r.fallen("fast", profiles.Code) })
+}
+
+func TestTrafficReturnsToAPoolThatStartedBadly(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	r.run(100, code())
+	r.acceptance = healthy
+	r.run(450, code())
+	if got := r.run(50, code()); got["f"] < 45 {
+		t.Errorf("served by %v", got)
+	}
+}
