@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/draftgate/draftgate/e2e/harness"
@@ -10,11 +10,18 @@ import (
 func TestDemoTellsItsStory(t *testing.T) {
 	story, _ := harness.Run(t, harness.Binary(t), "demo", "--once", "--speed", "10",
 		"--listen", harness.FreeAddr(t), "--admin-listen", harness.FreeAddr(t))
-	rest := strings.ToLower(story)
-	for _, word := range []string{"simulated", "healthy", "collapse", "fallback", "recover"} {
-		var found bool
-		if _, rest, found = strings.Cut(rest, word); !found {
-			t.Fatalf("%q is missing, or out of order, in:\n%s", word, story)
+	rest := story
+	for _, pattern := range []string{
+		`simulated`,
+		`Healthy routing`, `code +speed +fastest`,
+		`Collapse`,
+		`Fallback`, `code +(acceptance|baseline) +fallback`,
+		`Recovery`, `code +speed +probe`, `code +speed +fastest`,
+	} {
+		match := regexp.MustCompile(pattern).FindStringIndex(rest)
+		if match == nil {
+			t.Fatalf("%q is missing, or out of order, in:\n%s", pattern, story)
 		}
+		rest = rest[match[1]:]
 	}
 }

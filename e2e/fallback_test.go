@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,6 +105,13 @@ func TestFallbackOnANoisyModel(t *testing.T) {
 	restart(harness.Clean)
 	t.Logf("returned after %d replies", code.until(t, "ok", repliesToReturn))
 	code.goesTo(t, fastPool, "rule")
+
+	for _, event := range []string{"fallback", "recovery"} {
+		line := regexp.MustCompile(`msg="` + event + `:.* pool=fast category=code acceptance=[\d.]+`)
+		if n := len(line.FindAllString(gateway.Log(t), -1)); n != 1 {
+			t.Errorf("the log has %d lines that match %q, want 1", n, line)
+		}
+	}
 }
 
 func TestAutoFallbackOnSimulatedBackends(t *testing.T) {
