@@ -62,6 +62,9 @@ linters:
         - name: time-naming
         - name: unreachable-code
         - name: var-declaration
+    staticcheck:
+      # The defaults, less QF1001: its rewrite of !(a >= b) changes what a NaN does.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1001]
   exclusions:
     presets:
       - std-error-handling
