@@ -110,25 +110,22 @@ func features(in *openai.Request) (f router.Features) {
 }
 
 // Explain says where a request with this header and body would go, and sends
-// nothing. An error is the one that a client would get.
+// nothing. An error is fit to show, and wraps the router's own where it has one.
 func (g *Gateway) Explain(header http.Header, body []byte) (router.Explanation, error) {
 	var explanation router.Explanation
 	in, err := openai.ScanRequest(guessEndpoint(body), body)
 	if err != nil {
-		return explanation, refusal(err)
+		return explanation, err
 	}
 	req, _, err := describe(g.config.Load().Plan, header, in)
 	if err != nil {
-		return explanation, refusal(err)
+		return explanation, err
 	}
 	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
 		explanation, err = r.Explain(now, req)
 		return nil
 	})
-	if err != nil {
-		return explanation, refusal(err)
-	}
-	return explanation, nil
+	return explanation, err
 }
 
 // guessEndpoint tells which API a body without a path was written for.
