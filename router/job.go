@@ -86,20 +86,24 @@ func (m *model) choices() []string {
 // Only beats a pin.
 func (r *Router) applyRules(j *job) {
 	j.only, j.onlyReason, j.prefer = j.Pin, ReasonPinned, ""
+	// llama-server gives zeros for logprobs while it speculates, so a preference
+	// that wasn't written for them yields to a baseline.
+	if j.Features&Logprobs != 0 && j.model.has(string(profiles.Baseline)) {
+		j.prefer = string(profiles.Baseline)
+	}
 	for i := range r.plan.Rules {
 		rule := &r.plan.Rules[i]
 		switch {
 		case !rule.matches(&j.Request):
 		case rule.Only != "" && j.model.has(rule.Only):
-			j.only, j.onlyReason = rule.Only, ReasonRule
+			j.only, j.onlyReason, j.prefer = rule.Only, ReasonRule, ""
 			return
 		case rule.Prefer != "" && j.model.has(rule.Prefer):
-			j.prefer = rule.Prefer
+			if j.prefer == "" || rule.Has&Logprobs != 0 {
+				j.prefer = rule.Prefer
+			}
 			return
 		}
-	}
-	if j.Features&Logprobs != 0 {
-		j.prefer = string(profiles.Baseline) // llama-server gives zeros while it speculates
 	}
 }
 
