@@ -44,6 +44,8 @@ type failure struct {
 	verdict backends.Verdict
 	// needContext is the prompt's size, if the backend found it too long.
 	needContext int
+	// looping is set if the stream was repeating itself when it was cut.
+	looping bool
 	// cause is for the log, so it must not quote a backend's message: that may
 	// quote the prompt.
 	cause error
@@ -74,7 +76,7 @@ func (a *attempt) run() (next claim, again bool) {
 	}
 	a.logFailure()
 
-	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext}
+	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping}
 	if a.begun || a.ctx.Err() != nil || f.fault == router.FaultRequest || f.fault == router.FaultCanceled {
 		a.settle(outcome, f.verdict)
 		a.reportFailure()

@@ -115,7 +115,9 @@ func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
 		a.succeed(scanner)
 		return nil
 	}
-	return a.interrupted(err)
+	f := a.interrupted(err)
+	f.looping = scanner.Reply().Looping
+	return f
 }
 
 // relayWhole passes on a reply that isn't a stream. It is held until it is

@@ -59,7 +59,6 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 		p.pace.Prefill.add(float64(s.PromptTokens), s.Prefill.Seconds(), 1, prefillWindow)
 	}
 	if s.Looping {
-		m.looping++
 		return tally{}
 	}
 	p.model.lengths.add(s)
@@ -73,6 +72,10 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 
 	_, steps := s.counts()
 	r.noteDrafts(now, m, s.Drafted, steps)
+	if s.Drafted == 0 && !m.drafts.off() && !p.Irregular {
+		// It may have drafted and lost the counts, and then its steps are unknown.
+		return tally{}
+	}
 	reply := s.tally(p.workingDepth())
 	if s.Decode > 0 {
 		step := s.Decode.Seconds() / float64(steps)

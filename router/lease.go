@@ -125,6 +125,9 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	}
 
 	r.retries.note(now, held.job, h, outcome.Fault)
+	if outcome.Looping {
+		m.looping++ // even if it failed, as an endless loop must
+	}
 	switch {
 	case m.retired:
 	case outcome.Fault == FaultNone:
