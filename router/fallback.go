@@ -181,6 +181,7 @@ func (r *Router) flip(now time.Time, p *pool, category profiles.Category) {
 	c.probes = probeState{last: now}
 	p.model.epoch++
 	p.refreshCell(category)
+	p.warnSiblings(category)
 	if h.low {
 		for _, m := range p.members {
 			if m.health.categories == 1<<category {
@@ -192,6 +193,22 @@ func (r *Router) flip(now time.Time, p *pool, category profiles.Category) {
 	r.setFallen(now, p, category, false)
 	for _, other := range p.model.pools {
 		other.cells[category].probes.encourage()
+	}
+}
+
+// warnSiblings passes a change on to the pools that share the drafter, where the
+// same text is likely to do the same. Their own replies still decide, but one
+// clear reply is now enough.
+func (p *pool) warnSiblings(category profiles.Category) {
+	for _, other := range p.model.pools {
+		h := &other.cells[category].health
+		switch {
+		case other == p || !p.predictedBy(other) || other.workingDepth() == 0:
+		case h.low != p.cells[category].health.low:
+			h.watch.score, h.corroborated = max(h.watch.score, alarm-0.9), true
+		case h.watch.replies == 0:
+			h.settle() // withdraw an earlier warning
+		}
 	}
 }
 

@@ -184,3 +184,17 @@ func TestTrafficReturnsToAPoolThatStartedBadly(t *testing.T) {
 		t.Errorf("served by %v", got)
 	}
 }
+
+func TestCollapseAndRecoveryCarryAcrossADraftersPools(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), steady("s"), plain("p")))
+	r.run(100, code())
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	if got := r.run(10, code()); got["s"] > 1 || got["p"] < 5 {
+		t.Errorf("after the collapse: %v", got)
+	}
+	r.acceptance = healthy
+	r.run(35, code())
+	if got := r.run(40, code()); got["f"] < 36 {
+		t.Errorf("after the recovery: %v", got)
+	}
+}

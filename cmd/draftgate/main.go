@@ -44,7 +44,6 @@ where it will finish soonest, and falls back when acceptance drops.`,
 		newProfilesCommand(),
 		newSimBackendCommand(),
 		newDemoCommand(),
-	// commands
 	)
 	return root
 }
