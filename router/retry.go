@@ -67,14 +67,24 @@ func (r *retries) note(now time.Time, j *job, h *host, fault Fault) {
 }
 
 // Suspect reports whether a FaultBackend on this lease is likelier the doing of
-// the request than of the backend, because the same request has failed before.
+// the request than of the backend, because the same request has failed before, or
+// because all of its peers are out already, as a run of bad requests leaves them.
 // Call it before Finish or Retry.
 func (r *Router) Suspect(now time.Time, lease *Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := lease.held.job
 	_, known := r.retries.culprit(now, j.Digest)
-	return known || j.crashes > 0
+	return known || j.crashes > 0 || lease.held.member.outlastsPeers()
+}
+
+// outlastsPeers reports whether the model has other members, and every one of
+// them is up with its breaker open.
+func (m *member) outlastsPeers() bool {
+	members := m.pool.model.members
+	return len(members) > 1 && !slices.ContainsFunc(members, func(peer *member) bool {
+		return peer != m && (peer.host.report.State != Up || peer.host.report.Breaker != Open)
+	})
 }
 
 // Retry finishes a failed lease and submits its request again, for another

@@ -147,15 +147,27 @@ func TestClientErrorLeavesBreakerHalfOpen(t *testing.T) {
 	g.wantIdle(a)
 }
 
+// picky is the script of a backend that fails on requests with a mark.
+func picky(c *call) {
+	if c.has("poison") {
+		c.fail(500)
+		return
+	}
+	deep.serve(c)
+}
+
+// An agent's retries differ a little each time, so they can't be recognised.
+func TestRequestCausedServerErrorThatVaries(t *testing.T) {
+	t.Parallel()
+	g := start(t, "", fast(newMock(t, picky), newMock(t, picky)), steady(newMock(t, picky)))
+	for n := range 30 {
+		want(t, "status", g.post(chat(fmt.Sprint("poison ", n))).status, 500)
+	}
+	g.traffic(3)
+}
+
 func TestRequestCausedServerError(t *testing.T) {
 	each(t, map[string]int{"among good traffic": 1, "in a row": 0}, func(t *testing.T, between int) {
-		picky := func(c *call) {
-			if c.has("poison") {
-				c.fail(500)
-				return
-			}
-			deep.serve(c)
-		}
 		a, b, c := newMock(t, picky), newMock(t, picky), newMock(t, picky)
 		g := start(t, "", fast(a, b), steady(c))
 		for range 20 {
