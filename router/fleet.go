@@ -54,6 +54,8 @@ type member struct {
 	health memberHealth
 	probes probeState
 	used   int64 // model.requests at its last lease
+	// abandoned counts the clients that left it, since its last whole reply.
+	abandoned int
 
 	looping, empty, impossible int64 // replies left out of the estimates
 }

@@ -130,9 +130,12 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	}
 	switch {
 	case m.retired:
+	case outcome.Fault == FaultCanceled:
+		m.abandoned++
 	case outcome.Fault == FaultNone:
+		m.abandoned = 0
 		r.succeed(now, lease, outcome, concurrency)
-	case outcome.Fault != FaultCanceled && held.turn != nil:
+	case held.turn != nil:
 		held.turn.served = 0 // the backend doesn't hold this prompt
 	}
 	return true

@@ -107,7 +107,9 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 		due = state.credit || state.due(now, passed, interval)
 	case samePool && cell.health.wantsSecondOpinion(m):
 		due = true
-	case unmeasured && bestHealth.low:
+	case unmeasured && (bestHealth.low || best.member.abandoned > 1):
+		// Without a second figure, neither a collapse nor a hang can be told from
+		// a slow machine.
 		due = m.host.load() == 0 && (state.credit || state.due(now, passed, interval))
 	case best.Warm || best.Preferred || bestHealth.watch.score > 0:
 		// Routine probes yield to a cache, to a rule and to a doubt being settled.

@@ -86,3 +86,20 @@ func TestRetryBudgetLimitsAStormButNotAFailover(t *testing.T) {
 		}
 	}
 }
+
+func TestPreferredBackendThatNeverAnswersComesUnderSuspicion(t *testing.T) {
+	plan := testPlan(fast("f"), plain("p"))
+	plan.Rules = []Rule{{Prefer: "fast"}}
+	r := newRig(t, plan)
+	for range 4 {
+		switch lease := r.start(code()); {
+		case lease.Backend == "p":
+			r.complete(lease)
+		case lease.StreamPatience > 0:
+			return
+		default:
+			r.end(lease, Outcome{Fault: FaultCanceled})
+		}
+	}
+	t.Error("its silence would never count against it")
+}
