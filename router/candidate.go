@@ -73,11 +73,11 @@ func (r *Router) survey(now time.Time, j *job) []Candidate {
 func (c *Candidate) predict(now time.Time, j *job, m *member, stepsPerToken float64) {
 	h := m.host
 	c.member, c.Pool, c.Backend = m, m.pool.Name, h.ID
-	c.InFlight, c.Slots, c.Free = h.load(), h.slots(), h.free(now)
+	c.InFlight, c.Slots, c.Free = h.load(), h.slots(), h.free(now) && !h.leftForPeer(now, j)
 	c.Unused = j.model.requests - m.used
 
 	beside := float64(h.device.load)
-	if !c.Free {
+	if !c.Free && beside > 0 {
 		beside-- // it will take another's place
 	}
 	cached, warm := m.cached(j)

@@ -91,8 +91,8 @@ func (j *job) whyNot(m *member) string {
 		return "a rule allows only " + j.only
 	case !j.permits(m):
 		return "the request is pinned to " + j.only
-	case m.host.report.State != Up:
-		return "it is " + string(m.host.report.State)
+	case m.host.state() != Up:
+		return "it is " + string(m.host.state())
 	case !m.host.usable():
 		return "its breaker is open"
 	}

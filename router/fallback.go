@@ -145,7 +145,7 @@ func (r *Router) judge(now time.Time, m *member, s *sample, reply tally) {
 	h.watch.add(badness, reply)
 	switch {
 	case h.watch.score >= alarm && (h.low || h.corroborated || alone):
-		r.flip(now, p, s.Category)
+		r.flip(now, m, s.Category)
 	case h.watch.score == 0:
 		p.absorb(s.Category, h.watch.run)
 		h.settle()
@@ -172,11 +172,13 @@ func (m *member) hasHealthyPeer() bool {
 	return false
 }
 
-// flip confirms a cell's watch.
-func (r *Router) flip(now time.Time, p *pool, category profiles.Category) {
+// flip confirms a cell's watch, on a member's reply.
+func (r *Router) flip(now time.Time, from *member, category profiles.Category) {
+	p := from.pool
 	c := &p.cells[category]
 	h := &c.health
 	c.recent, h.low = h.watch.run, !h.low
+	record(&r.journal, &r.journal.body.Verdicts, sharedVerdict{from.source(), category, h.low, c.recent})
 	h.settle()
 	c.probes = probeState{last: now}
 	p.model.epoch++

@@ -18,7 +18,9 @@ type host struct {
 	claimed time.Duration
 	served  int64 // leases granted; the clock by which its cache ages
 	failing bool  // its last attempt failed
+	drained bool  // by an operator
 	crowd   crowding
+	peers   peers
 }
 
 func (r *Router) host(id string) *host {
@@ -34,9 +36,17 @@ func (r *Router) host(id string) *host {
 	return h
 }
 
-func (h *host) usable() bool { return h.report.State == Up && h.report.Breaker != Open }
+func (h *host) state() State {
+	if h.drained {
+		return Draining
+	}
+	return h.report.State
+}
 
-func (h *host) load() int { return len(h.running) }
+func (h *host) usable() bool { return h.state() == Up && h.report.Breaker != Open }
+
+// load counts the requests of all replicas.
+func (h *host) load() int { return len(h.running) + h.peers.sum.InFlight }
 
 // slots is zero if unknown.
 func (h *host) slots() int {
@@ -77,11 +87,20 @@ func (h *host) free(now time.Time) bool { return h.usable() && h.load() < h.capa
 // wait predicts how long a job would wait for this host, which is full, behind
 // other jobs' claims.
 func (h *host) wait(now time.Time, claimed time.Duration) time.Duration {
-	var rate float64 // of slots coming free
+	wait := (claimed + h.peers.sum.Claimed) / time.Duration(h.capacity(now))
+	if rate := h.rate(now) + h.peers.sum.Rate; rate > 0 {
+		wait += duration(1 / rate)
+	}
+	return wait
+}
+
+// rate is how many of this replica's leases should end each second.
+func (h *host) rate(now time.Time) float64 {
+	rate := 0.0
 	for _, lease := range h.running {
 		rate += 1 / max(lease.remaining(now), 1e-6)
 	}
-	return duration(1/rate) + claimed/time.Duration(h.capacity(now))
+	return rate
 }
 
 // restarted notes that the process may be a new one: its cache is empty, and

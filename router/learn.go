@@ -9,11 +9,11 @@ import (
 // A sample is all that one whole reply teaches.
 type sample struct {
 	Outcome
-	Category    profiles.Category
-	Variant     variant
-	Estimate    int     // Request.PromptTokens
-	Concurrency float64 // on the device, averaged over the request
-	Probe       bool
+	Category    profiles.Category `json:"category"`
+	Variant     variant           `json:"variant,omitempty"`
+	Estimate    int               `json:"estimate,omitempty"` // Request.PromptTokens
+	Concurrency float64           `json:"concurrency"`        // on the device, averaged over the request
+	Probe       bool              `json:"probe,omitempty"`
 }
 
 // minOutput is the shortest reply whose figures mean anything. llama-server

@@ -56,6 +56,10 @@ func (r *Router) grant(now time.Time, j *job, c *Candidate, reason Reason) {
 		running.held.peak = max(running.held.peak, h.load())
 	}
 	lease.held.turn = j.model.conversations.remember(j, m)
+	r.journal.changed = true
+	if len(j.Prefixes) > 0 {
+		record(&r.journal, &r.journal.body.Turns, sharedTurn{m.source(), j.Prefixes[len(j.Prefixes)-1].Hash, j.Shared.Hash})
+	}
 
 	j.model.requests++
 	m.used = j.model.requests
@@ -118,6 +122,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	m, h := held.member, held.member.host
 	at := slices.Index(h.running, lease)
 	h.running = slices.Delete(h.running, at, at+1)
+	h.peers.freed, r.journal.changed = now, true
 	concurrency := float64(h.device.load)
 	h.device.add(now, -1)
 	if elapsed := now.Sub(held.started).Seconds(); elapsed > 0 && held.device == h.device {
@@ -168,6 +173,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 		Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens,
 		Concurrency: concurrency, Probe: lease.Reason == ReasonProbe,
 	}
+	record(&r.journal, &r.journal.body.Replies, sharedReply{m.source(), s})
 	reply := r.learn(now, m, &s)
 	if held.turn == nil {
 		return

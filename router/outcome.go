@@ -4,23 +4,23 @@ import "time"
 
 // An Outcome is how an attempt ended. A zero figure is unknown.
 type Outcome struct {
-	Fault Fault
+	Fault Fault `json:"fault,omitempty"`
 
-	PromptTokens int // those that had to be processed
-	CachedTokens int
-	Prefill      time.Duration
+	PromptTokens int           `json:"prompt_tokens,omitempty"` // those that had to be processed
+	CachedTokens int           `json:"cached_tokens,omitempty"`
+	Prefill      time.Duration `json:"prefill_ns,omitempty"`
 
-	OutputTokens int
-	Decode       time.Duration // from the first token to the last
-	Drafted      int
-	Accepted     int
-	Steps        int // where the engine counts them itself
+	OutputTokens int           `json:"output_tokens,omitempty"`
+	Decode       time.Duration `json:"decode_ns,omitempty"` // from the first token to the last
+	Drafted      int           `json:"drafted,omitempty"`
+	Accepted     int           `json:"accepted,omitempty"`
+	Steps        int           `json:"steps,omitempty"` // where the engine counts them itself
 
-	Looping bool // the reply repeats itself, which any draft predicts
-	Empty   bool // tokens were generated, but the reply has no content
+	Looping bool `json:"looping,omitempty"` // the reply repeats itself, which any draft predicts
+	Empty   bool `json:"empty,omitempty"`   // tokens were generated, but the reply has no content
 
 	// NeedContext is the prompt's true size, if a FaultContext named it.
-	NeedContext int
+	NeedContext int `json:"need_context,omitempty"`
 }
 
 // A Fault says who is to blame for a failed attempt.

@@ -143,6 +143,8 @@ func runStorm(t *testing.T, seed uint64) []string {
 			continue
 		}
 		// JSON has no NaN or infinity, so encoding checks every figure.
+		roundTrip(t, s.Snapshot())
+		roundTrip(t, s.Bulletin(s.now))
 		explanation, _ := s.Explain(s.now, code())
 		if _, err := json.Marshal([]any{s.Status(s.now), explanation, s.Events()}); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)

@@ -58,6 +58,7 @@ func (r *Router) admit(now time.Time, j *job) error {
 		return err
 	}
 	r.tickets++
+	r.journal.changed = true
 	j.ticket, j.queued = r.tickets, now
 	// A retry was admitted once, and isn't turned away now.
 	room := len(r.queue.jobs) < r.plan.MaxWaiting || j.attempt > 1
@@ -102,7 +103,11 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	j.stake(best)
 	j.shortest = best.service()
 	for i := range candidates {
-		j.shortest = min(j.shortest, candidates[i].service())
+		c := &candidates[i]
+		j.shortest = min(j.shortest, c.service())
+		if h := c.member.host; h.leftForPeer(now, j) {
+			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(courtesy))
+		}
 	}
 	if anyFree {
 		again := now.Add(max(best.Wait/2, 5*time.Millisecond))
@@ -113,6 +118,7 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 
 func (r *Router) refuse(j *job, err error) {
 	r.queue.remove(j)
+	r.journal.changed = true
 	r.grants = append(r.grants, Grant{Ticket: j.ticket, Err: err})
 }
 

@@ -103,6 +103,8 @@ var (
 	ErrQueueFull    = errors.New("the queue is full")
 	ErrQueueTimeout = errors.New("no backend came free in time")
 	ErrNoBackend    = errors.New("no backend is available")
+	// ErrUnknownBackend is for operators, not clients.
+	ErrUnknownBackend = errors.New("unknown backend")
 	// ErrNoRetry means that the last attempt's failure is the final answer.
 	ErrNoRetry = errors.New("the request may not be retried")
 )

@@ -8,7 +8,9 @@
 package router
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,6 +30,7 @@ type Router struct {
 	queue   queue
 	tickets Ticket
 	retries retries
+	journal journal
 
 	grants     []Grant     // made by the current call
 	candidates []Candidate // reused between choices
@@ -65,6 +68,7 @@ func (r *Router) Cancel(_ time.Time, ticket Ticket) []Grant {
 	defer r.mu.Unlock()
 	if j := r.queue.find(ticket); j != nil {
 		r.queue.remove(j)
+		r.journal.changed = true
 	}
 	return r.collect()
 }
@@ -96,6 +100,26 @@ func (r *Router) Observe(now time.Time, backend string, report Report) []Grant {
 	h.report = report
 	r.review(now)
 	return r.collect()
+}
+
+// Drain stops new requests from going to a backend, or with false lets them go
+// there again. It lasts for as long as the backend stays in the plan.
+func (r *Router) Drain(now time.Time, backend string, drained bool) ([]Grant, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := r.hosts[backend]
+	if h == nil || len(h.members) == 0 {
+		var ids []string
+		for _, h := range r.order {
+			ids = append(ids, h.ID)
+		}
+		return nil, fmt.Errorf("%w; choose one of %s", ErrUnknownBackend, strings.Join(ids, ", "))
+	}
+	if h.drained != drained {
+		h.drained = drained
+		r.review(now)
+	}
+	return r.collect(), nil
 }
 
 // Tick does what has come due with time alone. See NextWake.

@@ -45,8 +45,10 @@ type BackendStatus struct {
 	Breaker  Breaker `json:"breaker"`
 	Engine   string  `json:"engine,omitempty"`
 	InFlight int     `json:"in_flight"`
-	Slots    *int    `json:"slots"`
-	Context  *int    `json:"context"`
+	// OnOtherReplicas is the part of InFlight that other gateways sent.
+	OnOtherReplicas int  `json:"on_other_replicas"`
+	Slots           *int `json:"slots"`
+	Context         *int `json:"context"`
 
 	StepMillis  *float64 `json:"step_ms"` // for a lone request
 	PrefillRate *float64 `json:"prefill_tokens_per_second"`
@@ -168,8 +170,8 @@ func (r *Router) categoryStatus(p *pool, category profiles.Category) CategorySta
 
 func (h *host) status(now time.Time) BackendStatus {
 	return BackendStatus{
-		ID: h.ID, URL: h.URL, InFlight: h.load(),
-		State: h.report.State, Detail: h.report.Detail, Breaker: h.report.Breaker, Engine: h.report.Engine,
+		ID: h.ID, URL: h.URL, InFlight: h.load(), OnOtherReplicas: h.peers.sum.InFlight,
+		State: h.state(), Detail: h.report.Detail, Breaker: h.report.Breaker, Engine: h.report.Engine,
 		Slots:     known(h.slots(), h.slots() > 0),
 		Context:   known(h.context(), h.context() != math.MaxInt),
 		SlotLimit: known(h.crowd.limit, now.Before(h.crowd.until)),

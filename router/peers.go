@@ -1,0 +1,251 @@
+package router
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Bulletin is what one replica tells the others: its own load, and what it has
+// seen since its last Bulletin. Nothing in it came from another replica, so
+// nothing is counted twice. It holds no text, and no times but durations.
+type Bulletin struct{ body bulletin }
+
+type bulletin struct {
+	Load     map[string]peerLoad `json:"load,omitempty"` // by Backend.ID
+	Turns    []sharedTurn        `json:"turns,omitempty"`
+	Replies  []sharedReply       `json:"replies,omitempty"`
+	Verdicts []sharedVerdict     `json:"verdicts,omitempty"`
+}
+
+// A peerLoad is one replica's use of a backend.
+type peerLoad struct {
+	InFlight int           `json:"in_flight,omitempty"`
+	Rate     float64       `json:"rate,omitempty"`    // at which its leases should end
+	Claimed  time.Duration `json:"claimed,omitempty"` // see host.claimed
+	// Waited and Priority describe its first waiting job that fits the backend.
+	Waited   time.Duration `json:"waited,omitempty"`
+	Priority int           `json:"priority,omitempty"`
+
+	since time.Time // when that job arrived, on this replica's clock
+}
+
+// A source names a member in terms that every replica shares.
+type source struct {
+	Model       string `json:"model"`
+	Backend     string `json:"backend"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+type sharedTurn struct {
+	source
+	Hash   uint64 `json:"hash,string"`
+	Shared uint64 `json:"shared,string,omitempty"`
+}
+
+type sharedReply struct {
+	source
+	Sample sample `json:"sample"`
+}
+
+// A sharedVerdict is a collapse or a recovery. The replies alone would lead to
+// the same one, but only on a replica that had heard all the earlier ones.
+type sharedVerdict struct {
+	source
+	Category profiles.Category `json:"category"`
+	Low      bool              `json:"low"`
+	Recent   tally             `json:"recent"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (b Bulletin) MarshalJSON() ([]byte, error) { return json.Marshal(b.body) }
+
+// UnmarshalJSON implements json.Unmarshaler. It refuses impossible figures.
+func (b *Bulletin) UnmarshalJSON(data []byte) error {
+	var body bulletin
+	if err := json.Unmarshal(data, &body); err != nil {
+		return err
+	}
+	sound := true
+	for _, load := range body.Load {
+		sound = sound && within(float64(load.InFlight), load.Rate, float64(load.Claimed), float64(load.Waited))
+	}
+	for _, reply := range body.Replies {
+		s := &reply.Sample
+		sound = sound && s.Variant < numVariants && s.Concurrency >= 1 && within(s.Concurrency)
+	}
+	for _, verdict := range body.Verdicts {
+		sound = sound && verdict.Recent.sound()
+	}
+	if !sound {
+		return errors.New("the bulletin holds impossible figures")
+	}
+	b.body = body
+	return nil
+}
+
+// A journal collects the next Bulletin.
+type journal struct {
+	on      bool // somebody collects it
+	hearing bool // what happens now is another replica's news
+	changed bool
+	body    bulletin
+}
+
+// maxEntries bounds each of a journal's lists while nobody collects them.
+const maxEntries = 1024
+
+func record[T any](j *journal, list *[]T, entry T) {
+	if j.on && !j.hearing && len(*list) < maxEntries {
+		*list = append(*list, entry)
+	}
+}
+
+func (m *member) source() source {
+	return source{m.pool.model.name, m.host.ID, m.pool.Fingerprint}
+}
+
+// find returns nil if this replica's plan has no such member.
+func (r *Router) find(s source) *member {
+	if h, model := r.hosts[s.Backend], r.models[s.Model]; h != nil && model != nil {
+		if m := h.memberOf(model); m != nil && m.pool.Fingerprint == s.Fingerprint {
+			return m
+		}
+	}
+	return nil
+}
+
+// HasNews reports whether a Bulletin would say more than the last one did.
+func (r *Router) HasNews() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.journal.on && r.journal.changed
+}
+
+// Bulletin returns this replica's news. The router keeps none until it is first
+// called.
+func (r *Router) Bulletin(now time.Time) Bulletin {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	body := r.journal.body
+	r.journal = journal{on: true}
+	body.Load = map[string]peerLoad{}
+	for _, h := range r.hosts {
+		load := peerLoad{InFlight: len(h.running), Rate: h.rate(now), Claimed: h.claimed}
+		for _, j := range r.queue.jobs[:min(len(r.queue.jobs), matchWindow)] {
+			if m := h.memberOf(j.model); m != nil && j.fits(m) {
+				load.Waited, load.Priority = max(now.Sub(j.arrived), 1), j.Priority
+				break
+			}
+		}
+		if load != (peerLoad{}) {
+			body.Load[h.ID] = load
+		}
+	}
+	return Bulletin{body}
+}
+
+// Hear takes another replica's Bulletin. Its load replaces that replica's last,
+// so the zero Bulletin forgets a replica that is gone.
+func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.journal.hearing = true
+	for _, t := range b.body.Turns {
+		if m := r.find(t.source); m != nil {
+			m.host.served++
+			m.pool.model.conversations.turns.Add(t.Hash, &turn{member: m, served: m.host.served})
+			if t.Shared != 0 {
+				m.cache.share(t.Shared)
+			}
+		}
+	}
+	for i := range b.body.Replies {
+		if reply := &b.body.Replies[i]; r.find(reply.source) != nil {
+			r.learn(now, r.find(reply.source), &reply.Sample)
+		}
+	}
+	for _, v := range b.body.Verdicts {
+		if m := r.find(v.source); m != nil && m.pool.cells[v.Category].health.low != v.Low {
+			m.pool.cells[v.Category].health.watch.run = v.Recent
+			r.flip(now, m, v.Category)
+			r.judgeSpeed(now, m.pool.model, v.Category)
+		}
+	}
+	r.journal.hearing = false
+
+	for _, h := range r.order {
+		if h.hear(now, replica, b.body.Load[h.ID]) {
+			r.offer(now, h)
+		}
+	}
+	for _, h := range r.hosts {
+		if len(h.members) == 0 {
+			h.hear(now, replica, peerLoad{})
+		}
+	}
+	return r.collect()
+}
+
+// peers is the other replicas' use of a host.
+type peers struct {
+	each map[string]peerLoad
+	sum  peerLoad // with the first of their waiting jobs
+	// freed is when a slot last came free, here or on another replica.
+	freed time.Time
+}
+
+// hear reports whether the news may let a waiting job have the host.
+func (h *host) hear(now time.Time, replica string, load peerLoad) bool {
+	if load == (peerLoad{}) && h.peers.each[replica] == load {
+		return false
+	}
+	if h.peers.each == nil {
+		h.peers.each = map[string]peerLoad{}
+	}
+	if load.Waited > 0 {
+		load.since = now.Add(-load.Waited)
+	}
+	if h.peers.each[replica] = load; load == (peerLoad{}) {
+		delete(h.peers.each, replica)
+	}
+
+	before := h.peers.sum
+	var sum peerLoad
+	for _, name := range slices.Sorted(maps.Keys(h.peers.each)) {
+		each := h.peers.each[name]
+		sum.InFlight += min(each.InFlight, math.MaxInt32)
+		sum.Rate += each.Rate
+		sum.Claimed += each.Claimed
+		if each.Waited > 0 && !sum.precedes(each.Priority, each.since) {
+			sum.Waited, sum.Priority, sum.since = each.Waited, each.Priority, each.since
+		}
+	}
+	h.peers.sum = sum
+	h.device.add(now, sum.InFlight-before.InFlight)
+	if sum.InFlight < before.InFlight {
+		h.peers.freed = now
+	}
+	return sum.InFlight < before.InFlight || before.Waited > 0
+}
+
+// precedes reports whether the load's waiting job comes before such a one.
+func (l *peerLoad) precedes(priority int, arrived time.Time) bool {
+	return l.Waited > 0 && (l.Priority > priority || l.Priority == priority && l.since.Before(arrived))
+}
+
+// courtesy is how long a freed slot is left for another replica's earlier job.
+// Without it a busy replica would pass its slots on among its own jobs for ever.
+const courtesy = 50 * time.Millisecond
+
+// leftForPeer reports whether the host's last free slot is another replica's to
+// take before this job.
+func (h *host) leftForPeer(now time.Time, j *job) bool {
+	return h.peers.sum.precedes(j.Priority, j.arrived) && now.Before(h.peers.freed.Add(courtesy)) &&
+		h.load() == h.capacity(now)-1
+}
