@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -18,6 +19,7 @@ import (
 type Options struct {
 	Dispatcher *Dispatcher
 	Logger     *slog.Logger // nil discards
+	Keys       *keys.Ring   // nil admits everyone
 }
 
 // A Config is what a reload replaces. It must not change once it is applied.

@@ -15,8 +15,8 @@ import (
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
-	"github.com/draftgate/draftgate/telemetry"
 )
 
 // Options are what an App takes beside its settings.
@@ -34,6 +34,9 @@ type App struct {
 	dispatcher *gateway.Dispatcher
 	fleet      *backends.Fleet
 	gateway    *gateway.Gateway
+	keys       *keys.Ring
+	telemetry  telemetryParts
+	state      stateParts
 
 	client, admin *port
 	failed        chan error
@@ -45,11 +48,14 @@ const firstProbes = 2 * time.Second
 
 // Start listens and serves until Shutdown. The context bounds only the start.
 func Start(ctx context.Context, settings *config.Settings, options Options) (*App, error) {
-	a := &App{log: options.Logger, router: router.New(rand.Uint64()), failed: make(chan error, 2)}
+	a := &App{log: options.Logger, router: router.New(rand.Uint64()), keys: keys.NewRing(), failed: make(chan error, 2)}
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
 	}
-	var err error
+	err := a.startTelemetry(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if a.client, err = listen(ctx, settings.Listen, "listen"); err != nil {
 		return nil, err
 	}
@@ -59,13 +65,13 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	}
 
 	a.dispatcher = gateway.NewDispatcher(a.router, func(e router.Event) {
-		telemetry.LogEvent(a.log, e)
+		a.noteEvent(e)
 		if options.OnEvent != nil {
 			options.OnEvent(e)
 		}
 	})
 	a.fleet = backends.NewFleet(a.dispatcher, a.log)
-	a.gateway = gateway.New(gateway.Options{Dispatcher: a.dispatcher, Logger: a.log})
+	a.gateway = gateway.New(a.gatewayOptions())
 	if err := a.apply(ctx, settings); err != nil {
 		a.client.listener.Close()
 		a.admin.listener.Close()
@@ -73,6 +79,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 		return nil, err
 	}
 
+	a.startState(ctx, settings)
 	a.client.serve(a.gateway, a.log, a.failed)
 	a.admin.serve(admin.New(a), a.log, a.failed)
 	a.log.Info("serving", "listen", a.Addr(), "admin", a.AdminAddr(), "config", settings.Hash)
@@ -89,6 +96,7 @@ func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	probing, cancel := context.WithTimeout(ctx, firstProbes)
 	defer cancel()
 	a.fleet.AwaitProbes(probing)
+	a.keys.Set(time.Now(), clientKeys(settings))
 	a.gateway.Apply(gatewayConfig(settings, set))
 	a.settings.Store(settings)
 	for _, warning := range settings.Warnings {
@@ -147,6 +155,8 @@ func (a *App) Shutdown(ctx context.Context) error {
 }
 
 func (a *App) close() {
+	a.stopState()
 	a.fleet.Close()
 	a.dispatcher.Close()
+	a.stopTelemetry()
 }

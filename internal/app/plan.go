@@ -4,6 +4,7 @@ import (
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -60,6 +61,14 @@ func backendConfigs(s *config.Settings) []backends.Config {
 		}
 	}
 	return configs
+}
+
+func clientKeys(s *config.Settings) []keys.Key {
+	var list []keys.Key
+	for _, key := range s.Keys {
+		list = append(list, keys.Key(key))
+	}
+	return list
 }
 
 func gatewayConfig(s *config.Settings, set *backends.Set) *gateway.Config {
