@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/draftgate/draftgate/internal/keys"
+	"github.com/draftgate/draftgate/internal/state"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -17,6 +19,8 @@ type Gateway interface {
 	Explain(header http.Header, body []byte) (router.Explanation, error)
 	// Access returns the settings that a reload may change.
 	Access() Access
+	// Metrics serves Prometheus's format.
+	Metrics() http.Handler
 }
 
 // Access says what the admin port accepts.
@@ -29,6 +33,8 @@ type Access struct {
 type Status struct {
 	Config ConfigStatus `json:"config"`
 	router.Status
+	Keys  []keys.Usage  `json:"keys,omitempty"`
+	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone
 }
 
 // A ConfigStatus describes the configuration in force.
@@ -44,6 +50,8 @@ type server struct{ gateway Gateway }
 func New(gateway Gateway) http.Handler {
 	s := &server{gateway}
 	mux := http.NewServeMux()
+	// Scrapers come by any name and without the token. Metrics hold no secret.
+	mux.Handle("GET /metrics", gateway.Metrics())
 	mux.Handle("GET /api/status", s.guard(s.status))
 	mux.Handle("POST /api/explain", s.guard(s.explain))
 	return mux

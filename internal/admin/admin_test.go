@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -19,6 +20,20 @@ func (f *fakeGateway) Status() Status { return f.status }
 func (f *fakeGateway) Access() Access { return Access{Token: f.token, MaxBody: 10} }
 func (f *fakeGateway) Explain(http.Header, []byte) (router.Explanation, error) {
 	return router.Explanation{}, nil
+}
+
+func (f *fakeGateway) Metrics() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "up 1") })
+}
+
+func TestMetricsAreOpen(t *testing.T) {
+	for _, token := range []string{"", "s3"} {
+		response := httptest.NewRecorder()
+		New(&fakeGateway{token: token}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://gateway.example/metrics", nil))
+		if response.Body.String() != "up 1" {
+			t.Errorf("with the token %q: got %d %s", token, response.Code, response.Body)
+		}
+	}
 }
 
 func TestGuard(t *testing.T) {

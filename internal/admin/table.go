@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -17,6 +18,9 @@ import (
 func (s *Status) WriteTable(w io.Writer) error {
 	t := table{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)}
 	t.row(fmt.Sprintf("config %s, policy %s", s.Config.Hash, s.Policy))
+	if s.State != nil {
+		t.row(s.State.String())
+	}
 	if s.Config.Error != nil {
 		t.row("The latest config was refused, so the one before it is serving:")
 		for line := range strings.Lines(*s.Config.Error) {
@@ -39,6 +43,7 @@ func (s *Status) WriteTable(w io.Writer) error {
 	for _, b := range s.Removed {
 		t.row(fmt.Sprintf("%s was removed, and is draining %d requests.", b.URL, b.InFlight))
 	}
+	t.keys(s.Keys)
 	return t.Flush()
 }
 
@@ -83,6 +88,17 @@ func (t table) categories(m *router.ModelStatus) {
 				}
 			}
 		}
+	}
+}
+
+func (t table) keys(usage []keys.Usage) {
+	if len(usage) == 0 {
+		return
+	}
+	t.row()
+	t.row("KEY", "REQUESTS", "LIMITED", "INPUT TOKENS", "OUTPUT TOKENS")
+	for _, u := range usage {
+		t.row(u.Name, fmt.Sprint(u.Requests), fmt.Sprint(u.Limited), fmt.Sprint(u.InputTokens), fmt.Sprint(u.OutputTokens))
 	}
 }
 

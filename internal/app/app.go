@@ -120,6 +120,8 @@ func (a *App) Status() admin.Status {
 	return admin.Status{
 		Config: admin.ConfigStatus{Hash: settings.Hash, Warnings: settings.Warnings},
 		Status: a.router.Status(time.Now()),
+		Keys:   a.keys.Usage(),
+		State:  a.stateStatus(),
 	}
 }
 
