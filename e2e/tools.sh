@@ -13,6 +13,12 @@ need() {
 		case $tool in
 		llama-server) once "$tool" from_conda 'llama.cpp=9222=cpu*' llama-server ;;
 		golangci-lint) once "$tool" from_conda golangci-lint=2.12.2 golangci-lint ;;
+		redis-server) once "$tool" from_conda redis-server=8.8.0 redis-server redis-cli ;;
+		nginx) once "$tool" from_conda nginx=1.31.1 nginx ;;
+		docker-compose) once "$tool" from_conda docker-compose=5.5.1 docker-compose ;;
+		goreleaser) once "$tool" from_conda goreleaser=2.11.2 goreleaser ;;
+		prometheus) once "$tool" from_conda prometheus=2.34.0 prometheus ;;
+		promtool) once "$tool" from_debian promtool promtool prometheus ;; # conda-forge leaves it out
 		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 ;;
 		node) once "$tool" from_npm openai@7.79.0 ;;
 		*) die "no tool is named $tool; add it to e2e/tools.sh" ;;
@@ -83,6 +89,29 @@ from_conda() {
 	for program; do
 		expose "$dir/bin/$program"
 	done
+}
+
+# from_debian DIR PROGRAM PACKAGE... takes PROGRAM from the machine, or else from
+# the first of Debian's packages that holds it. It only unpacks, so needs no root.
+from_debian() {
+	local dir=$1 program=$2 found package
+	shift 2
+	mkdir -p "$dir/lists/partial" "$dir/cache"
+	if found=$(on_machine "$program"); then
+		expose "$found"
+		return
+	fi
+	on_machine apt-get || die "install $program, put it on PATH, and run this again"
+	local apt=(apt-get -o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir/cache")
+	cd "$dir" || return
+	"${apt[@]}" update
+	for package; do
+		"${apt[@]}" download "$package" || continue
+		dpkg-deb --extract "$package"_*.deb .
+		[[ ! -x usr/bin/$program ]] || break
+	done
+	rm -rf lists cache ./*.deb
+	expose "$dir/usr/bin/$program"
 }
 
 # from_pip DIR SPEC... installs Python packages into a virtual environment.
