@@ -71,6 +71,10 @@ func (a *attempt) run() (next claim, again bool) {
 	}
 	a.watchdog.stop() // The backend must let go before another takes over.
 	a.failure = f
+	if a.begun || f.fault == router.FaultCanceled {
+		// The backend did the work, so leaving before the usage saves a key nothing.
+		a.bill.input, a.bill.output = a.bill.estimate, a.pace.events
+	}
 	if f.fault == router.FaultBackend && a.ctx.Err() == nil && a.dispatcher.suspect(a.lease) {
 		f.verdict = backends.Inconclusive
 	}
@@ -105,6 +109,8 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	}
 	outcome := a.measure(scanner)
 	a.settle(outcome, backends.Healthy)
+	a.bill.input, a.bill.output = a.tokensUsed(scanner.Reply())
+	a.bill.settle()
 	if a.log.Enabled(a.ctx, slog.LevelDebug) {
 		a.log.LogAttrs(a.ctx, slog.LevelDebug, "request served", append(a.attrs(),
 			slog.Duration("took", time.Since(a.arrived)), slog.Int("tokens", outcome.OutputTokens),

@@ -11,7 +11,9 @@ import (
 	"github.com/draftgate/draftgate/internal/openai"
 )
 
-const exposedHeaders = headerRequestID + ", " + headerPool + ", " + headerCategory + ", " + headerReason + ", " + headerRetryAfter
+const exposedHeaders = headerRequestID + ", " + headerPool + ", " + headerCategory + ", " + headerReason + ", " + headerRetryAfter +
+	", Retry-After-Ms, X-Ratelimit-Limit-Requests, X-Ratelimit-Remaining-Requests, X-Ratelimit-Reset-Requests" +
+	", X-Ratelimit-Limit-Tokens, X-Ratelimit-Remaining-Tokens, X-Ratelimit-Reset-Tokens"
 
 // cors lets pages from the configured origins call the gateway. What a backend
 // says on the matter is dropped; see copyReplyHeader.

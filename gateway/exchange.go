@@ -23,6 +23,7 @@ type exchange struct {
 	client   clientWriter
 	endpoint openai.Endpoint
 	arrived  time.Time
+	bill     bill
 
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory.
@@ -49,6 +50,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.
 		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
 		defer cancel()
 	}
+	defer x.bill.settle()
 	claim, err := x.admit(w, r)
 	if err != nil {
 		x.refuse(err)
@@ -59,6 +61,10 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.
 
 // admit reads the request and hands it to the router.
 func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) {
+	var err error
+	if x.bill.key, err = x.authenticate(w, r); err != nil {
+		return claim{}, err
+	}
 	body, err := readBody(w, r, x.config.MaxBody)
 	if err != nil {
 		return claim{}, err
@@ -71,6 +77,12 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 		return claim{}, err
 	}
 	x.asked, x.model, x.stream, x.choices = asked, req.Model, x.request.Stream, x.request.Choices
+	if err := x.bill.charge(time.Now(), w.Header(), req.Model, req.PromptTokens); err != nil {
+		return claim{}, err
+	}
+	if x.bill.key != nil {
+		req.Priority = x.bill.key.Priority
+	}
 	return x.dispatcher.submit(&req), nil
 }
 
@@ -136,9 +148,7 @@ func (x *exchange) send(reply heldReply) {
 	h["Content-Length"] = []string{strconv.Itoa(len(reply.body))}
 	busy := reply.status == http.StatusTooManyRequests || reply.status == http.StatusServiceUnavailable
 	if busy && h.Get(headerRetryAfter) == "" {
-		// Past a minute, the official SDKs ignore the header or give up.
-		wait := min(max(x.dispatcher.retryAfter(x.model), time.Second), time.Minute)
-		h.Set(headerRetryAfter, strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+		h.Set(headerRetryAfter, wholeSeconds(x.dispatcher.retryAfter(x.model)))
 	}
 	x.client.WriteHeader(reply.status)
 	_ = x.client.write(time.Now(), reply.body) // There is no one left to tell.

@@ -43,6 +43,7 @@ type Timeouts struct {
 type Gateway struct {
 	dispatcher *Dispatcher
 	log        *slog.Logger
+	keys       *keys.Ring
 	engine     *gin.Engine
 	started    time.Time
 
@@ -52,9 +53,12 @@ type Gateway struct {
 
 // New returns a Gateway that knows no models until Apply is called.
 func New(o Options) *Gateway {
-	g := &Gateway{dispatcher: o.Dispatcher, log: o.Logger, started: time.Now()}
+	g := &Gateway{dispatcher: o.Dispatcher, log: o.Logger, keys: o.Keys, started: time.Now()}
 	if g.log == nil {
 		g.log = slog.New(slog.DiscardHandler)
+	}
+	if g.keys == nil {
+		g.keys = keys.NewRing()
 	}
 	g.config.Store(&Config{Plan: &router.Plan{}, Backends: &backends.Set{}})
 	g.engine = g.routes()

@@ -68,7 +68,7 @@ func copyReplyHeader(dst, src http.Header) {
 			headerRequestID, headerPool, headerCategory, headerReason:
 			continue
 		}
-		if !strings.HasPrefix(name, "Access-Control-") && !namedByConnection(src, name) {
+		if !strings.HasPrefix(name, "Access-Control-") && !strings.HasPrefix(name, rateLimitPrefix) && !namedByConnection(src, name) {
 			dst[name] = values
 		}
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/openai"
@@ -88,4 +89,21 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 		o.OutputTokens, o.Decode = 0, 0
 	}
 	return o
+}
+
+// tokensUsed is what a whole reply costs its key: the backend's own figures,
+// and where it gives none, the gateway's.
+func (a *attempt) tokensUsed(reply openai.Reply) (input, output int) {
+	usage, t := reply.Usage, reply.Timings
+	return cmp.Or(usage.PromptTokens, t.PromptTokens+t.CachedTokens, a.bill.estimate),
+		max(usage.OutputTokens, t.OutputTokens, a.eventsAsTokens(reply))
+}
+
+// eventsAsTokens counts a stream's events where nothing better is known, or
+// where the engine's figures cover only one of several choices.
+func (a *attempt) eventsAsTokens(reply openai.Reply) int {
+	if a.choices <= 1 && (reply.Usage.OutputTokens > 0 || reply.Timings.Known) {
+		return 0
+	}
+	return a.pace.events
 }

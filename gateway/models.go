@@ -20,8 +20,16 @@ func (g *Gateway) modelEntry(name string) modelEntry {
 
 // listModels lists aliases too, since some clients offer only what is listed.
 func (g *Gateway) listModels(c *gin.Context) {
+	key, err := g.authenticate(c.Writer, c.Request)
+	if err != nil {
+		fail(c, refusal(err))
+		return
+	}
 	entries := []modelEntry{}
 	for _, m := range g.config.Load().Plan.Models {
+		if !key.May(m.Name) {
+			continue
+		}
 		entries = append(entries, g.modelEntry(m.Name))
 		for _, alias := range m.Aliases {
 			if alias != "*" {
@@ -38,9 +46,21 @@ func (g *Gateway) showModel(c *gin.Context) {
 		g.listModels(c)
 		return
 	}
-	if _, _, err := g.config.Load().Plan.Resolve(name); err != nil {
+	if err := g.checkModel(c, name); err != nil {
 		fail(c, refusal(err))
 		return
 	}
 	c.JSON(http.StatusOK, g.modelEntry(name))
+}
+
+func (g *Gateway) checkModel(c *gin.Context, name string) error {
+	key, err := g.authenticate(c.Writer, c.Request)
+	if err != nil {
+		return err
+	}
+	model, _, err := g.config.Load().Plan.Resolve(name)
+	if err == nil && !key.May(model) {
+		return forbidden(model)
+	}
+	return err
 }
