@@ -45,7 +45,7 @@ async function main() {
     const call = JSON.parse(line);
     const client = new OpenAI({
       baseURL: `${call.base_url}/v1`,
-      apiKey: "unused",
+      apiKey: call.api_key || "unused",
       maxRetries: 0,
       timeout: 60_000,
     });

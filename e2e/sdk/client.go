@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,7 @@ func Go(t testing.TB) Client {
 	return func(call Call) (Result, error) {
 		options := []option.RequestOption{
 			option.WithBaseURL(call.BaseURL + "/v1"),
-			option.WithAPIKey("unused"),
+			option.WithAPIKey(cmp.Or(call.APIKey, "unused")),
 			option.WithMaxRetries(0),
 			option.WithRequestTimeout(harness.Patience),
 		}

@@ -52,7 +52,8 @@ def main() -> None:
         call = json.loads(line)
         result: Json = {"text": "", "chunks": 0}
         try:
-            fill(result, client.with_options(base_url=call["base_url"] + "/v1"), call)
+            options = {"base_url": call["base_url"] + "/v1", "api_key": call["api_key"] or "unused"}
+            fill(result, client.with_options(**options), call)
         except openai.APIError as error:
             result["error"] = {
                 "class": type(error).__name__,

@@ -17,7 +17,8 @@ import (
 // A Call is one use of an SDK, with its retries turned off.
 type Call struct {
 	harness.Chat
-	BaseURL     string `json:"base_url"`     // without /v1
+	BaseURL     string `json:"base_url"` // without /v1
+	APIKey      string `json:"api_key"`
 	ListModels  bool   `json:"list_models"`  // in place of the chat
 	CancelAfter int    `json:"cancel_after"` // chunks of a stream; zero reads them all
 }
