@@ -13,6 +13,7 @@ import (
 type Dispatcher struct {
 	router  *router.Router
 	onEvent func(router.Event)
+	news    chan struct{}
 
 	// mu spans each call to the router and the delivery of its grants. So a
 	// ticket has its waiter before it can be granted, and time never runs back.
@@ -30,7 +31,9 @@ type Dispatcher struct {
 // through the Dispatcher alone. onEvent may be nil. It is called for one event
 // at a time, and may read from r but not call the Dispatcher.
 func NewDispatcher(r *router.Router, onEvent func(router.Event)) *Dispatcher {
-	d := &Dispatcher{router: r, onEvent: onEvent, waiters: make(map[router.Ticket]chan router.Grant)}
+	d := &Dispatcher{
+		router: r, onEvent: onEvent, news: make(chan struct{}, 1), waiters: make(map[router.Ticket]chan router.Grant),
+	}
 	d.timer = time.AfterFunc(time.Hour, d.tick)
 	d.timer.Stop()
 	return d
@@ -65,8 +68,15 @@ func (d *Dispatcher) step(f func(time.Time, *router.Router) []router.Grant) []ro
 		d.wakeAt = at
 		d.timer.Reset(max(at.Sub(now), time.Millisecond))
 	}
+	if len(d.news) == 0 && d.router.HasNews() {
+		d.news <- struct{}{} // There is room, as mu admits one sender at a time.
+	}
 	return d.router.Events()
 }
+
+// News holds a signal while the router has something to tell other replicas.
+// Nobody has to listen.
+func (d *Dispatcher) News() <-chan struct{} { return d.news }
 
 func (d *Dispatcher) tick() {
 	d.Do(func(now time.Time, r *router.Router) []router.Grant {

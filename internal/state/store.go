@@ -1,0 +1,90 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// The record in Redis serves a replica that starts while no other runs.
+const (
+	storeEvery = 5 * time.Second
+	recordLife = 7 * 24 * time.Hour
+)
+
+// fetch restores from the record. Sharing works without it, so trouble is only
+// reported.
+func (s session) fetch(ctx context.Context) {
+	data, err := s.client.Get(ctx, s.redis.recordKey()).Bytes()
+	if err != nil {
+		return // There is none, or store will meet the same error.
+	}
+	stored, err := decodeRecord(data)
+	if errors.Is(err, errNewer) {
+		return // store leaves it alone, and says so.
+	}
+	if err != nil {
+		s.warnOnce("what is stored in Redis is damaged, and will be replaced", err)
+		return
+	}
+	s.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
+		r.Restore(now, *stored.Learned)
+		return s.drains.follow(now, r, stored.Drains)
+	})
+}
+
+// keepStored writes even what hasn't changed, as Redis may have been wiped.
+func (s session) keepStored(ctx context.Context) {
+	ticker := time.NewTicker(storeEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.store(ctx)
+		}
+	}
+}
+
+func (s session) store(ctx context.Context) {
+	err := s.write(ctx)
+	why := ""
+	var refusal redis.Error
+	// A broken connection is the session's to report.
+	if errors.Is(err, errNewer) || errors.As(err, &refusal) {
+		why = "what was learned isn't stored: " + s.redis.describe(err)
+		s.warnOnce("what was learned isn't stored in Redis; running replicas still share it", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unstored = why
+}
+
+func (s session) write(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	old, err := s.client.Get(ctx, s.redis.recordKey()).Bytes()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return err
+	}
+	if err := decode(old, &struct{}{}); errors.Is(err, errNewer) {
+		return err
+	}
+	stored := record{Version: version}
+	s.dispatcher.Do(func(now time.Time, r *router.Router) (grants []router.Grant) {
+		stored.Learned = new(r.Snapshot())
+		stored.Drains, grants = s.drains.current(now, r)
+		return grants
+	})
+	data, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	return s.client.Set(ctx, s.redis.recordKey(), data, recordLife).Err()
+}
