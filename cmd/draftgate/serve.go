@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/app"
 	"github.com/draftgate/draftgate/internal/config"
 )
@@ -28,6 +32,9 @@ func newServeCommand() *cobra.Command {
 		Long: `Serve runs the gateway until it is interrupted, and then lets running requests
 finish. A second interrupt stops it at once.
 
+The config is reloaded when its file or the catalogue changes, and on SIGHUP. A
+file with errors leaves the old config serving.
+
 With --backend and no file, the backends form one model that answers to any
 name. ROLE is speed, acceptance or baseline; without it, the role follows from
 the draft depth that replies show.`,
@@ -43,7 +50,7 @@ the draft depth that replies show.`,
 			if err != nil {
 				return err
 			}
-			return serve(cmd.Context(), settings, log)
+			return serve(cmd.Context(), settings, app.Options{Logger: log, ConfigFile: f.config})
 		},
 	}
 	flags := cmd.Flags()
@@ -87,14 +94,35 @@ func (f *serveFlags) logger(w io.Writer) (*slog.Logger, error) {
 	return nil, fmt.Errorf("unknown --log-format %q; choose text or json", f.logFormat)
 }
 
-func serve(ctx context.Context, settings *config.Settings, log *slog.Logger) error {
-	gateway, err := app.Start(ctx, settings, app.Options{Logger: log})
+func serve(ctx context.Context, settings *config.Settings, options app.Options) error {
+	hangup, terminate := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	// SIGHUP would kill the process, so it is caught from the start to the drain's end.
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	signal.Notify(terminate, syscall.SIGTERM)
+	defer signal.Stop(terminate)
+
+	gateway, err := app.Start(ctx, settings, options)
 	if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-	case err = <-gateway.Failed():
+	for ctx.Err() == nil && err == nil {
+		select {
+		case <-hangup:
+			// The gateway logs the outcome of a reload that it could try.
+			if _, err := gateway.Reload(ctx); errors.Is(err, admin.ErrNoFile) {
+				options.Logger.Warn("SIGHUP ignored", "cause", err)
+			}
+		case <-ctx.Done():
+		case err = <-gateway.Failed():
+		}
 	}
-	return errors.Join(err, gateway.Shutdown(context.WithoutCancel(ctx)))
+	signal.Stop(terminate) // A second one kills.
+	ctx = context.WithoutCancel(ctx)
+	// SIGTERM comes from an orchestrator, which has load balancers to tell.
+	// Ctrl-C comes from a person, who shouldn't be kept waiting.
+	if len(terminate) > 0 {
+		gateway.Withdraw(ctx)
+	}
+	return errors.Join(err, gateway.Shutdown(ctx))
 }

@@ -2,10 +2,12 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/state"
@@ -19,6 +21,10 @@ type Gateway interface {
 	Explain(header http.Header, body []byte) (router.Explanation, error)
 	// Access returns the settings that a reload may change.
 	Access() Access
+	// Reload reads the config file, and puts it in force whole or not at all.
+	Reload(ctx context.Context) (Reloaded, error)
+	// SetDrained drains or restores the backends at a URL, and returns their IDs.
+	SetDrained(url string, drained bool) ([]string, error)
 	// Metrics serves Prometheus's format.
 	Metrics() http.Handler
 }
@@ -39,9 +45,12 @@ type Status struct {
 
 // A ConfigStatus describes the configuration in force.
 type ConfigStatus struct {
-	Hash     string   `json:"hash"`
-	Error    *string  `json:"error"` // why the latest file was refused
-	Warnings []string `json:"warnings,omitempty"`
+	Hash     string    `json:"hash"`
+	LoadedAt time.Time `json:"loaded_at"`
+	Error    *string   `json:"error"` // why the latest file was refused
+	Warnings []string  `json:"warnings,omitempty"`
+	// RestartNeeded lists the keys whose values in the file are not in force.
+	RestartNeeded []string `json:"restart_needed,omitempty"`
 }
 
 type server struct{ gateway Gateway }
@@ -54,6 +63,9 @@ func New(gateway Gateway) http.Handler {
 	mux.Handle("GET /metrics", gateway.Metrics())
 	mux.Handle("GET /api/status", s.guard(s.status))
 	mux.Handle("POST /api/explain", s.guard(s.explain))
+	mux.Handle("POST /api/reload", s.guard(s.reload))
+	mux.Handle("POST /api/drain", s.guard(s.drain(true)))
+	mux.Handle("POST /api/restore", s.guard(s.drain(false)))
 	return mux
 }
 

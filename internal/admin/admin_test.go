@@ -12,8 +12,9 @@ import (
 )
 
 type fakeGateway struct {
-	token  string
-	status Status
+	Gateway // for the methods that no test here reaches
+	token   string
+	status  Status
 }
 
 func (f *fakeGateway) Status() Status { return f.status }

@@ -21,7 +21,7 @@ type Client struct {
 // Status returns the gateway's state.
 func (c Client) Status(ctx context.Context) (Status, error) {
 	var status Status
-	if err := c.call(ctx, http.MethodGet, "/api/status", &status); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/api/status", nil, &status); err != nil {
 		return Status{}, err
 	}
 	if status.Models == nil {
@@ -30,7 +30,32 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-func (c Client) call(ctx context.Context, method, path string, result any) error {
+// Reload makes the gateway read its config file.
+func (c Client) Reload(ctx context.Context) (reloaded Reloaded, err error) {
+	if err = c.call(ctx, http.MethodPost, "/api/reload", nil, &reloaded); err == nil && reloaded.Config.Hash == "" {
+		err = errors.New("the reply names no config; is that draftgate's admin port?")
+	}
+	return reloaded, err
+}
+
+// Drain stops new requests from going to the backend at a URL.
+func (c Client) Drain(ctx context.Context, backend string) (Drained, error) {
+	return c.setDrained(ctx, "/api/drain", backend)
+}
+
+// Restore undoes Drain.
+func (c Client) Restore(ctx context.Context, backend string) (Drained, error) {
+	return c.setDrained(ctx, "/api/restore", backend)
+}
+
+func (c Client) setDrained(ctx context.Context, path, backend string) (drained Drained, err error) {
+	if err = c.call(ctx, http.MethodPost, path, url.Values{"backend": {backend}}, &drained); err == nil && drained.Backends == nil {
+		err = errors.New("the reply has no backends; is that draftgate's admin port?")
+	}
+	return drained, err
+}
+
+func (c Client) call(ctx context.Context, method, path string, form url.Values, result any) error {
 	base := c.Addr
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
@@ -41,9 +66,12 @@ func (c Client) call(ctx context.Context, method, path string, result any) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), strings.NewReader(form.Encode()))
 	if err != nil {
 		return err
+	}
+	if form != nil {
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
@@ -57,10 +85,14 @@ func (c Client) call(ctx context.Context, method, path string, result any) error
 	decoder := json.NewDecoder(io.LimitReader(response.Body, 64<<20))
 	if response.StatusCode != http.StatusOK {
 		var body errorBody
-		if response.StatusCode == http.StatusNotFound || decoder.Decode(&body) != nil || body.Error.Message == "" {
+		if response.StatusCode == http.StatusNotFound && form == nil || decoder.Decode(&body) != nil || body.Error.Message == "" {
 			body.Error.Message = "is that draftgate's admin port?"
 		}
-		return fmt.Errorf("%s answered %d: %s", target.Host, response.StatusCode, printable(body.Error.Message))
+		lines := strings.Split(body.Error.Message, "\n") // A config has an error on each.
+		for i := range lines {
+			lines[i] = printable(lines[i])
+		}
+		return fmt.Errorf("%s answered %d: %s", target.Host, response.StatusCode, strings.Join(lines, "\n"))
 	}
 	if err := decoder.Decode(result); err != nil {
 		return fmt.Errorf("%s gave a reply that isn't draftgate's: %w", target.Host, err)

@@ -16,20 +16,12 @@ import (
 
 // WriteTable writes the status for a person at a terminal.
 func (s *Status) WriteTable(w io.Writer) error {
-	t := table{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)}
+	t := newTable(w)
 	t.row(fmt.Sprintf("config %s, policy %s", s.Config.Hash, s.Policy))
 	if s.State != nil {
 		t.row(s.State.String())
 	}
-	if s.Config.Error != nil {
-		t.row("The latest config was refused, so the one before it is serving:")
-		for line := range strings.Lines(*s.Config.Error) {
-			t.row("  " + strings.TrimSpace(line))
-		}
-	}
-	for _, warning := range s.Config.Warnings {
-		t.row("warning: " + warning)
-	}
+	t.config(&s.Config)
 	for i := range s.Models {
 		m := &s.Models[i]
 		t.row()
@@ -47,13 +39,50 @@ func (s *Status) WriteTable(w io.Writer) error {
 	return t.Flush()
 }
 
+// WriteTable writes the outcome for a person at a terminal.
+func (r *Reloaded) WriteTable(w io.Writer) error {
+	t := newTable(w)
+	t.row(fmt.Sprintf("config %s is in force", r.Config.Hash))
+	for _, change := range r.Changes {
+		t.row("  " + change)
+	}
+	t.config(&r.Config)
+	return t.Flush()
+}
+
+// WriteTable writes the backends' state for a person at a terminal.
+func (d *Drained) WriteTable(w io.Writer) error {
+	t := newTable(w)
+	for _, b := range d.Backends {
+		t.row(fmt.Sprintf("%s is %s, with %d in flight", b.ID, b.State, b.InFlight))
+	}
+	return t.Flush()
+}
+
 type table struct{ *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)} }
 
 func (t table) row(cells ...string) {
 	for i := range cells {
 		cells[i] = printable(cells[i])
 	}
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+func (t table) config(c *ConfigStatus) {
+	if c.Error != nil {
+		t.row("The latest config was refused, so the one before it is serving:")
+		for line := range strings.Lines(*c.Error) {
+			t.row("  " + strings.TrimSpace(line))
+		}
+	}
+	if len(c.RestartNeeded) > 0 {
+		t.row("Restart the gateway to change " + strings.Join(c.RestartNeeded, ", ") + ".")
+	}
+	for _, warning := range c.Warnings {
+		t.row("warning: " + warning)
+	}
 }
 
 func (t table) backends(m *router.ModelStatus) {

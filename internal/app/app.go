@@ -1,13 +1,15 @@
-// Package app builds a running gateway from its settings, and stops it.
+// Package app builds a running gateway from its settings, reloads it, and
+// stops it.
 package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +25,9 @@ import (
 type Options struct {
 	Logger  *slog.Logger       // nil discards
 	OnEvent func(router.Event) // may be nil; it must not block
+	// ConfigFile is where the settings came from. It is watched, and Reload
+	// reads it. Without one, the settings are for life.
+	ConfigFile string
 }
 
 // An App is a running gateway.
@@ -37,6 +42,7 @@ type App struct {
 	keys       *keys.Ring
 	telemetry  telemetryParts
 	state      stateParts
+	reloads    reloadParts
 
 	client, admin *port
 	failed        chan error
@@ -52,18 +58,30 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
 	}
-	err := a.startTelemetry(ctx)
-	if err != nil {
+	if err := a.startTelemetry(ctx); err != nil {
 		return nil, err
 	}
-	if a.client, err = listen(ctx, settings.Listen, "listen"); err != nil {
+	if err := a.build(ctx, settings, options); err != nil {
+		a.release()
 		return nil, err
+	}
+	a.announce(settings, nil)
+	a.startState(ctx, settings)
+	a.watch(options.ConfigFile)
+	a.client.serve(a.gateway, a.log, a.failed)
+	a.admin.serve(admin.New(a), a.log, a.failed)
+	a.log.Info("serving", "listen", a.Addr(), "admin", a.AdminAddr(), "config", settings.Hash)
+	return a, nil
+}
+
+// build does the part of Start that can fail.
+func (a *App) build(ctx context.Context, settings *config.Settings, options Options) (err error) {
+	if a.client, err = listen(ctx, settings.Listen, "listen"); err != nil {
+		return err
 	}
 	if a.admin, err = listen(ctx, settings.Admin.Listen, "admin.listen"); err != nil {
-		a.client.listener.Close()
-		return nil, err
+		return err
 	}
-
 	a.dispatcher = gateway.NewDispatcher(a.router, func(e router.Event) {
 		a.noteEvent(e)
 		if options.OnEvent != nil {
@@ -72,36 +90,23 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	})
 	a.fleet = backends.NewFleet(a.dispatcher, a.log)
 	a.gateway = gateway.New(a.gatewayOptions())
-	if err := a.apply(ctx, settings); err != nil {
-		a.client.listener.Close()
-		a.admin.listener.Close()
-		a.close()
-		return nil, err
-	}
-
-	a.startState(ctx, settings)
-	a.client.serve(a.gateway, a.log, a.failed)
-	a.admin.serve(admin.New(a), a.log, a.failed)
-	a.log.Info("serving", "listen", a.Addr(), "admin", a.AdminAddr(), "config", settings.Hash)
-	return a, nil
+	probing, cancel := context.WithTimeout(ctx, firstProbes)
+	defer cancel()
+	return a.apply(probing, settings)
 }
 
-// apply puts settings in force, whole or not at all.
+// apply puts settings in force, whole or not at all. The context bounds the wait
+// for new backends' first probes.
 func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	set, err := a.fleet.Prepare(backendConfigs(settings))
 	if err != nil {
 		return err
 	}
 	a.fleet.Commit(set)
-	probing, cancel := context.WithTimeout(ctx, firstProbes)
-	defer cancel()
-	a.fleet.AwaitProbes(probing)
+	a.fleet.AwaitProbes(ctx)
 	a.keys.Set(time.Now(), clientKeys(settings))
 	a.gateway.Apply(gatewayConfig(settings, set))
 	a.settings.Store(settings)
-	for _, warning := range settings.Warnings {
-		a.log.Warn(warning)
-	}
 	return nil
 }
 
@@ -116,9 +121,8 @@ func (a *App) Failed() <-chan error { return a.failed }
 
 // Status implements admin.Gateway.
 func (a *App) Status() admin.Status {
-	settings := a.settings.Load()
 	return admin.Status{
-		Config: admin.ConfigStatus{Hash: settings.Hash, Warnings: settings.Warnings},
+		Config: *a.reloads.status.Load(),
 		Status: a.router.Status(time.Now()),
 		Keys:   a.keys.Usage(),
 		State:  a.stateStatus(),
@@ -136,29 +140,33 @@ func (a *App) Access() admin.Access {
 	return admin.Access{Token: settings.Admin.Token, MaxBody: settings.Limits.Body}
 }
 
-// Shutdown takes no new requests, and lets running and queued ones finish until
-// timeouts.drain passes or ctx ends. It reports an error if it had to cut any.
-func (a *App) Shutdown(ctx context.Context) error {
-	drain := a.settings.Load().Timeouts.Drain
-	a.log.Info("draining", "timeout", drain)
-	a.gateway.BeginShutdown()
-	ctx, cancel := context.WithTimeout(ctx, drain)
-	defer cancel()
-	err := a.client.server.Shutdown(ctx)
-	a.client.server.Close()
-	// The admin port stays up to the end, so that the drain can be watched.
-	a.admin.server.Close()
-	a.close()
-	if errors.Is(err, context.DeadlineExceeded) && drain > 0 {
-		return fmt.Errorf("cut the requests that still ran after timeouts.drain, %s", drain)
+// SetDrained implements admin.Gateway.
+func (a *App) SetDrained(url string, drained bool) ([]string, error) {
+	// A reload could otherwise remove some of the backends halfway through.
+	a.reloads.mu.Lock()
+	defer a.reloads.mu.Unlock()
+	settings := a.settings.Load()
+	ids, err := settings.BackendIDs(url)
+	if err != nil {
+		return nil, err
 	}
-	a.log.Info("stopped")
-	return nil
-}
-
-func (a *App) close() {
-	a.stopState()
-	a.fleet.Close()
-	a.dispatcher.Close()
-	a.stopTelemetry()
+	if len(ids) == 0 {
+		var known []string
+		for _, c := range backendConfigs(settings) {
+			known = append(known, c.ID)
+		}
+		slices.Sort(known)
+		return nil, fmt.Errorf("%w; choose one of %s", router.ErrUnknownBackend, strings.Join(slices.Compact(known), ", "))
+	}
+	for _, id := range ids {
+		if err := a.Drain(id, drained); err != nil {
+			return nil, err
+		}
+		if drained {
+			a.log.Info("backend drained by an operator", "backend", id)
+		} else {
+			a.log.Info("backend restored by an operator", "backend", id)
+		}
+	}
+	return ids, nil
 }

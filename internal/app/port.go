@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,7 @@ import (
 type port struct {
 	listener net.Listener
 	server   *http.Server
+	running  atomic.Int64 // requests being served
 }
 
 const (
@@ -36,7 +38,11 @@ func listen(ctx context.Context, addr, key string) (*port, error) {
 
 func (p *port) serve(handler http.Handler, log *slog.Logger, failed chan<- error) {
 	p.server = &http.Server{
-		Handler:           handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			p.running.Add(1)
+			defer p.running.Add(-1)
+			handler.ServeHTTP(w, r)
+		}),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,

@@ -3,12 +3,15 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
 )
@@ -54,10 +57,15 @@ func (b *Backend) setURL(v yamldoc.Value) {
 	if text == "" {
 		return
 	}
+	if err := b.locate(text); err != nil {
+		v.Errorf("%s %v", v, err)
+	}
+}
+
+func (b *Backend) locate(text string) error {
 	u, err := parseURL(text)
 	if err != nil {
-		v.Errorf("%s %v", v, err)
-		return
+		return err
 	}
 	base := func(path string) string {
 		return strings.TrimRight(apiPath.ReplaceAllString(strings.TrimRight(path, "/"), ""), "/")
@@ -69,7 +77,35 @@ func (b *Backend) setURL(v yamldoc.Value) {
 	if b.Model != "" {
 		b.ID += "#" + b.Model
 	}
+	return nil
 }
+
+// BackendIDs returns the IDs of the pools' backends at a URL, which may be
+// spelled in any way that the file allows. "URL#MODEL" picks one of several.
+func (s *Settings) BackendIDs(text string) (ids []string, err error) {
+	var wanted Backend
+	text, wanted.Model, _ = strings.Cut(text, "#")
+	if err := wanted.locate(text); err != nil {
+		return nil, fmt.Errorf("the backend's address %w", err)
+	}
+	for _, m := range s.Models {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				if (wanted.ID == b.ID || wanted.ID == b.URL) && !slices.Contains(ids, b.ID) {
+					ids = append(ids, b.ID)
+				}
+			}
+		}
+	}
+	return ids, nil
+}
+
+const (
+	openToAll = " is open beyond loopback with no client keys; anyone who can reach it can use the models"
+	// defaultUnready applies beyond loopback, where a load balancer is likely.
+	// It is half of the time that docker stop allows.
+	defaultUnready = 5 * time.Second
+)
 
 // readListeners reads both ports' addresses, once the keys and the admin token
 // are known. It reports whether the admin port lacks a token that it needs.
@@ -83,8 +119,11 @@ func (l *loader) readListeners(client, admin yamldoc.Value) (needsToken bool) {
 	if overlap && port == adminPort && port != "0" {
 		admin.Errorf("the admin port and the client port are both %s; give each its own", port)
 	}
-	if !loopback(host) && len(l.Keys) == 0 {
-		client.Warnf(`%s is open beyond loopback with no client keys; anyone who can reach it can use the models`, l.Listen)
+	if !loopback(host) {
+		l.Timeouts.Unready = defaultUnready
+		if len(l.Keys) == 0 {
+			client.Warnf("%s"+openToAll, l.Listen)
+		}
 	}
 	return !loopback(adminHost) && l.Admin.Token == ""
 }

@@ -21,17 +21,24 @@ const formatVersion = 1
 
 // Load reads a config file, and the catalogue that it names. Its error lists
 // every problem, one to a line.
-func Load(path string) (*Settings, error) {
-	text, err := textfile.Read(path)
+func Load(path string) (*Settings, error) { return load(path, os.ReadFile) }
+
+// A readFunc fetches a file, as os.ReadFile does.
+type readFunc func(path string) ([]byte, error)
+
+func load(path string, read readFunc) (*Settings, error) {
+	text, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text)
+	return parse(path, text, read)
 }
 
 // Parse is Load for text that is already in memory. Name labels the messages,
 // and relative paths start from its folder.
-func Parse(name string, text []byte) (*Settings, error) {
+func Parse(name string, text []byte) (*Settings, error) { return parse(name, text, os.ReadFile) }
+
+func parse(name string, text []byte, read readFunc) (*Settings, error) {
 	text, err := textfile.Decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -47,7 +54,7 @@ func Parse(name string, text []byte) (*Settings, error) {
 	doc.Expand = func(s string) (string, error) { return expand(s, os.LookupEnv) }
 
 	l := newLoader(filepath.Dir(file))
-	l.Files = []string{file}
+	l.readFile, l.Files = read, []string{file}
 	l.read(doc.Root())
 	if err := errors.Join(doc.Err(), l.catalogErr); err != nil {
 		return nil, err
@@ -66,7 +73,8 @@ func Parse(name string, text []byte) (*Settings, error) {
 // A loader fills in settings, over their defaults.
 type loader struct {
 	*Settings
-	dir string // that relative paths start from
+	dir      string // that relative paths start from
+	readFile readFunc
 
 	namesCatalog bool
 	catalogErr   error
@@ -121,21 +129,27 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readKeys(top.Get("keys"))
 	l.readCORS(top.Get("cors"))
 	l.readState(top.Get("state"))
-	l.readBounds(top)
 
 	admin := top.Get("admin").Fields("listen", "token")
 	l.Admin.Token = admin.Get("token").Line()
 	if l.readListeners(top.Get("listen"), admin.Get("listen")) {
 		admin.Get("token").Errorf("required, as the admin port listens beyond loopback; set it, or listen on 127.0.0.1")
 	}
+	l.readBounds(top)
 
 	autopilot := top.Get("autopilot").Fields("mode", "min_dwell")
 	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
 	readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell)
+	if l.Autopilot.Mode == AutopilotSwitch {
+		autopilot.Get("mode").Warnf("switch has no effect in this version; backends keep the profiles that they run")
+	}
 
 	resume := top.Get("resume").Fields("enabled", "max_attempts")
 	l.Resume.Enabled = resume.Get("enabled").Bool(l.Resume.Enabled)
 	l.Resume.MaxAttempts = resume.Get("max_attempts").Int(l.Resume.MaxAttempts, 1, 100)
+	if l.Resume.Enabled {
+		resume.Get("enabled").Warnf("has no effect in this version; a broken stream ends with an error")
+	}
 }
 
 func (l *loader) readBounds(top yamldoc.Mapping) {
@@ -143,11 +157,12 @@ func (l *loader) readBounds(top yamldoc.Mapping) {
 	l.Queue.MaxWaiting = queue.Get("max_waiting").Int(l.Queue.MaxWaiting, 0, 1_000_000)
 	readDuration(queue.Get("max_wait"), &l.Queue.MaxWait)
 
-	timeouts := top.Get("timeouts").Fields("connect", "first_byte", "idle", "keepalive", "drain", "total")
+	timeouts := top.Get("timeouts").Fields("connect", "first_byte", "idle", "keepalive", "unready", "drain", "total")
 	readDuration(timeouts.Get("connect"), &l.Timeouts.Connect)
 	readDuration(timeouts.Get("first_byte"), &l.Timeouts.FirstByte)
 	readDuration(timeouts.Get("idle"), &l.Timeouts.Idle)
 	readDuration(timeouts.Get("keepalive"), &l.Timeouts.Keepalive)
+	readDuration(timeouts.Get("unready"), &l.Timeouts.Unready)
 	readDuration(timeouts.Get("drain"), &l.Timeouts.Drain)
 	readDuration(timeouts.Get("total"), &l.Timeouts.Total)
 
@@ -161,11 +176,15 @@ func (l *loader) readCatalog(v yamldoc.Value) {
 	}
 	l.namesCatalog = true
 	l.Files = append(l.Files, path)
-	l.Catalog, l.catalogErr = profiles.Load(path)
-	if unreadable, ok := errors.AsType[*fs.PathError](l.catalogErr); ok {
-		v.Errorf("can't read %s: %v; give the path from this file's folder", v, unreadable.Err)
-		l.catalogErr = nil
+	text, err := l.readFile(path)
+	if err != nil {
+		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+			err = unreadable.Err
+		}
+		v.Errorf("can't read %s: %v; give the path from this file's folder", v, err)
+		return
 	}
+	l.Catalog, l.catalogErr = profiles.Parse(path, text)
 }
 
 // path returns the absolute form of a value's path, or "" if it has none.

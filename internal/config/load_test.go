@@ -74,7 +74,7 @@ func TestFormatVersion1(t *testing.T) {
 		Queue:     Queue{MaxWait: 3 * time.Second},
 		Timeouts: Timeouts{
 			Connect: 4 * time.Second, FirstByte: 5 * time.Second, Keepalive: 6 * time.Second,
-			Drain: 7 * time.Second, Total: 8 * time.Second,
+			Unready: 5 * time.Second, Drain: 7 * time.Second, Total: 8 * time.Second,
 		},
 		Resume: Resume{Enabled: true, MaxAttempts: 2},
 		Limits: Limits{Body: 1 << 20},

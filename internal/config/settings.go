@@ -1,5 +1,5 @@
 // Package config turns the gateway's YAML file, or its command line, into
-// validated settings.
+// validated settings, and notices when the file changes.
 package config
 
 import (
@@ -37,7 +37,7 @@ type Settings struct {
 	// Hash identifies the text of the file and the catalogue. Variables are not
 	// part of it, so it reveals nothing about the secrets in them.
 	Hash string
-	// Files are the files whose change calls for a reload.
+	// Files are the config file, and its catalogue if it has one.
 	Files []string
 }
 
@@ -153,6 +153,7 @@ type Timeouts struct {
 	FirstByte time.Duration
 	Idle      time.Duration
 	Keepalive time.Duration
+	Unready   time.Duration // how long /readyz fails before the port closes
 	Drain     time.Duration
 	Total     time.Duration
 }

@@ -1,0 +1,125 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/admin"
+	"github.com/draftgate/draftgate/internal/config"
+)
+
+// reloadProbes is how long a reload waits to hear from new backends. With the
+// time that a file takes to be noticed and to settle, it stays under a second.
+const reloadProbes = 450 * time.Millisecond
+
+type reloadParts struct {
+	mu      sync.Mutex      // held throughout a reload
+	watcher *config.Watcher // nil without a file
+	stopped bool
+
+	status atomic.Pointer[admin.ConfigStatus]
+}
+
+// watch reloads whenever the file or its catalogue changes, until stopReloads.
+func (a *App) watch(file string) {
+	// A pipe, as in --config <(command), can be read only once.
+	if info, err := os.Stat(file); file == "" || err == nil && !info.Mode().IsRegular() {
+		return
+	}
+	a.reloads.watcher = config.NewWatcher(file)
+	go func() {
+		for a.poll() {
+			time.Sleep(config.PollEvery)
+		}
+	}()
+}
+
+// poll applies a change if there is one, and reports whether to go on.
+func (a *App) poll() bool {
+	a.reloads.mu.Lock()
+	defer a.reloads.mu.Unlock()
+	if a.reloads.stopped {
+		return false
+	}
+	reading, changed := a.reloads.watcher.Poll()
+	status := a.reloads.status.Load()
+	if changed && (reading.Err != nil || status.Error != nil || reading.Settings.Hash != status.Hash) {
+		_, _ = a.adopt(reading) // The outcome is logged.
+	}
+	return true
+}
+
+// stopReloads waits for a reload that is under way, and refuses later ones.
+func (a *App) stopReloads() {
+	a.reloads.mu.Lock()
+	defer a.reloads.mu.Unlock()
+	a.reloads.stopped = true
+}
+
+// Reload reads the config file now, and puts it in force whole or not at all.
+// The context bounds only the wait for a file that is still being written.
+func (a *App) Reload(ctx context.Context) (admin.Reloaded, error) {
+	a.reloads.mu.Lock()
+	defer a.reloads.mu.Unlock()
+	switch {
+	case a.reloads.stopped:
+		return admin.Reloaded{}, admin.ErrStopping
+	case a.reloads.watcher == nil:
+		return admin.Reloaded{}, admin.ErrNoFile
+	}
+	reading := a.reloads.watcher.Await(ctx)
+	if ctx.Err() != nil && reading.Settings == nil {
+		return admin.Reloaded{}, ctx.Err()
+	}
+	return a.adopt(reading)
+}
+
+// adopt applies a reading if it can, and makes the outcome known.
+func (a *App) adopt(reading config.Reading) (admin.Reloaded, error) {
+	if reading.Err != nil {
+		return admin.Reloaded{}, a.refuse(reading.Err)
+	}
+	old := a.settings.Load()
+	settings, restart := reading.Settings.Over(old)
+	// No caller may cut this wait short: queued requests would be refused for
+	// want of a backend that was about to answer.
+	probing, cancel := context.WithTimeout(context.Background(), reloadProbes)
+	defer cancel()
+	if err := a.apply(probing, settings); err != nil {
+		return admin.Reloaded{}, a.refuse(err)
+	}
+
+	changes := settings.Changes(old)
+	a.log.Info("config reloaded", "config", settings.Hash, "changes", cmp.Or(strings.Join(changes, "; "), "none"))
+	if len(restart) > 0 {
+		a.log.Warn("some changes need a restart", "keys", strings.Join(restart, ", "))
+	}
+	a.noteReload(nil)
+	a.announce(settings, restart)
+	return admin.Reloaded{Config: *a.reloads.status.Load(), Changes: append([]string{}, changes...)}, nil
+}
+
+// announce shows the settings that have just been put in force.
+func (a *App) announce(settings *config.Settings, restart []string) {
+	for _, warning := range settings.Warnings {
+		a.log.Warn(warning)
+	}
+	a.reloads.status.Store(&admin.ConfigStatus{
+		Hash: settings.Hash, LoadedAt: time.Now().UTC().Truncate(time.Second),
+		Warnings: settings.Warnings, RestartNeeded: restart,
+	})
+}
+
+func (a *App) refuse(err error) error {
+	status := *a.reloads.status.Load()
+	status.Error = new(err.Error())
+	a.log.Error("config refused: the one before it is still serving", "config", status.Hash, "error", err)
+	a.noteReload(err)
+	a.reloads.status.Store(&status)
+	return err
+}
