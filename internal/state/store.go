@@ -32,10 +32,12 @@ func (s session) fetch(ctx context.Context) {
 		s.warnOnce("what is stored in Redis is damaged, and will be replaced", err)
 		return
 	}
-	s.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
-		r.Restore(now, *stored.Learned)
-		return s.drains.follow(now, r, stored.Drains)
-	})
+	s.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant { return s.takeRecord(now, r, stored) })
+}
+
+func (r *Replica) takeRecord(now time.Time, rt *router.Router, stored record) []router.Grant {
+	rt.Restore(now, *stored.Learned)
+	return r.drains.follow(now, rt, stored.Drains)
 }
 
 // keepStored writes even what hasn't changed, as Redis may have been wiped.
