@@ -47,6 +47,9 @@ where it will finish soonest, and falls back when acceptance drops.`,
 		newProfilesCommand(),
 		newSimBackendCommand(),
 		newDemoCommand(),
+		newHealthCommand(),
+		newTokenCommand(),
+		newVersionCommand(root),
 	)
 	return root
 }

@@ -130,9 +130,10 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readCORS(top.Get("cors"))
 	l.readState(top.Get("state"))
 
-	admin := top.Get("admin").Fields("listen", "token")
+	admin := top.Get("admin").Fields("listen", "token", "token_file")
 	l.Admin.Token = admin.Get("token").Line()
-	if l.readListeners(top.Get("listen"), admin.Get("listen")) {
+	hasTokenFile := l.readTokenFile(admin.Get("token_file"))
+	if l.readListeners(top.Get("listen"), admin.Get("listen")) && !hasTokenFile {
 		admin.Get("token").Errorf("required, as the admin port listens beyond loopback; set it, or listen on 127.0.0.1")
 	}
 	l.readBounds(top)

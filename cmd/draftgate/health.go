@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/config"
+)
+
+func newHealthCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "health [URL]",
+		Short: "Exit 0 if a URL answers 200, as a container's health check",
+		Long: `Health asks a URL, and fails unless it answers 200 within 3 seconds. It stands in
+for curl, which the image lacks. The default is /healthz on the default client port.`,
+		Example: `  draftgate health
+  draftgate health http://127.0.0.1:8400/readyz`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				args = []string{"http://" + config.DefaultListen + "/healthz"}
+			}
+			target, err := parseHTTPURL(args[0])
+			if err != nil {
+				return err
+			}
+			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, target.String(), nil)
+			if err != nil {
+				return err
+			}
+			// A bare transport ignores the proxy variables that Docker may set.
+			client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{}}
+			response, err := client.Do(request)
+			if err != nil {
+				return fmt.Errorf("can't reach %s: %w", target.Host, errors.Unwrap(err))
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				return fmt.Errorf("%s answered %d", target.Host, response.StatusCode)
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "ok")
+			return nil
+		},
+	}
+}
+
+// parseHTTPURL leaves the text out of its error, as a URL may hold a password.
+func parseHTTPURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return nil, errors.New("the URL must start with http:// or https://, and name a host")
+	}
+	return u, nil
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/config"
+)
+
+func newTokenCommand() *cobra.Command {
+	var quiet bool
+	cmd := &cobra.Command{
+		Use:   "token FILE",
+		Short: "Print the admin token in a file, making one if there is no file",
+		Long: `Token prints the token in FILE. If FILE doesn't exist, it first writes a random
+token there, which only this user can read. Name the file as admin.token_file.`,
+		Example: "  export DRAFTGATE_ADMIN_TOKEN=$(draftgate token admin-token)",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if _, err := os.Lstat(args[0]); errors.Is(err, fs.ErrNotExist) {
+				if err := createToken(args[0]); err != nil {
+					return fmt.Errorf("creating %s: %w", args[0], err)
+				}
+			}
+			token, err := config.ReadToken(args[0])
+			if err == nil && !quiet {
+				fmt.Fprintln(cmd.OutOrStdout(), token)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "don't print the token, as where output is logged")
+	return cmd
+}
+
+// createToken links a finished file into place. No reader sees half a token, and
+// of two runs at once, both end up with the first one's.
+func createToken(path string) error {
+	draft, err := os.CreateTemp(filepath.Dir(path), ".token-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = fmt.Fprintln(draft, rand.Text())
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

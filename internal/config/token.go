@@ -1,0 +1,40 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
+)
+
+// ReadToken returns the secret in a file, without the space around it.
+func ReadToken(path string) (string, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return "", err
+	}
+	token := strings.TrimSpace(string(text))
+	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s must hold one token, on one line", path)
+	}
+	return token, nil
+}
+
+// readTokenFile reports whether v names a file, usable or not.
+func (l *loader) readTokenFile(v yamldoc.Value) bool {
+	path := l.path(v)
+	if path == "" {
+		return false
+	}
+	if l.Admin.Token != "" {
+		v.Errorf("set either token or token_file, not both")
+		return true
+	}
+	var err error
+	if l.Admin.Token, err = ReadToken(path); err != nil {
+		v.Errorf("%v", err)
+	}
+	return true
+}
