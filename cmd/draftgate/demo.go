@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +37,39 @@ It goes on serving, and repeats the story, until Ctrl-C.`,
 	flags.Float64Var(&options.Speed, "speed", 1, "run the backends this many times as fast as the hardware")
 	flags.StringVar(&options.Listen, "listen", "", "`address` for clients (default "+config.DefaultListen+", or a free port)")
 	flags.StringVar(&options.AdminListen, "admin-listen", "", "`address` for the admin API (default "+config.DefaultAdminListen+", or a free port)")
+	cmd.AddCommand(newTrafficCommand())
+	return cmd
+}
+
+func newTrafficCommand() *cobra.Command {
+	var traffic demo.Traffic
+	cmd := &cobra.Command{
+		Use:   "traffic URL",
+		Short: "Send the demo's prompts to a running gateway",
+		Long: `Send code, maths and creative prompts to a gateway, one at a time, so that its
+dashboards have something to show. If it needs a key, put that in DRAFTGATE_API_KEY.`,
+		Example: "  draftgate demo traffic http://127.0.0.1:8400 --model agents-a1 --count 20",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if traffic.Count < 0 || traffic.Pause < 0 {
+				return errors.New("--count and --pause can't be negative")
+			}
+			target, err := parseHTTPURL(args[0])
+			if err != nil {
+				return err
+			}
+			if target.User != nil || target.RawQuery != "" {
+				return errors.New("the URL can't have a user or a query; put a key in DRAFTGATE_API_KEY")
+			}
+			traffic.URL = strings.TrimSuffix(strings.TrimRight(target.String(), "/"), "/v1")
+			traffic.Key, traffic.Progress = os.Getenv("DRAFTGATE_API_KEY"), cmd.ErrOrStderr()
+			return traffic.Run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&traffic.Model, "model", "demo", "the model `name` to ask for")
+	flags.DurationVar(&traffic.Pause, "pause", 500*time.Millisecond, "the wait between a reply and the next request")
+	flags.IntVar(&traffic.Count, "count", 0, "stop after this many requests, and fail if one did (default: no end)")
 	return cmd
 }
 

@@ -16,8 +16,8 @@ const replyTokens = 96
 
 // A client calls the gateway as any other would.
 type client struct {
-	url  string
-	http *http.Client
+	url, model, key string
+	http            *http.Client
 }
 
 // A reply is what the response said of how a prompt was served.
@@ -40,7 +40,7 @@ func (t timings) tokensPerSecond() float64 { return 1000 * (t.Tokens - 1) / t.MS
 
 func (c client) ask(ctx context.Context, p prompt) (reply, error) {
 	body, err := json.Marshal(map[string]any{
-		"model":      model,
+		"model":      c.model,
 		"messages":   []map[string]string{{"role": "user", "content": p.text}},
 		"max_tokens": replyTokens,
 		// Only the backend reads this. The gateway has to classify the text.
@@ -54,6 +54,9 @@ func (c client) ask(ctx context.Context, p prompt) (reply, error) {
 		return reply{}, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if c.key != "" {
+		request.Header.Set("Authorization", "Bearer "+c.key)
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return reply{}, err

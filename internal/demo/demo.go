@@ -70,7 +70,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	s.client = client{url: fmt.Sprint("http://", s.gateway.Addr()), http: &http.Client{Transport: &http.Transport{}}}
+	s.client = client{url: fmt.Sprint("http://", s.gateway.Addr()), model: model, http: &http.Client{Transport: &http.Transport{}}}
 	defer func() {
 		s.client.http.CloseIdleConnections()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
