@@ -3,6 +3,7 @@ package router
 import (
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -169,4 +170,31 @@ func TestDrainedBackendTakesNothingNew(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.want(r.serve(pinned(code(), "fast")), "f", ReasonPinned)
+}
+
+// What a router writes must pass its own checks, or one odd reply would cost the
+// state file, and every message that holds it.
+func TestOddRepliesStillRoundTrip(t *testing.T) {
+	for seed := range uint64(40) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		odd := func() int { return []int{0, 0, 1, 2, 5, 60, 200, 4000, 1 << 30}[random.IntN(9)] }
+		a, b := replicas(t, fast("f"), plain("p"))
+		for n := range 60 {
+			req := request(profiles.Category(random.IntN(int(profiles.NumCategories))))
+			if n%3 == 0 {
+				req = turnOf(1, n/3+1, 50)
+			}
+			req.PromptTokens, req.MaxOutput, req.NoOutput = odd(), odd(), random.IntN(10) == 0
+			lease := a.start(req)
+			a.now = a.now.Add(time.Duration(odd()))
+			a.take(a.Finish(a.now, lease, Outcome{
+				PromptTokens: odd(), CachedTokens: odd(), Prefill: time.Duration(odd()), OutputTokens: odd(),
+				Decode: time.Duration(odd()), Drafted: odd(), Accepted: odd(), Steps: odd(),
+			}))
+			a.tell(b)
+			if n < 3 || n%20 == 19 {
+				roundTrip(t, a.Snapshot())
+			}
+		}
+	}
 }
