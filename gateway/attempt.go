@@ -15,6 +15,7 @@ import (
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/router"
+	"github.com/draftgate/draftgate/telemetry"
 )
 
 // maxErrorBody bounds what is kept of a reply whose status is an error.
@@ -29,6 +30,7 @@ type attempt struct {
 	upstream context.Context // ends with the exchange, or by the watchdog
 	watchdog watchdog
 	pace     pace
+	status   int      // the backend's; zero until it answers
 	failure  *failure // nil unless it has failed
 
 	begun   bool // the client has had bytes, so there is no going back
@@ -46,6 +48,8 @@ type failure struct {
 	needContext int
 	// looping is set if the stream was repeating itself when it was cut.
 	looping bool
+	// connectTimeout is set if timeouts.connect fired, which has no code of its own.
+	connectTimeout bool
 	// cause is for the log, so it must not quote a backend's message: that may
 	// quote the prompt.
 	cause error
@@ -79,6 +83,7 @@ func (a *attempt) run() (next claim, again bool) {
 		f.verdict = backends.Inconclusive
 	}
 	a.logFailure()
+	a.record.Failed(f.outcome(), a.status)
 
 	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping}
 	if a.begun || a.ctx.Err() != nil || f.fault == router.FaultRequest || f.fault == router.FaultCanceled {
@@ -109,8 +114,10 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	}
 	outcome := a.measure(scanner)
 	a.settle(outcome, backends.Healthy)
-	a.bill.input, a.bill.output = a.tokensUsed(scanner.Reply())
+	reply := scanner.Reply()
+	a.bill.input, a.bill.output = a.tokensUsed(reply)
 	a.bill.settle()
+	a.recordSuccess(&reply, &outcome)
 	if a.log.Enabled(a.ctx, slog.LevelDebug) {
 		a.log.LogAttrs(a.ctx, slog.LevelDebug, "request served", append(a.attrs(),
 			slog.Duration("took", time.Since(a.arrived)), slog.Int("tokens", outcome.OutputTokens),
@@ -134,11 +141,13 @@ func (a *attempt) call() *failure {
 	a.pace.start(time.Now())
 	a.watch()
 	header := backendHeader(a.header, a.client.Header()[headerRequestID])
+	a.record.Inject(header)
 	resp, err := backend.Post(a.upstream, a.endpoint.Path(), header, a.bodyFor(backend))
 	if err != nil {
 		return a.broke(err)
 	}
 	defer resp.Body.Close()
+	a.status = resp.StatusCode
 	body, err := decoded(resp)
 	switch {
 	case err != nil:
@@ -218,6 +227,7 @@ func (a *attempt) broke(err error) *failure {
 		f.fault, f.err = router.FaultUnavailable, unavailable("the backend is unreachable")
 		if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
 			f.err.Message += " within timeouts.connect"
+			f.connectTimeout = true
 		}
 	default:
 		f.err = badGateway("backend_failed", "the backend's reply broke off before its end")
@@ -244,6 +254,10 @@ func (a *attempt) abandoned(cause error) *failure {
 // reportFailure ends the exchange with this attempt's failure.
 func (a *attempt) reportFailure() {
 	f := a.failure
+	a.outcome = f.outcome()
+	if f.err == nil && errors.Is(a.ctx.Err(), context.Canceled) {
+		a.outcome = telemetry.Canceled
+	}
 	switch {
 	case a.begun:
 		// The SDKs take a stream that just stops for a finished one. So say that
@@ -259,7 +273,7 @@ func (a *attempt) reportFailure() {
 		a.send(*f.reply)
 	case f.err != nil:
 		a.label()
-		a.refuse(f.err)
+		a.sendError(f.err)
 	default:
 		a.refuse(context.Canceled)
 	}
@@ -283,7 +297,7 @@ func (a *attempt) logFailure() {
 func (a *attempt) attrs() []slog.Attr {
 	l := a.lease
 	return []slog.Attr{
-		a.idAttr(), slog.String("model", l.Model), slog.String("pool", l.Pool), slog.String("backend", l.Backend),
+		a.record.IDs(), slog.String("model", l.Model), slog.String("pool", l.Pool), slog.String("backend", l.Backend),
 		slog.String("category", l.Category.String()), slog.String("reason", string(l.Reason)), slog.Int("attempt", l.Attempt),
 	}
 }

@@ -24,6 +24,7 @@ type clientWriter struct {
 	stall   time.Duration
 	latest  time.Time // zero without a total deadline
 	renewAt time.Time
+	status  int // zero until the header is sent
 }
 
 func newClientWriter(w http.ResponseWriter, t Timeouts, arrived time.Time) clientWriter {
@@ -32,6 +33,11 @@ func newClientWriter(w http.ResponseWriter, t Timeouts, arrived time.Time) clien
 		c.latest = arrived.Add(t.Total + lastWords)
 	}
 	return c
+}
+
+func (c *clientWriter) WriteHeader(status int) {
+	c.status = status
+	c.ResponseWriter.WriteHeader(status)
 }
 
 func (c *clientWriter) write(now time.Time, p []byte) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/telemetry"
 )
 
 // An exchange is one client request, from its arrival to the end of its reply,
@@ -24,6 +25,8 @@ type exchange struct {
 	endpoint openai.Endpoint
 	arrived  time.Time
 	bill     bill
+	record   telemetry.Request
+	outcome  telemetry.Outcome // set with the client's answer
 
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory.
@@ -50,6 +53,8 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.
 		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
 		defer cancel()
 	}
+	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: endpoint.Path(), Arrived: x.arrived})
+	defer x.endRecord()
 	defer x.bill.settle()
 	claim, err := x.admit(w, r)
 	if err != nil {
@@ -65,6 +70,9 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 	if x.bill.key, err = x.authenticate(w, r); err != nil {
 		return claim{}, err
 	}
+	if x.bill.key != nil {
+		x.record.Key = x.bill.key.Name
+	}
 	body, err := readBody(w, r, x.config.MaxBody)
 	if err != nil {
 		return claim{}, err
@@ -77,12 +85,14 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 		return claim{}, err
 	}
 	x.asked, x.model, x.stream, x.choices = asked, req.Model, x.request.Stream, x.request.Choices
+	x.record.Model, x.record.Stream, x.record.MaxTokens = x.model, x.stream, req.MaxOutput
 	if err := x.bill.charge(time.Now(), w.Header(), req.Model, req.PromptTokens); err != nil {
 		return claim{}, err
 	}
 	if x.bill.key != nil {
 		req.Priority = x.bill.key.Priority
 	}
+	x.explainInTrace(&req)
 	return x.dispatcher.submit(&req), nil
 }
 
@@ -90,7 +100,7 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 func (x *exchange) run(c claim) {
 	var last *attempt
 	for {
-		lease, err := x.dispatcher.await(x.ctx, c)
+		lease, err := x.await(c)
 		switch {
 		case err == nil:
 		case last != nil && x.ctx.Err() == nil:
@@ -133,11 +143,16 @@ func (x *exchange) bodyFor(b *backends.Backend) []byte {
 
 // refuse answers with an error of the gateway's own, if the client still listens.
 func (x *exchange) refuse(err error) {
+	x.outcome = outcomeOf(err)
+	x.sendError(err)
+}
+
+func (x *exchange) sendError(err error) {
 	if errors.Is(err, context.Canceled) {
 		panic(http.ErrAbortHandler) // To return would be to answer 200.
 	}
 	e := refusal(err)
-	x.log.LogAttrs(x.ctx, slog.LevelDebug, "request refused", x.idAttr(), slog.Int("status", e.Status), slog.String("code", e.Code))
+	x.log.LogAttrs(x.ctx, slog.LevelDebug, "request refused", x.record.IDs(), slog.Int("status", e.Status), slog.String("code", e.Code))
 	x.send(heldReply{e.Status, http.Header{"Content-Type": jsonValue}, e.Body(x.endpoint)})
 }
 
@@ -152,8 +167,4 @@ func (x *exchange) send(reply heldReply) {
 	}
 	x.client.WriteHeader(reply.status)
 	_ = x.client.write(time.Now(), reply.body) // There is no one left to tell.
-}
-
-func (x *exchange) idAttr() slog.Attr {
-	return slog.String("request_id", x.client.Header().Get(headerRequestID))
 }

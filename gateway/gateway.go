@@ -13,13 +13,15 @@ import (
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
+	"github.com/draftgate/draftgate/telemetry"
 )
 
 // Options are what a Gateway keeps for life.
 type Options struct {
 	Dispatcher *Dispatcher
-	Logger     *slog.Logger // nil discards
-	Keys       *keys.Ring   // nil admits everyone
+	Logger     *slog.Logger         // nil discards
+	Keys       *keys.Ring           // nil admits everyone
+	Telemetry  *telemetry.Telemetry // nil records nothing
 }
 
 // A Config is what a reload replaces. It must not change once it is applied.
@@ -44,6 +46,7 @@ type Gateway struct {
 	dispatcher *Dispatcher
 	log        *slog.Logger
 	keys       *keys.Ring
+	telemetry  *telemetry.Telemetry
 	engine     *gin.Engine
 	started    time.Time
 
@@ -53,7 +56,7 @@ type Gateway struct {
 
 // New returns a Gateway that knows no models until Apply is called.
 func New(o Options) *Gateway {
-	g := &Gateway{dispatcher: o.Dispatcher, log: o.Logger, keys: o.Keys, started: time.Now()}
+	g := &Gateway{dispatcher: o.Dispatcher, log: o.Logger, keys: o.Keys, telemetry: o.Telemetry, started: time.Now()}
 	if g.log == nil {
 		g.log = slog.New(slog.DiscardHandler)
 	}

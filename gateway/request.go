@@ -121,8 +121,12 @@ func (g *Gateway) Explain(header http.Header, body []byte) (router.Explanation, 
 	if err != nil {
 		return explanation, err
 	}
+	return g.explain(&req)
+}
+
+func (g *Gateway) explain(req *router.Request) (explanation router.Explanation, err error) {
 	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
-		explanation, err = r.Explain(now, req)
+		explanation, err = r.Explain(now, *req)
 		return nil
 	})
 	return explanation, err

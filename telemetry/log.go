@@ -1,5 +1,3 @@
-// Package telemetry tells operators what the gateway does. It never records a
-// prompt, a reply or a key.
 package telemetry
 
 import (
@@ -9,8 +7,8 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
-// LogEvent writes one line for a router's event, with the figures behind it.
-func LogEvent(log *slog.Logger, e router.Event) {
+// logEvent writes one line for a router's event, with the figures behind it.
+func logEvent(log *slog.Logger, e router.Event) {
 	where := []any{"model", e.Model, "pool", e.Pool}
 	if e.Backend != "" {
 		where = append(where, "backend", e.Backend)

@@ -22,7 +22,7 @@ func TestEventIsOneLineWithItsFigures(t *testing.T) {
 	}
 	for want, event := range cases {
 		var out strings.Builder
-		LogEvent(slog.New(slog.NewTextHandler(&out, nil)), event)
+		logEvent(slog.New(slog.NewTextHandler(&out, nil)), event)
 		if _, got, _ := strings.Cut(out.String(), " "); got != want+"\n" {
 			t.Errorf("got  %swant %s", got, want)
 		}
