@@ -39,7 +39,8 @@ func TestInstalledBinaryRuns(t *testing.T) {
 			t.Fatalf("%v: %v\n%s", cmd, err, out)
 		}
 	}
-	build("go", "install", "-trimpath", "./cmd/draftgate")
+	// -buildvcs gives the version. It is the default, unless GOFLAGS turns it off.
+	build("go", "install", "-trimpath", "-buildvcs=true", "./cmd/draftgate")
 
 	goreleaser, config := harness.Tool(t, "goreleaser"), filepath.Join(t.TempDir(), "goreleaser.yaml")
 	hostOnly := regexp.MustCompile(`targets: .*`).ReplaceAllString(repoFile(t, ".goreleaser.yaml"),
