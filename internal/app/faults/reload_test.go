@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -98,9 +99,9 @@ func TestReloadIsNeverMissed(t *testing.T) {
 		},
 		"by a ConfigMap's swap": func(file, text string) error {
 			dir, name := filepath.Split(file)
-			version, err := os.MkdirTemp(dir, "..version")
+			version := dir + ".." + rand.Text()
 			_ = os.Symlink("..data/"+name, file) // It is there after the first time.
-			return errors.Join(err, writeText(filepath.Join(version, name), text),
+			return errors.Join(os.Mkdir(version, 0o700), writeText(filepath.Join(version, name), text),
 				os.Symlink(version, dir+"..data_tmp"), os.Rename(dir+"..data_tmp", dir+"..data"))
 		},
 		"with its folder": func(file, text string) error {
