@@ -54,7 +54,7 @@ type member struct {
 	health memberHealth
 	probes probeState
 	used   int64 // model.requests at its last lease
-	// abandoned counts the clients that left it, since its last whole reply.
+	// abandoned counts the clients that waited on it and then left, since its last whole reply.
 	abandoned int
 
 	looping, empty, impossible int64 // replies left out of the estimates

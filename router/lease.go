@@ -83,6 +83,8 @@ func (c *cell) visit() {
 	c.waiting = 0
 }
 
+const leastPatience = time.Second
+
 // patience is far past the prediction, and assumes a cold cache and the longest
 // likely reply: a slow backend must not be taken for a dead one.
 func patience(j *job, c *Candidate) (stream, reply time.Duration) {
@@ -95,8 +97,8 @@ func patience(j *job, c *Candidate) (stream, reply time.Duration) {
 	if !known {
 		return 0, 0
 	}
-	const margin, floor = 5, time.Second
-	stream = floor + duration(margin*c.member.prefill(j.prompt)*float64(c.InFlight+1))
+	const margin = 5
+	stream = leastPatience + duration(margin*c.member.prefill(j.prompt)*float64(c.InFlight+1))
 	longest := 10 * j.output
 	if j.MaxOutput > 0 {
 		longest = min(longest, float64(j.MaxOutput))
@@ -136,7 +138,9 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	switch {
 	case m.retired:
 	case outcome.Fault == FaultCanceled:
-		m.abandoned++
+		if now.Sub(held.started) > leastPatience {
+			m.abandoned++
+		}
 	case outcome.Fault == FaultNone:
 		m.abandoned = 0
 		r.succeed(now, lease, outcome, concurrency)

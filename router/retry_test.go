@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 )
 
 // fail ends every attempt of a request with an outcome, and lists where they went.
@@ -98,6 +99,7 @@ func TestPreferredBackendThatNeverAnswersComesUnderSuspicion(t *testing.T) {
 		case lease.StreamPatience > 0:
 			return
 		default:
+			r.now = r.now.Add(time.Minute)
 			r.end(lease, Outcome{Fault: FaultCanceled})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/draftgate/draftgate/internal/version"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -63,7 +64,7 @@ func (m *meters) watch(b *builder, state func() State) {
 		keyLimited:      b.total("key_limited", "Requests refused for the key's spent limit."),
 		keyTokens:       b.total("key_tokens", "Tokens charged to the key."),
 	}
-	build := newLabels("version", version())
+	build := newLabels("version", version.String())
 	_, err := b.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r := reading{o, g, m}
 		r.set(g.build, 1, build)

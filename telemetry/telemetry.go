@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -27,6 +26,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/draftgate/draftgate/internal/version"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -91,7 +91,7 @@ func describeSelf(ctx context.Context, log *slog.Logger) *resource.Resource {
 	self, err := resource.New(ctx,
 		resource.WithAttributes(
 			attribute.String("service.name", "draftgate"),
-			attribute.String("service.version", version()),
+			attribute.String("service.version", version.String()),
 			// Without it, a collector takes two replicas' counters for one.
 			attribute.String("service.instance.id", uuid.NewString()),
 		),
@@ -100,13 +100,6 @@ func describeSelf(ctx context.Context, log *slog.Logger) *resource.Resource {
 		log.Warn("part of the OpenTelemetry resource is left out; write OTEL_RESOURCE_ATTRIBUTES as key=value,key=value")
 	}
 	return self
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // Handler serves the metrics to Prometheus.
