@@ -6,6 +6,7 @@ import "time"
 // field is unknown.
 type Prior struct {
 	StepTime      time.Duration // of one request alone
+	StepSlope     time.Duration // added to it by each further request
 	PrefillRate   float64       // prompt tokens per second
 	TokensPerStep float64       // over all categories
 	Acceptance    float64       // accepted / drafted, over all categories

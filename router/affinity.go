@@ -52,13 +52,14 @@ type holder struct {
 
 // recall finds the backends that may hold the job's prompt, and its last turn.
 func (c *conversations) recall(j *job) {
-	j.holders, j.lastTurn = nil, turnYield{}
+	j.holders, j.lastTurn, j.continued = nil, turnYield{}, false
 	for i := len(j.Prefixes) - 1; i >= 0 && len(j.holders) < maxHolders; i-- {
 		t, ok := c.turns.Peek(j.Prefixes[i].Hash)
 		if !ok {
 			continue
 		}
 		continued := i < len(j.Prefixes)-1
+		j.continued = j.continued || continued
 		if continued && j.lastTurn.weight == 0 {
 			j.lastTurn = t.yield
 		}

@@ -90,6 +90,8 @@ func (c *Candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	c.Prefill = duration(prefill)
 	c.Decode = duration(steps * curve.at(beside+1))
 	c.Idle = duration(prefill + steps*curve.alone)
-	// Each of its steps is a little longer for everything that runs beside it.
-	c.Others = duration(beside*steps*curve.slope - prefill*m.invested(j, cached)/uncached)
+	// Everything that runs beside it stalls during its prefill, and then has longer
+	// steps. The measured slope holds such stalls too, so it counts by half.
+	invested := prefill * m.invested(j, cached) / uncached
+	c.Others = duration(beside*(prefill-invested+steps*curve.slope/2) - invested)
 }

@@ -225,8 +225,10 @@ func (r *Router) judgeSpeed(now time.Time, m *model, category profiles.Category)
 			r.setFallen(now, p, category, p.role == profiles.Speed)
 			continue
 		}
-		_, other := p.alternative(category)
-		switch own := p.speed(category); {
+		// Drafts that are rejected cost the most on a crowded backend.
+		load := p.concurrency()
+		_, other := p.alternative(category, load)
+		switch own := p.speed(category, load); {
 		case own == 0 || other == 0:
 		case own*1.02 < other:
 			r.setFallen(now, p, category, true)
@@ -238,12 +240,12 @@ func (r *Router) judgeSpeed(now time.Time, m *model, category profiles.Category)
 
 // alternative returns the fastest other pool and its speed. The pool is nil if
 // none is usable, and the speed is zero if none is measured.
-func (p *pool) alternative(category profiles.Category) (best *pool, speed float64) {
+func (p *pool) alternative(category profiles.Category, concurrency float64) (best *pool, speed float64) {
 	for _, other := range p.model.pools {
 		if other == p || !other.usable() {
 			continue
 		}
-		if s := other.speed(category); best == nil || s > speed {
+		if s := other.speed(category, concurrency); best == nil || s > speed {
 			best, speed = other, s
 		}
 	}
@@ -266,7 +268,7 @@ func (r *Router) setFallen(now time.Time, p *pool, category profiles.Category, f
 	}
 	c.health.fallen = fallen
 	e := r.healthEvent(now, p, category, fallen)
-	e.Acceptance, e.TokensPerSecond = c.recent.reported(), p.speed(category)
+	e.Acceptance, e.TokensPerSecond = c.recent.reported(), p.speed(category, p.concurrency())
 	r.emit(e)
 }
 
@@ -278,7 +280,7 @@ func (r *Router) healthEvent(now time.Time, p *pool, category profiles.Category,
 	usual, _ := p.usual(category)
 	e.UsualAcceptance = profiles.ReportedAcceptance(usual, p.workingDepth())
 	e.Threshold, _ = r.breakEven(p, category)
-	if other, speed := p.alternative(category); other != nil {
+	if other, speed := p.alternative(category, p.concurrency()); other != nil {
 		e.Alternative, e.AlternativeTokensPerSecond = other.Name, speed
 	}
 	return e
@@ -290,12 +292,13 @@ func (r *Router) breakEven(p *pool, category profiles.Category) (float64, bool) 
 	if threshold := r.threshold(p); threshold > 0 {
 		return threshold, true
 	}
-	_, other := p.alternative(category)
+	load := p.concurrency()
+	_, other := p.alternative(category, load)
 	curve, ok := p.knownCurve()
 	if !ok || other == 0 || p.depth < 1 {
 		return 0, false
 	}
-	return clamp((other*curve.alone-1)/float64(p.depth), 0, 1), true
+	return clamp((other*curve.at(load)-1)/float64(p.depth), 0, 1), true
 }
 
 // forgetFallbacks is for a new threshold, under which old verdicts don't hold.

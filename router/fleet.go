@@ -15,6 +15,7 @@ type model struct {
 	members  []*member // of all pools, in the plan's order
 	drafters map[string]*drafter
 
+	service       mean // the predicted seconds of a lease
 	lengths       lengths
 	conversations conversations
 

@@ -34,14 +34,16 @@ type job struct {
 	tokenizer              float64 // true tokens for each estimated one
 	prompt, shared, output float64 // predicted tokens
 
-	holders  []holder
-	lastTurn turnYield
-	sharers  int
+	holders   []holder
+	lastTurn  turnYield
+	sharers   int
+	continued bool // it is a conversation's later turn
 
 	// While it waits:
-	claim    *host // the host that it expects
-	claimed  time.Duration
-	shortest time.Duration // its service time on the backend that suits it best
+	claim     *host // the host that it expects
+	claimed   time.Duration
+	prospects []prospect // by pool; see job.rank
+	typical   float64    // its seconds of service, averaged over its candidates' speeds
 }
 
 // bind works out where the job may go, or why it can go nowhere.
@@ -53,7 +55,7 @@ func (r *Router) bind(j *job) error {
 	if j.Pin != "" && !m.has(j.Pin) {
 		return fmt.Errorf("%w %.64q; choose one of %s", ErrUnknownPool, j.Pin, strings.Join(m.choices(), ", "))
 	}
-	j.model = m
+	j.model, j.prospects = m, nil
 	r.applyRules(j)
 
 	j.variant, j.oddsSum = variantOf(&j.Request), 0
@@ -63,8 +65,8 @@ func (r *Router) bind(j *job) error {
 	j.tokenizer = m.lengths.Tokenizer.lean(1, 0.1)
 	j.prompt = max(float64(j.PromptTokens)*j.tokenizer, float64(j.MinPromptTokens))
 	j.shared = min(float64(j.Shared.Tokens)*j.tokenizer, j.prompt)
-	j.output = m.lengths.output(&j.Request)
 	m.conversations.recall(j)
+	j.output = m.lengths.output(&j.Request, j.continued)
 	return j.fitContext()
 }
 

@@ -13,6 +13,7 @@ type sample struct {
 	Variant     variant           `json:"variant,omitempty"`
 	Estimate    int               `json:"estimate,omitempty"` // Request.PromptTokens
 	Concurrency float64           `json:"concurrency"`        // on the device, averaged over the request
+	Continued   bool              `json:"continued,omitempty"`
 	Probe       bool              `json:"probe,omitempty"`
 }
 
@@ -54,6 +55,10 @@ func (s *sample) tally(depth int) tally {
 // are zero if it had none to trust.
 func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 	p := m.pool
+	if r.plan.Frozen {
+		p.model.lengths.add(s)
+		return tally{}
+	}
 	if s.PromptTokens > 0 && s.Prefill > 0 {
 		m.pace.Prefill.add(float64(s.PromptTokens), s.Prefill.Seconds(), 1, prefillWindow)
 		p.pace.Prefill.add(float64(s.PromptTokens), s.Prefill.Seconds(), 1, prefillWindow)

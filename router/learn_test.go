@@ -146,3 +146,92 @@ func TestReloadKeepsLoadAndWhatWasLearned(t *testing.T) {
 	r.complete(running)
 	r.want(r.granted[waiting].Lease, "p", ReasonFastest)
 }
+
+// crowdedReply is a reply whose steps lengthen by a share for each further request.
+func crowdedReply(depth, concurrency int, share float64) Outcome {
+	outcome := reply(depth, 0.95)
+	outcome.Decode = time.Duration(float64(outcome.Decode) * (1 + share*float64(concurrency-1)))
+	return outcome
+}
+
+func TestLoadMovesTrafficToThePoolThatBearsItBetter(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	for id, share := range map[string]float64{"f": 0.5, "p": 0.02} {
+		r.observe(id, Report{State: Up, Slots: 64})
+		pool := map[string]string{"f": "fast", "p": "plain"}[id]
+		for round := range 24 {
+			var leases []*Lease
+			for range 1 + round%8 {
+				leases = append(leases, r.start(pinned(code(), pool)))
+			}
+			r.now = r.now.Add(time.Second)
+			for _, lease := range leases {
+				r.take(r.Finish(r.now, lease, crowdedReply(r.depth(lease), len(leases), share)))
+			}
+		}
+	}
+	r.run(1, code())
+	load := map[string]int{}
+	for range 20 {
+		load[r.start(code()).Backend]++
+	}
+	if load["f"] < 1 || load["f"] > 6 {
+		t.Errorf("load %v: the deep draft should get only the first few", load)
+	}
+}
+
+func TestBackendsOnOneDeviceSlowEachOther(t *testing.T) {
+	pool := fast("a", "b", "c")
+	pool.Backends[0].Device, pool.Backends[1].Device = "gpu0", "gpu0"
+	r := newRig(t, testPlan(pool))
+	r.run(9, code())
+	req := code()
+	req.Skip = []string{"b", "c"}
+	r.start(req)
+	if lease := r.start(code()); lease.Backend != "c" {
+		t.Errorf("went to %s, which shares a busy device", lease.Backend)
+	}
+}
+
+func TestVariantsAndConversationsRefineACategory(t *testing.T) {
+	r := newRig(t, testPlan(fast("f")))
+	r.acceptance = func(l *Lease) float64 {
+		if l.held.job.Thinking {
+			return 0.75
+		}
+		return 0.95
+	}
+	thinking := code()
+	thinking.Thinking = true
+	for range 100 {
+		r.serve(code())
+		r.serve(thinking)
+	}
+	decode := func(req Request) float64 {
+		e, err := r.Explain(r.now, req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return e.Candidates[0].DecodeMillis / float64(e.OutputTokens)
+	}
+	near(t, "thinking over not", new(decode(thinking)/decode(code())), 1.22)
+
+	r.end(r.start(turnOf(1, 1, 50)), reply(2, 0.3))
+	if own, usual := decode(turnOf(1, 2, 50)), decode(code()); own < 1.3*usual {
+		t.Errorf("a conversation that drafted badly is predicted at %.2f ms a token, and others at %.2f", own, usual)
+	}
+}
+
+func TestFreedSlotGoesToTheRequestThatSuitsIt(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	levels := map[profiles.Category]float64{profiles.Code: 0.95, profiles.Creative: 0.4}
+	r.acceptance = func(l *Lease) float64 { return levels[l.Category] }
+	r.run(20, code())
+	r.run(20, request(profiles.Creative))
+	r.start(pinned(code(), "fast"))
+	running := r.start(pinned(code(), "plain"))
+	r.submit(code())
+	poem := r.submit(request(profiles.Creative))
+	r.complete(running)
+	r.want(r.granted[poem].Lease, "p", ReasonFastest)
+}

@@ -62,6 +62,7 @@ func (r *Router) grant(now time.Time, j *job, c *Candidate, reason Reason) {
 	}
 
 	j.model.requests++
+	j.model.service.add(c.service().Seconds(), 1, overallWindow)
 	m.used = j.model.requests
 	for _, other := range j.model.pools {
 		other.cells[j.Category].waiting++
@@ -111,7 +112,7 @@ func patience(j *job, c *Candidate) (stream, reply time.Duration) {
 func (l *Lease) remaining(now time.Time) float64 {
 	held := &l.held
 	elapsed := now.Sub(held.started).Seconds()
-	return max(held.prefill+held.decode-elapsed, held.decode/2, (elapsed-held.prefill)/3, held.prefill/10)
+	return max(held.prefill+held.decode-elapsed, held.decode*0.8, (elapsed-held.prefill)/3, held.prefill/10)
 }
 
 // finish frees the lease's slot. It reports false if that was done before.
@@ -175,7 +176,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 
 	s := sample{
 		Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens,
-		Concurrency: concurrency, Probe: lease.Reason == ReasonProbe,
+		Concurrency: concurrency, Continued: j.continued, Probe: lease.Reason == ReasonProbe,
 	}
 	record(&r.journal, &r.journal.body.Replies, sharedReply{m.source(), s})
 	reply := r.learn(now, m, &s)

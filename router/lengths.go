@@ -1,7 +1,7 @@
 package router
 
 import (
-	"math/bits"
+	"math"
 
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -13,28 +13,36 @@ type lengths struct {
 	// BySize scales a category's output by the prompt's order of magnitude. One
 	// application's requests tend to be alike in both.
 	BySize [numSizes]mean `json:"by_size"`
+	// Continued is the same for a conversation's later turns, whose prompts say
+	// more of its age than of its application.
+	Continued [numSizes]mean `json:"continued"`
 	// Tokenizer is the true size of a prompt over the gateway's estimate.
 	Tokenizer mean `json:"tokenizer"`
 }
 
 const (
-	numSizes      = 16
+	numSizes      = 32
 	lengthsWindow = 200
 )
 
-func sizeClass(promptTokens int) int {
-	return min(bits.Len(uint(max(promptTokens, 0))>>4), numSizes-1)
+// bySize has two classes for each doubling of the prompt.
+func (l *lengths) bySize(promptTokens int, continued bool) *mean {
+	class := min(int(2*math.Log2(float64(max(promptTokens, 16))/16)), numSizes-1)
+	if continued {
+		return &l.Continued[class]
+	}
+	return &l.BySize[class]
 }
 
 func (l *lengths) category(c profiles.Category) float64 {
 	return l.ByCategory[c].lean(l.Output.or(guessOutput), 10)
 }
 
-func (l *lengths) output(req *Request) float64 {
+func (l *lengths) output(req *Request, continued bool) float64 {
 	if req.NoOutput {
 		return 0
 	}
-	tokens := l.category(req.Category) * l.BySize[sizeClass(req.PromptTokens)].lean(1, 10)
+	tokens := l.category(req.Category) * l.bySize(req.PromptTokens, continued).lean(1, 5)
 	if req.MaxOutput > 0 {
 		return min(tokens, float64(req.MaxOutput))
 	}
@@ -51,6 +59,6 @@ func (l *lengths) add(s *sample) {
 		tokens := float64(s.OutputTokens)
 		l.Output.add(tokens, 1, lengthsWindow)
 		l.ByCategory[s.Category].add(tokens, 1, lengthsWindow)
-		l.BySize[sizeClass(s.Estimate)].add(tokens/l.category(s.Category), 1, lengthsWindow)
+		l.bySize(s.Estimate, s.Continued).add(tokens/l.category(s.Category), 1, lengthsWindow)
 	}
 }

@@ -64,9 +64,9 @@ func (r *Router) judgeLowMember(now time.Time, m *member, category profiles.Cate
 
 func (r *Router) emitMember(now time.Time, m *member, category profiles.Category) {
 	e := r.healthEvent(now, m.pool, category, m.health.low)
-	e.Backend, e.Acceptance, e.TokensPerSecond = m.host.URL, m.health.recent.reported(), m.speed(category)
+	e.Backend, e.Acceptance, e.TokensPerSecond = m.host.URL, m.health.recent.reported(), m.speed(category, 1)
 	if m.health.low {
-		e.Alternative, e.AlternativeTokensPerSecond = m.pool.Name, m.pool.speed(category)
+		e.Alternative, e.AlternativeTokensPerSecond = m.pool.Name, m.pool.speed(category, 1)
 	}
 	r.emit(e)
 }

@@ -70,7 +70,11 @@ func (p *pool) knownCurve() (stepCurve, bool) {
 	if p.pace.Step.Weight > 0 {
 		return p.pace.curve(), true
 	}
-	return guessCurve(p.Prior.StepTime.Seconds()), p.Prior.StepTime > 0
+	curve := guessCurve(p.Prior.StepTime.Seconds())
+	if p.Prior.StepSlope > 0 {
+		curve.slope = p.Prior.StepSlope.Seconds()
+	}
+	return curve, p.Prior.StepTime > 0
 }
 
 // curve returns the member's step time, guessed from another pool's if need be.

@@ -23,6 +23,10 @@ type Plan struct {
 	// of a category beyond its share. Zero means never.
 	ProbeInterval time.Duration
 
+	// Frozen routes on the pools' priors alone, with no probes and no fallback.
+	// Given true priors, it shows what learning costs.
+	Frozen bool
+
 	MaxWaiting int           // requests in the queue; with zero, none waits
 	MaxWait    time.Duration // zero means no limit
 }

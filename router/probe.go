@@ -43,9 +43,9 @@ func (s *probeState) encourage() { s.misses, s.credit = 0, true }
 // notePromise follows up a routine probe whose reply beat the pool in use. The
 // old replies, which said otherwise, then count for less.
 func (m *member) notePromise(category profiles.Category, reply tally) {
-	_, other := m.pool.alternative(category)
+	_, other := m.pool.alternative(category, 1)
 	speed := reply.Weight / reply.Steps / m.curve().alone
-	if other > 0 && speed > other*1.1 && m.speed(category) < other {
+	if other > 0 && speed > other*1.1 && m.speed(category, 1) < other {
 		c := &m.pool.cells[category]
 		c.probes.promising = true
 		c.recent.scale(0.7)

@@ -90,7 +90,7 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	}
 	index, reason := r.plan.Policy.Choose(candidates, r.random.Float64())
 	best := &candidates[index]
-	if r.plan.Policy.adaptive() {
+	if r.plan.Policy.adaptive() && !r.plan.Frozen {
 		if probed := r.probe(now, j, candidates, best); probed != nil {
 			best, reason = probed, ReasonProbe
 		}
@@ -101,11 +101,9 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	}
 
 	j.stake(best)
-	j.shortest = best.service()
+	j.appraise(candidates)
 	for i := range candidates {
-		c := &candidates[i]
-		j.shortest = min(j.shortest, c.service())
-		if h := c.member.host; h.leftForPeer(now, j) {
+		if h := candidates[i].member.host; h.leftForPeer(now, j) {
 			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(courtesy))
 		}
 	}
@@ -120,71 +118,6 @@ func (r *Router) refuse(j *job, err error) {
 	r.queue.remove(j)
 	r.journal.changed = true
 	r.grants = append(r.grants, Grant{Ticket: j.ticket, Err: err})
-}
-
-// These bound the work of one decision, however long the queue is.
-const (
-	matchWindow = 48 // jobs compared for a free slot
-	maxOffers   = 6  // jobs that may pass it up before it is left until later
-)
-
-// offer fills a host's free slots from the queue.
-func (r *Router) offer(now time.Time, h *host) {
-	var declined [maxOffers]*job
-	for n := 0; n < maxOffers && len(r.queue.jobs) > 0 && h.free(now); {
-		j := r.match(now, h, declined[:n])
-		switch {
-		case j == nil:
-			return
-		case r.place(now, j, true):
-			r.queue.remove(j)
-		default:
-			declined[n] = j
-			n++
-		}
-	}
-}
-
-func (r *Router) offerAll(now time.Time) {
-	r.queue.reconsider = time.Time{}
-	for _, h := range r.order {
-		r.offer(now, h)
-	}
-}
-
-// match returns the waiting job of the highest priority that suits a host best.
-func (r *Router) match(now time.Time, h *host, declined []*job) *job {
-	var best *job
-	var bestRank float64
-	seen := 0
-	for _, j := range r.queue.jobs {
-		if best != nil && (j.Priority < best.Priority || seen == matchWindow) {
-			break
-		}
-		m := h.memberOf(j.model)
-		if m == nil || !j.fits(m) || slices.Contains(declined, j) {
-			continue
-		}
-		if !r.plan.Policy.adaptive() {
-			return j
-		}
-		seen++
-		var c Candidate
-		c.predict(now, j, m, m.pool.stepsPerToken(j))
-		if rank := j.rank(now, &c); best == nil || rank < bestRank {
-			best, bestRank = j, rank
-		}
-	}
-	return best
-}
-
-// rank orders the jobs that could take a slot, lowest first. It sets the time
-// that a job would waste there against its age, so that none starves.
-func (j *job) rank(now time.Time, c *Candidate) float64 {
-	const wasteWeight, ageWeight = 4, 1
-	service := c.service().Seconds()
-	waste := service - j.shortest.Seconds()
-	return service + wasteWeight*waste - ageWeight*now.Sub(j.arrived).Seconds()
 }
 
 // review has the waiting jobs follow a change to the plan or the fleet.

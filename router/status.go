@@ -162,7 +162,7 @@ func (r *Router) categoryStatus(p *pool, category profiles.Category) CategorySta
 	}
 	speed := 0.0
 	for _, m := range p.members {
-		speed = max(speed, m.speed(category))
+		speed = max(speed, m.speed(category, 1))
 	}
 	status.TokensPerSecond = figure(speed, speed > 0)
 	return status

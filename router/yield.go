@@ -63,8 +63,8 @@ type drafter [profiles.NumCategories]mean
 // The windows are in replies. They can be long because a sudden change doesn't
 // wait for them; see watch.
 const (
-	cellWindow     = 40
-	lowWindow      = 8
+	cellWindow     = 80
+	lowWindow      = 16
 	overallWindow  = 200
 	variantsWindow = 200
 )
@@ -87,7 +87,7 @@ func (p *pool) refreshCell(category profiles.Category) {
 	case p.Prior.ByCategory[category] > 0:
 		parent, weight = 1/p.Prior.ByCategory[category], 1
 	case !p.Irregular && shared.Weight > c.recent.Weight:
-		parent, weight = 1/profiles.TokensPerStep(shared.or(0), depth), min(shared.Weight-c.recent.Weight, 2)
+		parent, weight = 1/profiles.TokensPerStep(shared.or(0), depth), min(shared.Weight-c.recent.Weight, 4)
 	case p.Prior.TokensPerStep > 0:
 		parent, weight = p.overall.stepsPerToken(1/p.Prior.TokensPerStep, 3), 0.1
 	default:
@@ -187,24 +187,33 @@ func (m *member) stepsPerToken(pools float64) float64 {
 	return pools
 }
 
-// speed returns a lone request's tokens per second on the pool's best usable
-// member, or zero if none is measured.
-func (p *pool) speed(category profiles.Category) float64 {
+// concurrency returns how many requests the pool's replies have lately run among.
+func (p *pool) concurrency() float64 {
+	if p.pace.Step.Weight == 0 {
+		return 1
+	}
+	concurrency, _ := p.pace.Step.centre()
+	return concurrency
+}
+
+// speed returns a request's tokens per second on the pool's best usable member,
+// or zero if none is measured.
+func (p *pool) speed(category profiles.Category, concurrency float64) float64 {
 	best := 0.0
 	for _, m := range p.members {
 		if m.host.usable() {
-			best = max(best, m.speed(category))
+			best = max(best, m.speed(category, concurrency))
 		}
 	}
 	return best
 }
 
-func (m *member) speed(category profiles.Category) float64 {
+func (m *member) speed(category profiles.Category, concurrency float64) float64 {
 	curve, ok := m.knownCurve()
 	if !ok {
 		return 0
 	}
-	return 1 / (curve.alone * m.stepsPerToken(m.pool.cells[category].stepsPerToken))
+	return 1 / (curve.at(concurrency) * m.stepsPerToken(m.pool.cells[category].stepsPerToken))
 }
 
 // A draftHistory is how deep a member's latest replies drafted.

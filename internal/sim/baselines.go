@@ -1,0 +1,135 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Policy is a way to spread requests over a fleet.
+type Policy string
+
+// The policies.
+const (
+	Draftgate Policy = "draftgate"
+	// Oracle is Draftgate told the true categories and parameters.
+	Oracle Policy = "oracle"
+	// Mislabelled is Oracle with the wrong categories that Draftgate is given. It
+	// tells what learning costs from what those cost.
+	Mislabelled Policy = "oracle-mislabelled"
+
+	RoundRobin       Policy = "round-robin"
+	LeastConnections Policy = "least-connections" // with random ties
+	Sticky           Policy = "sticky"            // a hash of the conversation
+	OneQueue         Policy = "one-queue"         // first come, first served, as slots free
+	StaticMap        Policy = "static-map"        // by category; see staticDepth
+)
+
+// Baselines lists the policies that Draftgate is measured against.
+func Baselines() []Policy { return []Policy{RoundRobin, LeastConnections, Sticky, OneQueue, StaticMap} }
+
+func (s *simulation) newBalancer(policy Policy) (balancer, error) {
+	anywhere := func(int) bool { return true }
+	switch policy {
+	case Draftgate, Oracle, Mislabelled:
+		return newGateway(s, policy), nil
+	case OneQueue:
+		return &oneQueue{pusher: pusher{simulation: s}}, nil
+	case LeastConnections:
+		return &pusher{s, func(*call) int { return s.leastLoaded(anywhere) }}, nil
+	case RoundRobin:
+		sent := 0
+		return &pusher{s, func(*call) int { sent++; return sent % len(s.backends) }}, nil
+	case Sticky:
+		salt := s.random.Uint64()
+		return &pusher{s, func(c *call) int {
+			return int(rand.NewPCG(salt, uint64(c.conversation)).Uint64() % uint64(len(s.backends)))
+		}}, nil
+	case StaticMap:
+		return &pusher{s, func(c *call) int {
+			depth := s.staticDepth(s.turn(c).Label)
+			return s.leastLoaded(func(i int) bool { return s.fleet.Backends[i].Config.Depth == depth })
+		}}, nil
+	}
+	return nil, fmt.Errorf("unknown policy %q", policy)
+}
+
+// staticDepth returns the fleet's deepest draft whose reported acceptance for the
+// category is usually 0.6 or more, or else its shallowest.
+func (s *simulation) staticDepth(category profiles.Category) int {
+	var depths []int
+	for _, b := range s.fleet.Backends {
+		depths = append(depths, b.Config.Depth)
+	}
+	slices.Sort(depths)
+	for _, depth := range slices.Backward(depths) {
+		if profiles.ReportedAcceptance(engine.Acceptance(category), depth) >= 0.6 {
+			return depth
+		}
+	}
+	return depths[0]
+}
+
+// leastLoaded returns -1 if no backend is allowed.
+func (s *simulation) leastLoaded(allowed func(backend int) bool) int {
+	best, ties := -1, 0
+	for i, load := range s.load {
+		switch {
+		case !allowed(i):
+		case best < 0 || load < s.load[best]:
+			best, ties = i, 1
+		case load == s.load[best]:
+			if ties++; s.random.IntN(ties) == 0 {
+				best = i
+			}
+		}
+	}
+	return best
+}
+
+// A pusher sends each call on at once, as nginx does.
+type pusher struct {
+	*simulation
+	pick func(*call) int
+}
+
+func (p *pusher) arrive(c *call)              { p.send(c, p.pick(c)) }
+func (p *pusher) next() (time.Duration, bool) { return 0, false }
+func (p *pusher) tick()                       {}
+
+func (p *pusher) finish(c *call, _ engine.Timings, err error) {
+	if err != nil {
+		p.refuse(c)
+	}
+}
+
+// oneQueue holds calls until a slot is free.
+type oneQueue struct {
+	pusher
+	waiting []*call
+}
+
+func (q *oneQueue) arrive(c *call) {
+	q.waiting = append(q.waiting, c)
+	q.fill()
+}
+
+func (q *oneQueue) finish(c *call, timings engine.Timings, err error) {
+	q.pusher.finish(c, timings, err)
+	q.fill()
+}
+
+func (q *oneQueue) fill() {
+	for len(q.waiting) > 0 {
+		backend := q.leastLoaded(func(i int) bool { return q.load[i] < q.backends[i].Config().Slots })
+		if backend < 0 {
+			return
+		}
+		q.send(q.waiting[0], backend)
+		q.waiting = q.waiting[1:]
+	}
+}

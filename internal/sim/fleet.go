@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Fleet is simulated backends, and the gateway's plan for them. Only the plan's
+// first model gets traffic.
+type Fleet struct {
+	Plan     *router.Plan
+	Backends []Backend
+}
+
+// A Backend is the truth about one of the plan's backends.
+type Backend struct {
+	ID     string
+	Config engine.Config
+}
+
+// StandardMix returns the depths of the usual four backends: two at the deepest
+// draft, one at the next, and a baseline.
+func StandardMix(hardware engine.Hardware) []int {
+	deepest := hardware.Deepest()
+	return []int{deepest, deepest, hardware.Steps[len(hardware.Steps)-2].Depth, 0}
+}
+
+// NewFleet returns a backend for each depth, in a pool for each distinct one. The
+// gateway gets the default settings and no priors, and its queue has no limits,
+// so that every request counts.
+func NewFleet(hardware engine.Hardware, depths []int) Fleet {
+	model := router.Model{Name: "simulated"}
+	var fleet Fleet
+	pools := map[int]int{}
+	for i, depth := range depths {
+		if _, ok := pools[depth]; !ok {
+			pools[depth] = len(model.Pools)
+			model.Pools = append(model.Pools, router.Pool{Name: fmt.Sprint("depth-", depth), Depth: depth})
+		}
+		id := fmt.Sprint("backend-", i+1)
+		pool := &model.Pools[pools[depth]]
+		pool.Backends = append(pool.Backends, router.Backend{ID: id, URL: id})
+		fleet.Backends = append(fleet.Backends, Backend{id, engine.Config{Hardware: hardware, Depth: depth}})
+	}
+	fleet.Plan = &router.Plan{Models: []router.Model{model}, ProbeInterval: 10 * time.Second, MaxWaiting: math.MaxInt}
+	return fleet
+}
+
+// oraclePlan returns the plan with the true parameters as its priors, to be
+// followed as they are.
+func (f Fleet) oraclePlan(collapsed bool) *router.Plan {
+	plan := *f.Plan
+	model := plan.Models[0]
+	model.Pools = append([]router.Pool(nil), model.Pools...)
+	plan.Models, plan.Frozen = []router.Model{model}, true
+	for i := range model.Pools {
+		pool := &model.Pools[i]
+		for _, b := range f.Backends {
+			if len(pool.Backends) > 0 && b.ID == pool.Backends[0].ID {
+				pool.Depth, pool.Prior = b.Config.Depth, truePrior(b.Config, collapsed)
+			}
+		}
+	}
+	return &plan
+}
+
+func truePrior(config engine.Config, collapsed bool) profiles.Prior {
+	hardware, depth := config.Hardware, config.Depth
+	prior := profiles.Prior{
+		StepTime:    hardware.StepTime(depth, 1),
+		StepSlope:   hardware.StepTime(depth, 2) - hardware.StepTime(depth, 1),
+		PrefillRate: 1e6 / hardware.PrefillTime(depth, 1e6).Seconds(),
+	}
+	for category := range profiles.Category(profiles.NumCategories) {
+		prior.ByCategory[category] = profiles.TokensPerStep(engine.Acceptance(category), depth)
+	}
+	if collapsed {
+		for _, category := range Collapsing {
+			prior.ByCategory[category] = profiles.TokensPerStep(engine.CollapsedAcceptance, depth)
+		}
+	}
+	return prior
+}

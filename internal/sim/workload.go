@@ -1,0 +1,230 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Scenario is a kind of traffic.
+type Scenario string
+
+// The scenarios. docs/simulator.md describes them.
+const (
+	Mixed    Scenario = "mixed"
+	Chat     Scenario = "chat"
+	Agents   Scenario = "agents"
+	Collapse Scenario = "collapse"
+	Shift    Scenario = "shift"
+	Replay   Scenario = "trace"
+)
+
+// A Traffic describes the requests of a run.
+type Traffic struct {
+	Scenario Scenario
+	// Hardware, Backends and Load set the arrival rate: that share of what so many
+	// backends can serve at the best single depth, with healthy acceptance.
+	Hardware engine.Hardware
+	Backends int
+	Load     float64
+
+	Requests int    // at least so many; Replay takes its whole trace
+	Sizes    []Size // to draw from
+	Trace    *Trace // for Replay
+	Seed     uint64
+}
+
+// A Workload is the same requests for every policy to serve.
+type Workload struct {
+	Conversations []Conversation
+	// System is the tokens of a system prompt that all of them share.
+	System int
+	// BestDepth is the single depth that can serve the most of them.
+	BestDepth int
+	// From CollapseStart until CollapseEnd, drafts of Collapsing categories fail.
+	CollapseStart, CollapseEnd time.Duration
+}
+
+// A Conversation is one or more requests, each of which waits for the last.
+type Conversation struct {
+	Start    time.Duration
+	Category profiles.Category
+	Turns    []Turn
+}
+
+// A Turn is one request.
+type Turn struct {
+	Size                         // Prompt is what it adds to the conversation
+	Label      profiles.Category // what the router is told
+	Acceptance float64           // while there is no collapse
+	Pause      time.Duration     // after the last turn's end
+}
+
+// Collapsing lists the categories that the Collapse scenario hits.
+var Collapsing = []profiles.Category{profiles.Code, profiles.Extract, profiles.Math, profiles.Summarize}
+
+var (
+	// measured are the categories that have a published acceptance.
+	measured = []profiles.Category{
+		profiles.Code, profiles.CodeReview, profiles.Math, profiles.Summarize, profiles.Translate,
+		profiles.FactualQA, profiles.Explain, profiles.Creative, profiles.Extract,
+	}
+	shifts = [][]profiles.Category{
+		{profiles.Code, profiles.Extract, profiles.Math},
+		{profiles.Creative, profiles.Explain, profiles.CodeReview},
+	}
+)
+
+const (
+	mislabelled = 0.2
+	chatTurns   = 6
+	// An agent's session ends at a context drawn between these two.
+	agentSystem, agentShortest, agentLongest = 20_000, 30_000, 100_000
+	shiftLength                              = 3 * time.Hour
+)
+
+// Acceptance returns a turn's true acceptance if it is sent at that time.
+func (w *Workload) Acceptance(c *Conversation, turn int, at time.Duration) float64 {
+	if w.collapsed(at) && slices.Contains(Collapsing, c.Category) {
+		return engine.CollapsedAcceptance
+	}
+	return c.Turns[turn].Acceptance
+}
+
+func (w *Workload) collapsed(at time.Duration) bool {
+	return w.CollapseStart <= at && at < w.CollapseEnd
+}
+
+// Generate draws the traffic's requests.
+func (t *Traffic) Generate() *Workload {
+	random := rand.New(rand.NewPCG(t.Seed, 1))
+	w := &Workload{}
+	if t.Scenario == Agents {
+		w.System = agentSystem
+	}
+	requests := t.Requests
+	if t.Scenario == Replay {
+		requests = len(t.Trace.Sizes)
+	}
+	for n := 0; n < requests; {
+		c := Conversation{Turns: t.drawSizes(random, n)}
+		c.drawText(random, measured)
+		w.Conversations = append(w.Conversations, c)
+		n += len(c.Turns)
+	}
+	t.schedule(random, w)
+
+	switch end := w.Conversations[len(w.Conversations)-1].Start; t.Scenario {
+	case Collapse:
+		w.CollapseStart, w.CollapseEnd = end/3, end/3*2
+	case Shift:
+		// Over a whole run the two shifts make about the same load as all categories.
+		for i := range w.Conversations {
+			c := &w.Conversations[i]
+			c.drawText(random, shifts[c.Start/shiftLength%2])
+		}
+	default:
+	}
+	return w
+}
+
+func (t *Traffic) drawSizes(random *rand.Rand, n int) []Turn {
+	draw := func() Turn { return Turn{Size: t.Sizes[random.IntN(len(t.Sizes))]} }
+	if t.Scenario == Replay {
+		return []Turn{{Size: t.Trace.Sizes[n]}}
+	}
+	turns := []Turn{draw()}
+	switch t.Scenario {
+	case Chat:
+		for len(turns) < chatTurns {
+			turn := draw()
+			turn.Prompt = 30 + random.IntN(271)
+			turns = append(turns, turn)
+		}
+	case Agents:
+		end := agentShortest + random.IntN(agentLongest-agentShortest)
+		for context := agentSystem; context < end; {
+			last := turns[len(turns)-1]
+			context += last.Prompt + last.Output
+			turns = append(turns, draw())
+		}
+	default:
+	}
+	return turns
+}
+
+func (c *Conversation) drawText(random *rand.Rand, categories []profiles.Category) {
+	c.Category = categories[random.IntN(len(categories))]
+	for i := range c.Turns {
+		turn := &c.Turns[i]
+		turn.Acceptance = engine.DrawAcceptance(random, engine.Acceptance(c.Category))
+		turn.Label = c.Category
+		if random.Float64() < mislabelled {
+			for turn.Label == c.Category {
+				turn.Label = measured[random.IntN(len(measured))]
+			}
+		}
+	}
+}
+
+// schedule sets when conversations start, and the pauses inside them.
+func (t *Traffic) schedule(random *rand.Rand, w *Workload) {
+	least := 0.0
+	for i, step := range t.Hardware.Steps {
+		if work := w.work(t.Hardware, step.Depth, t.Hardware.Slots); i == 0 || work < least {
+			least, w.BestDepth = work, step.Depth
+		}
+	}
+	span := least / float64(t.Backends) / t.Load
+	service := w.work(t.Hardware, w.BestDepth, 1) / float64(w.Requests())
+
+	var now time.Duration
+	for i := range w.Conversations {
+		c := &w.Conversations[i]
+		if t.Scenario == Replay {
+			arrivals := t.Trace.Arrivals
+			now = seconds(span * float64(arrivals[i]) / float64(max(arrivals[len(arrivals)-1], 1)))
+		} else {
+			now += seconds(random.ExpFloat64() * span / float64(len(w.Conversations)))
+		}
+		c.Start = now
+		for turn := 1; turn < len(c.Turns) && t.Scenario == Chat; turn++ {
+			c.Turns[turn].Pause = seconds(service * (5 + 10*random.Float64()))
+		}
+	}
+}
+
+// work returns the seconds that one backend needs for the whole workload, if it
+// runs so many requests at once.
+func (w *Workload) work(hardware engine.Hardware, depth, together int) float64 {
+	step := hardware.StepTime(depth, together).Seconds() / float64(together)
+	total := 0.0
+	for i := range w.Conversations {
+		history := 0
+		for _, turn := range w.Conversations[i].Turns {
+			steps := float64(max(turn.Output-1, 0)) / profiles.TokensPerStep(turn.Acceptance, depth)
+			total += hardware.PrefillTime(depth, history+max(turn.Prompt, 1)).Seconds() + steps*step
+			// An agent's context is too long to serve at all without its cache. For a
+			// chat, counting on the cache would set a rate at which a balancer without
+			// affinity falls ever further behind, and its latency would mean nothing.
+			if w.System == 0 {
+				history += turn.Prompt + turn.Output
+			}
+		}
+	}
+	return total
+}
+
+// Requests counts the turns.
+func (w *Workload) Requests() int {
+	n := 0
+	for i := range w.Conversations {
+		n += len(w.Conversations[i].Turns)
+	}
+	return n
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

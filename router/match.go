@@ -1,0 +1,122 @@
+package router
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// These bound the work of one decision, however long the queue is.
+const (
+	matchWindow = 1024 // jobs compared for a free slot
+	maxOffers   = 6    // jobs that may pass it up before it is left until later
+)
+
+// offer fills a host's free slots from the queue.
+func (r *Router) offer(now time.Time, h *host) {
+	var declined [maxOffers]*job
+	for n := 0; n < maxOffers && len(r.queue.jobs) > 0 && h.free(now); {
+		j := r.match(now, h, declined[:n])
+		switch {
+		case j == nil:
+			return
+		case r.place(now, j, true):
+			r.queue.remove(j)
+		default:
+			declined[n] = j
+			n++
+		}
+	}
+}
+
+func (r *Router) offerAll(now time.Time) {
+	r.queue.reconsider = time.Time{}
+	for _, h := range r.order {
+		r.offer(now, h)
+	}
+}
+
+// match returns the waiting job of the highest priority that suits a host best.
+func (r *Router) match(now time.Time, h *host, declined []*job) *job {
+	var best *job
+	var bestRank float64
+	var m *member
+	seen := 0
+	for _, j := range r.queue.jobs {
+		if best != nil && (j.Priority < best.Priority || seen == matchWindow) {
+			break
+		}
+		if m == nil || m.pool.model != j.model {
+			m = h.memberOf(j.model)
+		}
+		if m == nil || !j.fits(m) || slices.Contains(declined, j) {
+			continue
+		}
+		if best == nil {
+			// The oldest job never times out for want of suiting a backend.
+			overdue := r.plan.MaxWait > 0 && now.Sub(j.queued) > r.plan.MaxWait/2
+			if overdue || !r.plan.Policy.adaptive() {
+				return j
+			}
+		}
+		seen++
+		if rank := j.rank(now, m); best == nil || rank < bestRank {
+			best, bestRank = j, rank
+		}
+	}
+	return best
+}
+
+// A prospect is what a waiting job can expect of a backend. It is worked out
+// once, since a long queue is ranked each time that a slot frees.
+type prospect struct {
+	service float64 // seconds; zero if not worked out
+	// misfit is the logarithm of service over the job's typical one: negative where
+	// this backend does the job better than the others do.
+	misfit float64
+}
+
+func (j *job) prospect(c *Candidate) prospect {
+	service := max(c.service().Seconds(), 1e-9)
+	return prospect{service, math.Log(service / j.typical)}
+}
+
+// appraise prepares a job that is about to wait for ranking.
+func (j *job) appraise(candidates []Candidate) {
+	rate := 0.0
+	for i := range candidates {
+		rate += 1 / max(candidates[i].service().Seconds(), 1e-9)
+	}
+	j.typical = float64(len(candidates)) / rate
+	j.prospects = make([]prospect, len(j.model.pools))
+	for i := range candidates {
+		c := &candidates[i]
+		if p := &j.prospects[c.member.pool.index]; p.service == 0 && j.holder(c.member) == nil {
+			*p = j.prospect(c)
+		}
+	}
+}
+
+// The weights of a rank. Results are flat for a wide range around them.
+const (
+	misfitWeight = 8   // in typical service times of the model
+	ageWeight    = 0.1 // a job passes shorter ones after ten times the difference
+)
+
+// rank orders the jobs that could take a member's slot, lowest first. Short jobs
+// go first, which lowers the mean wait, and so do those that this backend is
+// comparatively good at, which raises what the fleet can serve. Age outweighs
+// both in the end, and sooner where a job holds up only one of many slots.
+func (j *job) rank(now time.Time, m *member) float64 {
+	var p prospect
+	if m.pool.index < len(j.prospects) && j.holder(m) == nil {
+		p = j.prospects[m.pool.index]
+	}
+	if p.service == 0 {
+		var c Candidate
+		c.predict(now, j, m, m.pool.stepsPerToken(j))
+		p = j.prospect(&c)
+	}
+	cost := p.service + misfitWeight*j.model.service.or(0)*p.misfit
+	return cost/float64(max(m.host.slots(), 1)) - ageWeight*now.Sub(j.arrived).Seconds()
+}
