@@ -11,11 +11,13 @@ import (
 // not. It is a cumulative sum test in which no reply counts for more than one.
 //
 // The replies behind a doubt are held apart until it is settled. If the doubt
-// passes they join the estimate, and if it is confirmed they replace it. So one
-// odd reply moves no traffic, and a real change moves it all at once.
+// passes they join the estimate, and if it is confirmed those that showed the
+// change replace it. So one odd reply moves no traffic, and a real change moves
+// it all at once.
 type watch struct {
 	score   float64
 	run     tally
+	backing tally // the replies of the run that spoke for the change
 	replies int
 }
 
@@ -30,6 +32,9 @@ const (
 func (w *watch) add(evidence float64, reply tally) {
 	w.score = clamp(w.score+evidence*min(reply.Drafted/fullSample, 1), 0, alarm)
 	w.run.add(reply)
+	if evidence > 0 {
+		w.backing.add(reply)
+	}
 	w.replies++
 }
 
@@ -177,7 +182,7 @@ func (r *Router) flip(now time.Time, from *member, category profiles.Category) {
 	p := from.pool
 	c := &p.cells[category]
 	h := &c.health
-	c.recent, h.low = h.watch.run, !h.low
+	c.recent, h.low = h.watch.backing, !h.low
 	record(&r.journal, &r.journal.body.Verdicts, sharedVerdict{from.source(), category, h.low, c.recent})
 	h.settle()
 	c.probes = probeState{last: now}

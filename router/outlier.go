@@ -24,7 +24,7 @@ func (r *Router) blameMember(now time.Time, m *member, category profiles.Categor
 	if h.watch.score < alarm {
 		return false
 	}
-	h.low, h.recent, h.watch = true, h.watch.run, watch{}
+	h.low, h.recent, h.watch = true, h.watch.backing, watch{}
 	m.probes = probeState{last: now}
 	p.model.epoch++
 	for i := range p.cells {
@@ -52,7 +52,7 @@ func (r *Router) judgeLowMember(now time.Time, m *member, category profiles.Cate
 	h.watch.add(-badness, reply)
 	switch {
 	case h.watch.score >= alarm:
-		h.low, h.recent = false, h.watch.run
+		h.low, h.recent = false, h.watch.backing
 		m.pool.model.epoch++
 		r.emitMember(now, m, category)
 		*h = memberHealth{}

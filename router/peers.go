@@ -172,7 +172,7 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 	}
 	for _, v := range b.body.Verdicts {
 		if m := r.find(v.source); m != nil && m.pool.cells[v.Category].health.low != v.Low {
-			m.pool.cells[v.Category].health.watch.run = v.Recent
+			m.pool.cells[v.Category].health.watch.backing = v.Recent
 			r.flip(now, m, v.Category)
 			r.judgeSpeed(now, m.pool.model, v.Category)
 		}
