@@ -60,6 +60,7 @@ type memberHealth struct {
 	watch      watch
 	recent     tally  // while low
 	categories uint16 // those of the bad replies, as a bit set
+	contrasted bool   // a peer has since done well in one of them
 }
 
 // threshold returns the reported acceptance that the pool is held to, or zero
@@ -165,7 +166,10 @@ func (h *cellHealth) settle() { h.watch, h.witness, h.corroborated = watch{}, ni
 // wantsSecondOpinion reports whether a reply from m would tell a bad category
 // from a bad backend.
 func (h *cellHealth) wantsSecondOpinion(m *member) bool {
-	return !h.low && h.watch.score >= 1.5 && !h.corroborated && h.witness == h.last && h.witness != m
+	if h.low || h.corroborated || h.witness == nil || h.witness == m || h.witness != h.last {
+		return false
+	}
+	return h.watch.score >= 1.5 || h.witness.health.watch.score >= 1.5 && !h.witness.health.contrasted
 }
 
 func (m *member) hasHealthyPeer() bool {
@@ -191,9 +195,7 @@ func (r *Router) flip(now time.Time, from *member, category profiles.Category) {
 	p.warnSiblings(category)
 	if h.low {
 		for _, m := range p.members {
-			if m.health.categories == 1<<category {
-				m.health = memberHealth{} // it was the category after all
-			}
+			m.acquit(category)
 		}
 		return
 	}

@@ -198,3 +198,43 @@ func TestCollapseAndRecoveryCarryAcrossADraftersPools(t *testing.T) {
 		t.Errorf("after the recovery: %v", got)
 	}
 }
+
+func TestCollapseOfSeveralCategoriesIsNotBlamedOnOneBackend(t *testing.T) {
+	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
+	categories := []profiles.Category{profiles.Code, profiles.Math, profiles.Extract, profiles.Summarize, profiles.Translate}
+	for _, category := range categories {
+		r.run(20, request(category))
+	}
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	for _, category := range categories {
+		req := pinned(request(category), "fast")
+		req.Skip = []string{"f2"}
+		r.serve(req)
+	}
+	for _, category := range categories {
+		r.until(9, request(category), func() bool { return r.fallen("fast", category) })
+	}
+	for _, e := range r.Events() {
+		if e.Backend != "" {
+			t.Errorf("a backend was blamed: %+v", e)
+		}
+	}
+}
+
+func TestOneBadBackendIsCaughtUnderMixedTraffic(t *testing.T) {
+	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
+	random := rand.New(rand.NewPCG(1, 3))
+	next := func() Request { return request(profiles.Category(random.IntN(profiles.NumCategories))) }
+	for range 300 {
+		r.serve(next())
+	}
+	r.acceptance = collapsed(func(l *Lease) bool { return l.Backend == "f1" })
+	for bad := 0; !r.pool("fast").Backends[0].Fallback; {
+		if r.serve(next()).Backend == "f1" {
+			bad++
+		}
+		if bad > 10 {
+			t.Fatal("not caught in 10 of its replies")
+		}
+	}
+}

@@ -7,7 +7,7 @@ import (
 )
 
 // This file tells one bad backend from a bad category. A member is blamed for
-// bad replies in a row, in categories where its peers do well.
+// bad replies in a row, once a peer has done well on the same kind of text.
 
 // blameMember reports whether this reply shows that the member has collapsed.
 func (r *Router) blameMember(now time.Time, m *member, category profiles.Category, reply tally, badness float64) bool {
@@ -15,13 +15,16 @@ func (r *Router) blameMember(now time.Time, m *member, category profiles.Categor
 	switch {
 	case badness < 0 && reply.Drafted >= fullSample/2:
 		*h = memberHealth{}
+		for _, peer := range p.members {
+			peer.health.contrasted = peer.health.contrasted || peer.health.categories&(1<<category) != 0
+		}
 		return false
 	case badness <= 0 || p.cells[category].health.peerBad:
 		return false
 	}
 	h.watch.add(badness, reply)
 	h.categories |= 1 << category
-	if h.watch.score < alarm {
+	if h.watch.score < alarm || !h.contrasted {
 		return false
 	}
 	h.low, h.recent, h.watch = true, h.watch.backing, watch{}
@@ -38,6 +41,15 @@ func (r *Router) blameMember(now time.Time, m *member, category profiles.Categor
 	}
 	r.emitMember(now, m, category)
 	return true
+}
+
+// acquit is for a category that has collapsed in the whole pool, so that bad
+// replies in it were not the member's doing.
+func (m *member) acquit(category profiles.Category) {
+	if m.health.categories == 1<<category {
+		m.health = memberHealth{}
+	}
+	m.health.categories &^= 1 << category
 }
 
 // judgeLowMember keeps a collapsed member's replies out of its pool's figures
