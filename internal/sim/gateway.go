@@ -27,7 +27,8 @@ type gateway struct {
 
 	// uncaught counts the speed pool's replies since the collapse began, for the
 	// categories that have yet to fall back.
-	uncaught map[profiles.Category]int
+	uncaught  map[profiles.Category]int
+	speedPool string
 }
 
 func newGateway(s *simulation, policy Policy) *gateway {
@@ -133,6 +134,7 @@ func (g *gateway) score(c *call, lease *router.Lease) {
 	speed := lease.Role == profiles.Speed && g.workload.collapsed(c.arrived)
 	if _, open := g.uncaught[lease.Category]; open && speed {
 		g.uncaught[lease.Category]++
+		g.speedPool = lease.Pool
 	}
 	for _, event := range g.router.Events() {
 		replies, open := g.uncaught[event.Category]
@@ -140,7 +142,7 @@ func (g *gateway) score(c *call, lease *router.Lease) {
 		case event.Kind != router.EventFallback:
 		case g.workload.CollapseEnd == 0 || c.arrived < g.workload.CollapseStart:
 			g.result.Fallbacks++
-		case open && speed && event.Backend == "":
+		case open && event.Pool == g.speedPool && event.Backend == "":
 			g.result.Catches = append(g.result.Catches, replies)
 			delete(g.uncaught, event.Category)
 		}
