@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,11 +12,17 @@ import (
 
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/router"
 )
 
-// reloadProbes is how long a reload waits to hear from new backends. With the
-// time that a file takes to be noticed and to settle, it stays under a second.
-const reloadProbes = 450 * time.Millisecond
+const (
+	// reloadProbes is how long a reload waits to hear from new backends. With the
+	// time that a file takes to be noticed and to settle, it stays under a second.
+	reloadProbes = 450 * time.Millisecond
+	// handoverProbes is that wait when a model depends on the new backends alone.
+	// The old ones serve meanwhile, and a late reload beats refused requests.
+	handoverProbes = 5 * time.Second
+)
 
 type reloadParts struct {
 	mu      sync.Mutex      // held throughout a reload
@@ -86,9 +93,13 @@ func (a *App) adopt(reading config.Reading) (admin.Reloaded, error) {
 	}
 	old := a.settings.Load()
 	settings, restart := reading.Settings.Over(old)
+	wait := reloadProbes
+	if handsOver(a.router.Status(time.Now()).Models, settings) {
+		wait = handoverProbes
+	}
 	// No caller may cut this wait short: queued requests would be refused for
 	// want of a backend that was about to answer.
-	probing, cancel := context.WithTimeout(context.Background(), reloadProbes)
+	probing, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
 	if err := a.apply(probing, settings); err != nil {
 		return admin.Reloaded{}, a.refuse(err)
@@ -99,9 +110,38 @@ func (a *App) adopt(reading config.Reading) (admin.Reloaded, error) {
 	if len(restart) > 0 {
 		a.log.Warn("some changes need a restart", "keys", strings.Join(restart, ", "))
 	}
+	// The config's own warning spares loopback, which a proxy may expose.
+	if len(old.Keys) > 0 && len(settings.Keys) == 0 {
+		a.log.Warn("the last key was removed, so any client may now use the gateway")
+	}
 	a.noteReload(nil)
 	a.announce(settings, restart)
 	return admin.Reloaded{Config: *a.reloads.status.Load(), Changes: append([]string{}, changes...)}, nil
+}
+
+// handsOver reports whether the settings keep a model that is serving, and none
+// of the backends that serve it.
+func handsOver(models []router.ModelStatus, settings *config.Settings) bool {
+	up := map[string][]string{} // backends, by model
+	for _, m := range models {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				if b.State == router.Up {
+					up[m.Name] = append(up[m.Name], b.ID)
+				}
+			}
+		}
+	}
+	return slices.ContainsFunc(settings.Models, func(m config.Model) bool {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				if slices.Contains(up[m.Name], b.ID) {
+					return false
+				}
+			}
+		}
+		return len(up[m.Name]) > 0
+	})
 }
 
 // announce shows the settings that have just been put in force.

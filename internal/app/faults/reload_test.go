@@ -8,11 +8,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/app"
@@ -149,6 +153,32 @@ func TestSwapDropsNoRequest(t *testing.T) {
 	eventually(t, "the removed backend is forgotten", func() bool { return len(g.app.Status().Removed) == 0 })
 }
 
+func TestSwapWaitsForADistantBackend(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	defer close(release)
+	a, b := newMock(t, holding(release), withSlots(1)), newMock(t, plain.serve)
+	target, err := url.Parse(b.URL)
+	noError(t, err)
+	var first sync.Once
+	distant := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		first.Do(func() { time.Sleep(time.Second) }) // longer than other reloads wait
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}))
+	t.Cleanup(distant.Close)
+	before := configText("", fast(a))
+	g := startEditable(t, before)
+	g.background(t.Context(), g.fresh(streamed))
+	eventually(t, "one runs", func() bool { return hits(a) == 1 })
+	queued := g.background(t.Context(), g.fresh())
+	eventually(t, "one waits", func() bool { return g.model().Queued == 1 })
+
+	g.mustReload(strings.ReplaceAll(before, a.URL, distant.URL))
+	if r := <-queued; !r.ok() || hits(b) != 1 {
+		t.Errorf("got %v, want the new backend's reply", r)
+	}
+}
+
 func TestLoadSurvivesAReload(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
@@ -256,6 +286,17 @@ func TestRestartNeeded(t *testing.T) {
 
 	g.mustReload(configText("", fast(a)))
 	want(t, "keys that wait, once the edit is undone", len(g.app.Status().Config.RestartNeeded), 0)
+}
+
+func TestLosingTheLastKeyWarns(t *testing.T) {
+	t.Parallel()
+	const warning = "any client may now use the gateway"
+	a := newMock(t, deep.serve)
+	g := startEditable(t, configText("keys: [{name: a, key: a-secret}]", fast(a)))
+	g.mustReload(configText("keys: [{name: b, key: b-secret}]", fast(a)))
+	want(t, "warnings while a key is left", strings.Count(g.log.String(), warning), 0)
+	g.mustReload(configText("", fast(a)))
+	wantText(t, g.log.String(), warning)
 }
 
 func TestReloadNeedsAFile(t *testing.T) {
