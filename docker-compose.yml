@@ -38,7 +38,7 @@ x-gateway: &gateway
   healthcheck:
     <<: *health
     test: [CMD, draftgate, health, "http://127.0.0.1:8400/healthz"]
-  stop_grace_period: 5m30s # longer than timeouts.drain
+  stop_grace_period: 5m30s # longer than timeouts.unready plus timeouts.drain
   # Compose stops services in the reverse order, so these outlast the draining.
   depends_on:
     token: {condition: service_completed_successfully}
@@ -67,7 +67,7 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8400/healthz"]
-    stop_grace_period: 5m30s
+    stop_grace_period: 5m30s # it stops first, and carries the running streams
     depends_on:
       gateway-1: {condition: service_healthy}
       gateway-2: {condition: service_healthy}

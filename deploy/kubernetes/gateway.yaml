@@ -15,7 +15,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8401"
     spec:
-      # Longer than the preStop sleep and timeouts.drain together.
+      # Longer than timeouts.unready plus timeouts.drain. The first lets the Service
+      # turn away before the port closes, so there is no preStop sleep.
       terminationGracePeriodSeconds: 330
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -46,9 +47,6 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: client}
             periodSeconds: 5
-          lifecycle:
-            preStop:
-              sleep: {seconds: 5} # the Service stops sending before the port closes
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 1Gi}
