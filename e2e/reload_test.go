@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,7 @@ func readReloadStatus(t *testing.T, g *harness.Gateway) (s reloadStatus) {
 type streamers struct {
 	clients        sync.WaitGroup
 	stopping       atomic.Bool
+	version        atomic.Int64 // of the config in force, which pools have in their names
 	finished, lost atomic.Int64
 }
 
@@ -54,12 +56,17 @@ func startStreamers(t *testing.T, url string, n int) *streamers {
 		s.clients.Go(func() {
 			for i := 0; !s.stopping.Load(); i++ {
 				chat := codeChat(i*n + client)
-				chat.Stream, chat.MaxTokens = true, 8+client%32
+				chat.Stream, chat.MaxTokens = true, 4+client%12
 				chat.Headers = map[string]string{"X-Api-Key": "load", "X-Draftgate-Category": "code"}
-				if reply, err := chat.Send(t.Context(), url); err != nil || reply.FinishReason == "" {
+				version := s.version.Load()
+				reply, err := chat.Send(t.Context(), url)
+				if err != nil || reply.FinishReason == "" {
 					s.lost.Add(1)
 					t.Errorf("lost a stream: %+v, %v", reply, err)
 					return
+				}
+				if got, _ := strconv.ParseInt(strings.TrimLeft(reply.Pool, "ab"), 10, 64); got < version {
+					t.Errorf("a stream sent under version %d went to %s", version, reply.Pool)
 				}
 				s.finished.Add(1)
 			}
@@ -75,13 +82,16 @@ func (s *streamers) stop() {
 }
 
 func TestReloadsUnderLoad(t *testing.T) {
-	const reloads, streams, slots = 100, 200, 95
+	const reloads, streams, slots = 100, 200, 66
+	// The streams crawl, so that each outlasts many reloads and costs little CPU.
+	// A second, quick model shows each version's routing without that wait.
 	var sims []*harness.Backend
 	for range 3 {
-		sims = append(sims, harness.StartSim(t, "--slots", fmt.Sprint(slots), "--speed", "0.5"))
+		sims = append(sims, harness.StartSim(t, "--slots", fmt.Sprint(slots), "--speed", "0.1"))
 	}
-	// Each version renames the pools, removes one backend and brings one back. Its
-	// two have fewer slots than there are streams, so some requests wait through it.
+	quick := []*harness.Backend{harness.StartSim(t, "--speed", "50"), harness.StartSim(t, "--speed", "50")}
+	// Each version renames the pools, removes one backend and brings one back. The
+	// three have fewer slots than there are streams, so some requests wait through it.
 	version := func(n int) string {
 		return fmt.Sprintf(`
 models:
@@ -89,9 +99,13 @@ models:
     pools:
       - {name: a%d, backends: [%q]}
       - {name: b%[1]d, backends: [%[3]q]}
+  - name: quick
+    pools:
+      - {name: a%[1]d, backends: [%[4]q]}
+      - {name: b%[1]d, backends: [%[5]q]}
 routing: {rules: [{when: {category: translate}, only: a%[1]d}]}
-keys: [{name: load, key: load}, {name: probe, key: probe, priority: 1}]
-`, n, sims[n%3].URL, sims[(n+1)%3].URL)
+keys: [{name: load, key: load}, {name: probe, key: probe}]
+`, n, sims[n%3].URL, sims[(n+1)%3].URL, quick[n%2].URL, quick[(n+1)%2].URL)
 	}
 	gateway := harness.Serve(t, version(0))
 	file := gateway.ConfigFile
@@ -156,11 +170,12 @@ keys: [{name: load, key: load}, {name: probe, key: probe, priority: 1}]
 		})
 		if !broken {
 			valid, took = valid+1, append(took, time.Since(saved))
+			load.version.Store(int64(valid))
 			waiting += min(1, before.Models[0].Queued)
 			draining += len(after.Removed)
 		}
 		// The rule of the latest valid file must decide where this one goes.
-		chat := harness.Chat{Model: model, Prompt: "Hi", MaxTokens: 1}
+		chat := harness.Chat{Model: "quick", Prompt: "Hi", MaxTokens: 1}
 		chat.Headers = map[string]string{"X-Api-Key": "probe", "X-Draftgate-Category": "translate"}
 		if got := chat.MustSend(t, gateway.URL).Pool; got != fmt.Sprint("a", valid) {
 			t.Fatalf("after reload %d the request went to %s, want a%d", i, got, valid)
@@ -178,10 +193,10 @@ keys: [{name: load, key: load}, {name: probe, key: probe, priority: 1}]
 	if waiting == 0 || draining == 0 {
 		t.Error("no reload met a waiting request, or none met a running one")
 	}
-	slices.Sort(took)
 	t.Logf("%d reloads (%d valid, %d broken) under %d streams to simulated backends: %d streams finished, %d lost, no slot leaked",
 		reloads, valid, reloads-valid, streams, load.finished.Load(), load.lost.Load())
 	t.Logf("%d valid reloads met waiting requests, and %d removed a backend in mid-stream", waiting, draining)
+	slices.Sort(took)
 	t.Logf("from saving to in force: median %v, slowest %v",
 		took[len(took)/2].Round(time.Millisecond), took[len(took)-1].Round(time.Millisecond))
 }
