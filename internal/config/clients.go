@@ -18,7 +18,7 @@ func (l *loader) readKeys(v yamldoc.Value) {
 	}
 	names, secrets := map[string]string{}, map[string]string{}
 	for _, item := range v.List() {
-		f := item.Fields("name", "key", "priority", "requests_per_minute", "tokens_per_minute", "models")
+		f := item.SecretFields("name", "key", "priority", "requests_per_minute", "tokens_per_minute", "models")
 		key := Key{
 			Name:              required(f.Get("name"), "write the name that logs show for this key"),
 			Key:               required(f.Get("key"), "write the secret that the client sends"),

@@ -89,3 +89,18 @@ func TestCredentialsStayOutOfErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretThatSlipsIntoAKeyStaysOutOfErrors(t *testing.T) {
+	const models = "models: [{name: m, pools: [{name: p, backends: [localhost:1]}]}]\n"
+	for _, text := range []string{
+		models + "keys: [sk-hunter2: 1]",
+		models + "keys: [{name: a, key:hunter2}]",
+		models + "admin: {token:hunter2}",
+		models + "state: {redis: {password:hunter2}}",
+		"models: [{name: m, pools: [{name: p, backends: [{url: localhost:1, api_key:hunter2}]}]}]",
+	} {
+		if _, err := Parse("f.yaml", []byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

@@ -130,7 +130,7 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readCORS(top.Get("cors"))
 	l.readState(top.Get("state"))
 
-	admin := top.Get("admin").Fields("listen", "token", "token_file")
+	admin := top.Get("admin").SecretFields("listen", "token", "token_file")
 	l.Admin.Token = admin.Get("token").Line()
 	hasTokenFile := l.readTokenFile(admin.Get("token_file"))
 	if l.readListeners(top.Get("listen"), admin.Get("listen")) && !hasTokenFile {

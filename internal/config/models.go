@@ -128,7 +128,7 @@ func (l *loader) readProfile(v yamldoc.Value) profiles.Profile {
 func (l *loader) readBackend(v yamldoc.Value, profile profiles.Profile) Backend {
 	b := Backend{Slots: profile.Slots, Context: profile.Context}
 	if v.IsMapping() {
-		f := v.Fields("url", "engine", "slots", "context", "model", "api_key", "device")
+		f := v.SecretFields("url", "engine", "slots", "context", "model", "api_key", "device")
 		b.Engine = f.Get("engine").Choice("engine", "", "llamacpp", "vllm", "sglang", "openai")
 		b.Slots = f.Get("slots").Int(b.Slots, 1, profiles.MaxSlots)
 		b.Context = f.Get("context").Int(b.Context, 1, profiles.MaxContext)

@@ -30,7 +30,7 @@ func (l *loader) readState(v yamldoc.Value) {
 }
 
 func (l *loader) readRedis(v yamldoc.Value, r *Redis) {
-	f := v.Fields("url", "addrs", "username", "password", "db", "prefix",
+	f := v.SecretFields("url", "addrs", "username", "password", "db", "prefix",
 		"master_name", "sentinel_username", "sentinel_password", "cluster", "tls")
 	r.MasterName = f.Get("master_name").Line()
 	r.SentinelUsername = f.Get("sentinel_username").Line()

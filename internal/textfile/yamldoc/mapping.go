@@ -90,6 +90,25 @@ func (v Value) Fields(known ...string) Mapping {
 	return m
 }
 
+// SecretFields is Fields for a mapping that holds a secret. A slip such as a
+// missing space after the colon turns the secret into a key, so an unknown one
+// is quoted only if it is a misspelling of a known one.
+func (v Value) SecretFields(known ...string) Mapping {
+	m := v.Mapping()
+	for _, e := range m.Entries {
+		if _, ok := Match(e.Key, known); ok || strings.HasPrefix(e.Key, "x-") {
+			continue
+		}
+		if near := Nearest(e.Key, known); near != "" && len(e.Key) <= len(near)+2 {
+			e.Value.Errorf("unknown key; %s", Suggest(e.Key, known))
+			continue
+		}
+		e.Value.path = v.path
+		e.Value.Errorf(`unknown key, not shown in case it is a secret; write "key: value", with one of %s`, strings.Join(known, ", "))
+	}
+	return m
+}
+
 // Get returns a key's value, which may be absent.
 func (m Mapping) Get(key string) Value {
 	for _, e := range m.Entries {
