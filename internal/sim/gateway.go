@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/internal/sim/engine"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
@@ -76,9 +77,8 @@ func (g *gateway) describe(c *call) router.Request {
 		req.Shared = router.Prefix{Hash: 1, Tokens: system}
 	}
 	// Like the request scanner, keep only the latest boundaries.
-	const boundaries = 32
 	tokens := system + c.prompt
-	for turn := c.turn; turn >= 0 && len(req.Prefixes) < boundaries; turn-- {
+	for turn := c.turn; turn >= 0 && len(req.Prefixes) < openai.MaxPrefixes; turn-- {
 		req.Prefixes = append(req.Prefixes, router.Prefix{Hash: uint64(c.conversation+1)<<20 | uint64(turn), Tokens: tokens})
 		if turn > 0 {
 			tokens -= conversation.Turns[turn].Prompt + conversation.Turns[turn-1].Output

@@ -1,10 +1,20 @@
 package sim
 
 import (
+	"bytes"
 	"encoding/csv"
-	"os"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A Trace is recorded traffic, in order of arrival.
@@ -14,27 +24,188 @@ type Trace struct {
 	Sizes    []Size
 }
 
-// ReadTrace is a first draft.
+// traceColumns are the time, the prompt tokens and the output tokens: each by its
+// name in the Azure traces, then by others, in lower case and letters only.
+var traceColumns = [...]struct {
+	name    string
+	aliases []string
+}{
+	{"TIMESTAMP", []string{"timestamp", "time", "datetime", "arrival", "arrivedat"}},
+	{"ContextTokens", []string{"contexttokens", "prompttokens", "inputtokens", "requesttokens"}},
+	{"GeneratedTokens", []string{"generatedtokens", "completiontokens", "outputtokens", "responsetokens"}},
+}
+
+const maxTraceTokens = 10_000_000
+
+// A traceRow is a request as its line spells it.
+type traceRow struct {
+	line int
+	time string
+	size Size
+}
+
+// ReadTrace reads a CSV file with a row for each request, in any order. Its
+// errors name the file and the line.
 func ReadTrace(path string) (*Trace, error) {
-	f, err := os.Open(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	rows, err := csv.NewReader(f).ReadAll()
+	trace, err := parseTrace(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", path, err)
+	}
+	trace.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	return trace, nil
+}
+
+func parseTrace(text []byte) (*Trace, error) {
+	rows, err := readRows(text)
 	if err != nil {
 		return nil, err
 	}
-	t := &Trace{Name: path}
-	var first time.Time
-	for i, row := range rows[1:] {
-		at, _ := time.Parse(time.DateTime, row[0])
-		if i == 0 {
-			first = at
+	arrivals, err := readArrivals(rows)
+	if err != nil {
+		return nil, err
+	}
+	order := make([]int, len(rows))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return arrivals[a].Compare(arrivals[b]) })
+	trace := &Trace{}
+	for _, i := range order {
+		trace.Arrivals = append(trace.Arrivals, arrivals[i].Sub(arrivals[order[0]]))
+		trace.Sizes = append(trace.Sizes, rows[i].size)
+	}
+	return trace, nil
+}
+
+// A traceHeader says how a file's rows are laid out.
+type traceHeader struct {
+	line    int
+	comma   rune
+	width   int
+	columns [len(traceColumns)]int
+}
+
+func (h traceHeader) reader(text []byte) *csv.Reader {
+	r := csv.NewReader(bytes.NewReader(text))
+	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = h.comma, -1, true, h.comma != '\t'
+	return r
+}
+
+// match finds the columns in a record, and returns the names of those it lacks.
+func (h *traceHeader) match(record []string) (missing []string) {
+	h.width = len(record)
+	for i, column := range traceColumns {
+		h.columns[i] = -1
+		for _, alias := range column.aliases {
+			if h.columns[i] < 0 {
+				h.columns[i] = slices.IndexFunc(record, func(name string) bool { return letters(name) == alias })
+			}
 		}
-		prompt, _ := strconv.Atoi(row[1])
-		output, _ := strconv.Atoi(row[2])
-		t.Arrivals, t.Sizes = append(t.Arrivals, at.Sub(first)), append(t.Sizes, Size{prompt, output})
+		if h.columns[i] < 0 {
+			missing = append(missing, column.name)
+		}
 	}
-	return t, nil
+	return missing
+}
+
+func letters(name string) string {
+	return strings.ToLower(strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }), ""))
+}
+
+// findHeader skips any titles, and returns the header and the text after it.
+func findHeader(text []byte) (traceHeader, []byte, error) {
+	const titleLines, want = 100, "a trace needs the columns TIMESTAMP, ContextTokens and GeneratedTokens"
+	err := errors.New("1: no header; " + want)
+	line, fewest := 0, len(traceColumns)
+	for content := range bytes.Lines(text) {
+		if line++; line > titleLines {
+			break
+		}
+		text = text[len(content):]
+		for _, comma := range ",;\t|" {
+			header := traceHeader{line: line, comma: comma}
+			record, _ := header.reader(content).Read() // a line that isn't CSV is no header
+			missing := header.match(record)
+			if len(missing) == 0 {
+				return header, text, nil
+			}
+			if len(missing) < fewest {
+				fewest, err = len(missing), fmt.Errorf("%d: the header lacks %s; %s", line, strings.Join(missing, " and "), want)
+			}
+		}
+	}
+	return traceHeader{}, nil, err
+}
+
+func readRows(text []byte) ([]traceRow, error) {
+	header, text, err := findHeader(text)
+	if err != nil {
+		return nil, err
+	}
+	reader := header.reader(text)
+	reader.Comment = '#'
+	var rows []traceRow
+	for {
+		record, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%d: below this header: %w", header.line, err)
+		}
+		line, _ := reader.FieldPos(0)
+		line += header.line
+		if strings.Trim(strings.Join(record, ""), " \t\x1a") == "" {
+			continue
+		}
+		row, err := header.readRow(record)
+		if err == nil {
+			row.line = line
+			rows = append(rows, row)
+		} else if again := header; len(again.match(record)) > 0 || again.columns != header.columns {
+			// Files that were joined repeat their header, which is no fault.
+			return nil, fmt.Errorf("%d: %w", line, err)
+		}
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("%d: no requests follow the header", header.line)
+	}
+	return rows, nil
+}
+
+func (h traceHeader) readRow(record []string) (row traceRow, err error) {
+	if len(record) <= slices.Max(h.columns[:]) || len(record) > h.width && strings.Join(record[h.width:], "") != "" {
+		return row, fmt.Errorf("the header has %d fields, and this row %d", h.width, len(record))
+	}
+	row.time = strings.TrimSpace(record[h.columns[0]])
+	for i, count := range []*int{&row.size.Prompt, &row.size.Output} {
+		field := record[h.columns[i+1]]
+		var ok bool
+		if *count, ok = parseTokens(field); !ok {
+			return row, fmt.Errorf("%s is %.40q; write a whole number from 0 to %d", traceColumns[i+1].name, field, maxTraceTokens)
+		}
+	}
+	return row, nil
+}
+
+var (
+	// A count has no fraction, so a mark before three digits groups thousands.
+	groupedCount = regexp.MustCompile(`^(\d{1,3}(?:[,.'’_ \x{a0}\x{202f}]\d{3})+)(?:[.,]00?)?$`)
+	zeroFraction = regexp.MustCompile(`,0+$`)
+)
+
+// parseTokens reads a count. Every prompt and reply has a token, so zero is one.
+func parseTokens(field string) (int, bool) {
+	field = strings.TrimSpace(field)
+	if match := groupedCount.FindStringSubmatch(field); match != nil {
+		if strings.HasSuffix(field, ".000") {
+			return 0, false // 12.000 is twelve to some, and twelve thousand to others
+		}
+		field = strings.Join(strings.FieldsFunc(match[1], func(r rune) bool { return !unicode.IsDigit(r) }), "")
+	}
+	n, err := strconv.ParseFloat(zeroFraction.ReplaceAllString(field, ""), 64)
+	return max(int(n), 1), err == nil && n >= 0 && n <= maxTraceTokens && n == float64(int(n))
 }

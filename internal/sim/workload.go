@@ -22,11 +22,15 @@ const (
 	Replay   Scenario = "trace"
 )
 
+// Scenarios lists them all.
+func Scenarios() []Scenario { return []Scenario{Mixed, Chat, Agents, Collapse, Shift, Replay} }
+
 // A Traffic describes the requests of a run.
 type Traffic struct {
 	Scenario Scenario
 	// Hardware, Backends and Load set the arrival rate: that share of what so many
-	// backends can serve at the best single depth, with healthy acceptance.
+	// backends can serve at the best single depth, with healthy acceptance. With
+	// no load, Replay keeps its trace's pace.
 	Hardware engine.Hardware
 	Backends int
 	Load     float64
@@ -122,9 +126,11 @@ func (t *Traffic) Generate() *Workload {
 		w.CollapseStart, w.CollapseEnd = end/3, end/3*2
 	case Shift:
 		// Over a whole run the two shifts make about the same load as all categories.
+		// A run on fast hardware is over within an hour, and must still see both.
+		length := min(shiftLength, end/4+1)
 		for i := range w.Conversations {
 			c := &w.Conversations[i]
-			c.drawText(random, shifts[c.Start/shiftLength%2])
+			c.drawText(random, shifts[c.Start/length%2])
 		}
 	default:
 	}
@@ -184,10 +190,13 @@ func (t *Traffic) schedule(random *rand.Rand, w *Workload) {
 	var now time.Duration
 	for i := range w.Conversations {
 		c := &w.Conversations[i]
-		if t.Scenario == Replay {
+		switch {
+		case t.Scenario == Replay && t.Load == 0:
+			now = t.Trace.Arrivals[i]
+		case t.Scenario == Replay:
 			arrivals := t.Trace.Arrivals
 			now = seconds(span * float64(arrivals[i]) / float64(max(arrivals[len(arrivals)-1], 1)))
-		} else {
+		default:
 			now += seconds(random.ExpFloat64() * span / float64(len(w.Conversations)))
 		}
 		c.Start = now

@@ -97,6 +97,11 @@ func TestPublishedStrixHalo(t *testing.T) {
 		// fixed cost for a prefill, and these prompts are short.
 		meanError(t, preset+" wall time", wallErrs[preset])
 	}
+	for name, errs := range map[string]map[string][]float64{"tok/s": speedErrs, "wall time": wallErrs} {
+		if meanError(t, "both presets' "+name, append(errs["strix-moe"], errs["strix-dense"]...)) > 0.05 {
+			t.Errorf("want %s within 5%% on average", name)
+		}
+	}
 }
 
 func TestPublishedSpark(t *testing.T) {

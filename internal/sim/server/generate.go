@@ -25,13 +25,13 @@ func (s *Server) generate(chat bool) http.HandlerFunc {
 			return
 		}
 		prompt := req.spans()
-		text := compose(prompt, min(req.limit(), s.options.Context))
+		text := compose(prompt, min(req.length(), s.options.Context))
 		job := engine.Request{Prompt: prompt, OutputTokens: len(text) / bytesPerToken}
 		job.ReplyKey = messageSpan("assistant", text).Key
 		if req.Stream {
 			job.ReportEvery = s.reportEvery
 		}
-		c, err := s.submit(job, req.category())
+		c, err := s.submit(job, req.category(), req.Acceptance)
 		if err != nil {
 			writeRefusal(w, err)
 			return
@@ -143,7 +143,7 @@ func (r *reply) appendEnding(out []byte, t engine.Timings) []byte {
 }
 
 func (r *reply) finishReason(tokens int) string {
-	if r.request.limit() > 0 || tokens*bytesPerToken < len(r.text) {
+	if tokens == r.request.limit() || r.request.length() > r.server.options.Context || tokens*bytesPerToken < len(r.text) {
 		return "length"
 	}
 	return "stop"

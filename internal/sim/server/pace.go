@@ -30,8 +30,9 @@ func (c *call) next(ctx context.Context) (engine.Event, bool) {
 	}
 }
 
-// submit starts a request, which the caller must release.
-func (s *Server) submit(request engine.Request, category profiles.Category) (*call, error) {
+// submit starts a request, which the caller must release. Without an acceptance
+// of its own, it draws one for its category.
+func (s *Server) submit(request engine.Request, category profiles.Category, acceptance *float64) (*call, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	mean, collapsed := s.collapsed[category]
@@ -41,6 +42,9 @@ func (s *Server) submit(request engine.Request, category profiles.Category) (*ca
 	s.lastID++
 	request.ID = s.lastID
 	request.Acceptance = engine.DrawAcceptance(s.random, mean)
+	if acceptance != nil {
+		request.Acceptance = *acceptance
+	}
 	request.Seed = s.random.Uint64()
 	if err := s.backend.Submit(s.now(), request); err != nil {
 		return nil, err

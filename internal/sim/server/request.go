@@ -34,6 +34,10 @@ type request struct {
 	} `json:"stream_options"`
 	// Category is the text's true category, whatever a classifier makes of it.
 	Category *profiles.Category `json:"sim_category"`
+	// Acceptance and OutputTokens are the truth about a replayed request, in fields
+	// that a gateway passes on unread.
+	Acceptance   *float64 `json:"sim_acceptance"`
+	OutputTokens int      `json:"sim_output_tokens"`
 
 	chat bool
 }
@@ -87,6 +91,10 @@ func (r *request) validate() error {
 		return errors.New("'prompt' is required")
 	case r.N > 1:
 		return errors.New("the simulated server writes one choice; leave 'n' out")
+	case r.Acceptance != nil && (*r.Acceptance < 0 || *r.Acceptance > 1):
+		return errors.New("'sim_acceptance' must be from 0 to 1")
+	case r.OutputTokens < 0:
+		return errors.New("'sim_output_tokens' must be 1 or more")
 	}
 	return nil
 }
@@ -94,6 +102,14 @@ func (r *request) validate() error {
 // limit returns the most tokens that the client wants, or zero for no limit.
 func (r *request) limit() int {
 	return max(cmp.Or(r.NPredict, r.MaxCompletionTokens, r.MaxTokens), 0)
+}
+
+// length returns how long the reply is, or zero if the prompt decides.
+func (r *request) length() int {
+	if limit := r.limit(); limit > 0 && limit < r.OutputTokens {
+		return limit
+	}
+	return cmp.Or(r.OutputTokens, r.limit())
 }
 
 // category is that of the first user message, so a conversation keeps it.

@@ -242,3 +242,24 @@ func TestBadRequests(t *testing.T) {
 		t.Errorf("a refused control collapsed %v", got)
 	}
 }
+
+func TestReplayedRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(t, Options{Depth: 2})
+		for fields, want := range map[string]string{
+			`"sim_output_tokens":31,"sim_acceptance":1`:                 "31 tokens, 20 accepted, stop",
+			`"sim_output_tokens":31,"sim_acceptance":0,"max_tokens":99`: "31 tokens, 0 accepted, stop",
+			`"sim_output_tokens":31,"sim_acceptance":1,"max_tokens":7`:  "7 tokens, 4 accepted, length",
+		} {
+			b := chat(t, s, hello+","+fields)
+			if got := fmt.Sprintf("%d tokens, %d accepted, %s", b.Timings.PredictedN, *b.Timings.DraftNAccepted, *b.Choices[0].FinishReason); got != want {
+				t.Errorf("%s: got %s, want %s", fields, got, want)
+			}
+		}
+		for _, field := range []string{`"sim_acceptance":1.5`, `"sim_output_tokens":-1`} {
+			if w := do(t.Context(), s, chatPath, "{"+hello+","+field+"}"); w.Code != 400 {
+				t.Errorf("%s: got status %d", field, w.Code)
+			}
+		}
+	})
+}

@@ -1,0 +1,112 @@
+package study
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/draftgate/draftgate/internal/sim"
+)
+
+// A Report is a study's results. Its JSON changes only with its version.
+type Report struct {
+	Version   int      `json:"version"`
+	Simulated bool     `json:"simulated"`
+	Seeds     []uint64 `json:"seeds"`
+	Checks    []Check  `json:"checks,omitempty"` // of the suite
+	Cells     []Cell   `json:"cells"`
+}
+
+// A Cell is the results of a Case.
+type Cell struct {
+	Hardware  string       `json:"hardware"`
+	Depths    []int        `json:"depths"`
+	BestDepth int          `json:"best_depth"` // under the first seed
+	Scenario  sim.Scenario `json:"scenario"`
+	Trace     string       `json:"trace,omitempty"`
+	Load      float64      `json:"load"`     // zero for a trace at its recorded pace
+	Rows      []Row        `json:"policies"` // draftgate first
+}
+
+// A Row is one policy's results. Counts are sums over the seeds.
+type Row struct {
+	Policy   sim.Policy `json:"policy"`
+	Requests int        `json:"requests"`
+	Refused  int        `json:"refused"`
+
+	Mean            Estimate `json:"mean_s"`
+	P95             Estimate `json:"p95_s"`
+	FirstToken      Estimate `json:"first_token_s"`
+	TokensPerSecond Estimate `json:"tokens_per_second"`
+	// The ratios are this policy's latency over draftgate's, paired by seed. They
+	// are zero if either served nothing.
+	MeanRatio Estimate `json:"mean_ratio"`
+	P95Ratio  Estimate `json:"p95_ratio"`
+
+	Fallbacks int   `json:"fallbacks_outside_collapse"`
+	Catches   []int `json:"replies_to_catch_collapse,omitempty"`
+
+	meanRatios []float64 // by seed
+}
+
+func newCell(c Case, trials []trial) Cell {
+	cell := Cell{Hardware: c.Traffic.Hardware.Name, BestDepth: trials[0].bestDepth, Scenario: c.Traffic.Scenario, Load: c.Traffic.Load}
+	if c.Traffic.Trace != nil {
+		cell.Trace = c.Traffic.Trace.Name
+	}
+	for _, b := range c.Fleet.Backends {
+		cell.Depths = append(cell.Depths, b.Config.Depth)
+	}
+	for i, policy := range c.policies() {
+		row := Row{Policy: policy}
+		var means, p95s, firsts, speeds, p95Ratios []float64
+		for _, t := range trials {
+			r, ours := t.results[i], t.results[0]
+			row.Requests += r.Requests
+			row.Refused += r.Refused
+			row.Fallbacks += r.Fallbacks
+			row.Catches = append(row.Catches, r.Catches...)
+			means, p95s = append(means, r.Mean), append(p95s, r.P95)
+			firsts, speeds = append(firsts, r.FirstToken), append(speeds, r.TokensPerSecond)
+			if r.Mean > 0 && ours.Mean > 0 {
+				row.meanRatios, p95Ratios = append(row.meanRatios, r.Mean/ours.Mean), append(p95Ratios, r.P95/ours.P95)
+			}
+		}
+		row.Mean, row.P95, row.FirstToken, row.TokensPerSecond = mean(means), mean(p95s), mean(firsts), mean(speeds)
+		row.MeanRatio, row.P95Ratio = geometricMean(row.meanRatios), geometricMean(p95Ratios)
+		cell.Rows = append(cell.Rows, row)
+	}
+	return cell
+}
+
+// row returns nil if the policy didn't run.
+func (c *Cell) row(policy sim.Policy) *Row {
+	if i := slices.IndexFunc(c.Rows, func(r Row) bool { return r.Policy == policy }); i >= 0 {
+		return &c.Rows[i]
+	}
+	return nil
+}
+
+// title names the cell in printable characters, whatever its trace's file is called.
+func (c *Cell) title() string {
+	load := "as recorded"
+	if c.Load > 0 {
+		load = fmt.Sprintf("%.4g%% load", 100*c.Load)
+	}
+	traffic := strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, cmp.Or(c.Trace, string(c.Scenario)))
+	return fmt.Sprintf("%s, %s, %s", c.Hardware, traffic, load)
+}
+
+func (r *Report) describeSeeds() string {
+	if len(r.Seeds) == 1 {
+		return fmt.Sprint("seed ", r.Seeds[0])
+	}
+	return fmt.Sprintf("seeds %d to %d, with 95%% intervals", r.Seeds[0], r.Seeds[len(r.Seeds)-1])
+}

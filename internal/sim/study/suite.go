@@ -1,0 +1,181 @@
+package study
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/sim"
+	"github.com/draftgate/draftgate/internal/sim/engine"
+)
+
+const lowLoad, highLoad = 0.3, 0.75
+
+// headlines are the comparisons that the suite makes over the one-slot presets at
+// high load, each with the least ratio that meets its target.
+var headlines = []struct {
+	scenario sim.Scenario
+	against  sim.Policy
+	target   float64
+}{
+	{sim.Mixed, sim.LeastConnections, 1.10},
+	{sim.Chat, sim.LeastConnections, 1.30},
+	{sim.Collapse, sim.LeastConnections, 1.5},
+	{sim.Agents, sim.Sticky, 1.0},
+}
+
+// Suite returns the standard mix on every preset, in every scenario, at both loads.
+func Suite(requests int, sizes []sim.Size, traces []*sim.Trace) []Case {
+	var cases []Case
+	for _, traffic := range Scenarios(sim.Scenarios(), traces) {
+		for _, load := range []float64{lowLoad, highLoad} {
+			for _, hardware := range engine.Presets() {
+				c := Case{Fleet: sim.NewFleet(hardware, sim.StandardMix(hardware)), Policies: append(sim.Baselines(), BestDepth, BestDepthDraftgate)}
+				traffic.Hardware, traffic.Backends, traffic.Load = hardware, len(c.Fleet.Backends), load
+				traffic.Requests, traffic.Sizes = requests, sizes
+				for _, h := range headlines {
+					if h.scenario == traffic.Scenario && load == highLoad && hardware.Slots == 1 {
+						c.Policies = append(c.Policies, sim.Oracle, sim.Mislabelled)
+					}
+				}
+				c.Traffic = traffic
+				cases = append(cases, c)
+			}
+		}
+	}
+	return cases
+}
+
+// Scenarios returns a kind of traffic for each scenario, and for Replay, one for
+// each trace.
+func Scenarios(scenarios []sim.Scenario, traces []*sim.Trace) []sim.Traffic {
+	var kinds []sim.Traffic
+	for _, scenario := range scenarios {
+		if scenario != sim.Replay {
+			kinds = append(kinds, sim.Traffic{Scenario: scenario})
+			continue
+		}
+		for _, trace := range traces {
+			kinds = append(kinds, sim.Traffic{Scenario: scenario, Trace: trace})
+		}
+	}
+	return kinds
+}
+
+// A Check is one of the suite's figures, beside its target.
+type Check struct {
+	Name    string   `json:"name"`
+	Figure  Estimate `json:"figure"`
+	Target  string   `json:"target,omitempty"`
+	Verdict string   `json:"verdict,omitempty"` // met or missed
+	Detail  string   `json:"detail,omitempty"`
+}
+
+func (c Check) judged(target string, met bool) Check {
+	c.Target, c.Verdict = target, "missed"
+	if met {
+		c.Verdict = "met"
+	}
+	return c
+}
+
+func (c Check) atLeast(target float64) Check {
+	return c.judged(fmt.Sprintf("%.2f or more", target), c.Figure.Value >= target)
+}
+
+// Judge adds the checks to a report on the Suite.
+func (r *Report) Judge() {
+	for _, h := range headlines {
+		r.Checks = append(r.Checks, r.headline(h.scenario, h.against).atLeast(h.target))
+	}
+	for _, h := range headlines {
+		r.Checks = append(r.Checks, r.headline(h.scenario, sim.Oracle).atLeast(0.95))
+	}
+	r.Checks = append(r.Checks,
+		r.headline(sim.Collapse, sim.Mislabelled),
+		r.worst("mean", func(row *Row) Estimate { return row.MeanRatio }, 0.98),
+		r.worst("p95", func(row *Row) Estimate { return row.P95Ratio }, 0.90),
+		r.falseFallbacks(),
+	)
+	r.Checks = append(r.Checks, r.catches()...)
+}
+
+// headline takes each seed's geometric mean over the cells that ran the oracle.
+func (r *Report) headline(scenario sim.Scenario, against sim.Policy) Check {
+	check := Check{Name: fmt.Sprintf("%s, %s", against, scenario)}
+	bySeed := make([][]float64, len(r.Seeds))
+	for _, cell := range r.Cells {
+		if cell.Scenario != scenario || cell.row(sim.Oracle) == nil {
+			continue
+		}
+		row := cell.row(against)
+		for seed, ratio := range row.meanRatios {
+			bySeed[seed] = append(bySeed[seed], ratio)
+		}
+		if check.Detail != "" {
+			check.Detail += ", "
+		}
+		check.Detail += fmt.Sprintf("%s %.2f", cell.Hardware, row.MeanRatio.Value)
+	}
+	var ratios []float64
+	for _, presets := range bySeed {
+		ratios = append(ratios, geometricMean(presets).Value)
+	}
+	check.Figure = geometricMean(ratios)
+	return check
+}
+
+func (r *Report) worst(name string, ratio func(*Row) Estimate, target float64) Check {
+	var all []Check
+	under := 0
+	for _, cell := range r.Cells {
+		for _, baseline := range sim.Baselines() {
+			check := Check{Name: "worst baseline, " + name, Figure: ratio(cell.row(baseline)), Detail: fmt.Sprintf("%s: %s", baseline, cell.title())}
+			if all = append(all, check); check.Figure.Value < target {
+				under++
+			}
+		}
+	}
+	worst := slices.MinFunc(all, func(a, b Check) int { return cmp.Compare(a.Figure.Value, b.Figure.Value) })
+	worst.Detail += fmt.Sprintf("; %d of %d miss", under, len(all))
+	return worst.atLeast(target)
+}
+
+func (r *Report) falseFallbacks() Check {
+	var fallbacks, requests int
+	for _, cell := range r.Cells {
+		if cell.Scenario == sim.Mixed || cell.Scenario == sim.Chat {
+			fallbacks += cell.Rows[0].Fallbacks
+			requests += cell.Rows[0].Requests
+		}
+	}
+	rate := 10_000 * float64(fallbacks) / float64(requests)
+	return Check{
+		Name: "false fallbacks in 10,000 requests", Figure: Estimate{Value: rate},
+		Detail: fmt.Sprintf("%d in %d of mixed and chat", fallbacks, requests),
+	}.judged("under 1", rate < 1)
+}
+
+func (r *Report) catches() []Check {
+	const target = 10
+	average, worst := Check{Name: "replies to catch a collapse, mean"}, Check{Name: "replies to catch a collapse, worst"}
+	var total, count, late int
+	for _, cell := range r.Cells {
+		for _, replies := range cell.Rows[0].Catches {
+			total, count = total+replies, count+1
+			if replies > target {
+				late++
+			}
+			if float64(replies) > worst.Figure.Value {
+				worst.Figure.Value, worst.Detail = float64(replies), cell.title()
+			}
+		}
+	}
+	average.Figure.Value = float64(total) / float64(max(count, 1))
+	average.Detail = fmt.Sprintf("%d of %d took more than %d", late, count, target)
+	checks := []Check{average, worst}
+	for i, c := range checks {
+		checks[i] = c.judged(fmt.Sprint(target, " or fewer"), count > 0 && c.Figure.Value <= target)
+	}
+	return checks
+}
