@@ -27,6 +27,8 @@ func (t *tail) loops(stopped bool) bool {
 		longestPhrase = tailSize / 4
 		repeats       = 8
 		longRun       = 256
+		// Real models loop over whole stanzas, of which few fit in a reply.
+		stanzaRun, stanzaRepeats = 384, 3
 		// A reply that is little else is a loop even if max_tokens was small.
 		shortRun, shortShare = 48, 0.9
 	)
@@ -40,7 +42,10 @@ func (t *tail) loops(stopped bool) bool {
 		switch {
 		case run == tailSize:
 			return true
-		case stopped || run < repeats*period:
+		case stopped:
+		case run >= stanzaRun && run >= stanzaRepeats*period:
+			return true
+		case run < repeats*period:
 		case run >= longRun, run >= shortRun && float64(run) >= shortShare*float64(t.total):
 			return true
 		}

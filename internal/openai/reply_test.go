@@ -274,6 +274,8 @@ func TestLooping(t *testing.T) {
 		fmt.Fprintf(&table, "| %2d | yes | none |\n", i)
 	}
 	indented, _ := json.MarshalIndent(make([]struct{ A, B int }, 6), "", "    ")
+	stanza := "It's a time of peace, a time of peace,\n" + strings.Repeat("A time of peace, a time of peace,\n", 3) + "\n"
+	const couplet = "A lover of the wind, a lover of the sea,\n\nA lover of the sun, a lover of the sea,\n\n"
 	for _, tt := range []struct {
 		name, text, reason string
 		want               bool
@@ -283,6 +285,10 @@ func TestLooping(t *testing.T) {
 		{"one character, unfinished", strings.Repeat("~", 64), "", true},
 		{"after a good start", code + strings.Repeat("不对，", 40), "length", true},
 		{"a paragraph", code + strings.Repeat(code[:180], 6), "length", true},
+		{"SmolLM2's poem", "Autumn rain, a gentle breeze,\n\n" + strings.Repeat(stanza, 3) + stanza[:74], "length", true},
+		{"SmolLM2's shanty", "I sing of the sea, a siren's song,\n\n" + strings.Repeat(couplet, 5) + couplet[:18], "length", true},
+		{"a chorus sung twice", code + stanza + stanza, "length", false},
+		{"a song that ends on its chorus", code + strings.Repeat(stanza, 4), "stop", false},
 		{"stopped at last", strings.Repeat("ha ", 400), "stop", true},
 		{"a table", table.String(), "length", false},
 		{"a blank table", "| a | b |\n" + strings.Repeat("|   |   |\n", 40), "stop", false},
