@@ -64,7 +64,7 @@ func (c *conversations) recall(j *job) {
 			j.lastTurn = t.yield
 		}
 		if j.holder(t.member) == nil {
-			tokens := min(float64(j.Prefixes[i].Tokens)*j.tokenizer+float64(t.output), j.prompt)
+			tokens := min(j.model.lengths.prompt(j.Prefixes[i].Tokens)+float64(t.output), j.prompt)
 			j.holders = append(j.holders, holder{t, tokens, continued})
 		}
 	}

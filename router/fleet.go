@@ -38,6 +38,8 @@ type pool struct {
 	depth int           // Depth, or else what replies show
 	pace  pace          // of its members together, for those not yet measured
 
+	irregular bool // Irregular, or else what replies show
+
 	cells    [profiles.NumCategories]cell
 	overall  tally // the parent of thin cells
 	variants variants
@@ -183,6 +185,7 @@ func (m *model) refresh() {
 				p.depth = max(p.depth, member.drafts.depth(member.host))
 			}
 		}
+		p.irregular = p.Irregular || slices.ContainsFunc(p.members, func(m *member) bool { return m.drafts.sparse })
 		deepest = max(deepest, p.depth)
 	}
 	for _, p := range m.pools {

@@ -111,6 +111,11 @@ func (h *host) restarted() {
 	for _, m := range h.members {
 		m.cache.forget(h.served)
 		m.probes.encourage()
+		// A first contact is no restart, and keeps what a snapshot restored.
+		if m.drafts.sparse && h.served > 0 {
+			m.drafts = draftHistory{}
+			m.pool.model.refresh()
+		}
 		for i := range m.pool.cells {
 			m.pool.cells[i].probes.encourage()
 		}

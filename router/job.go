@@ -31,7 +31,6 @@ type job struct {
 
 	variant                variant
 	oddsSum                float64
-	tokenizer              float64 // true tokens for each estimated one
 	prompt, shared, output float64 // predicted tokens
 
 	holders   []holder
@@ -62,9 +61,8 @@ func (r *Router) bind(j *job) error {
 	for _, odds := range j.Odds {
 		j.oddsSum += float64(odds)
 	}
-	j.tokenizer = m.lengths.Tokenizer.lean(1, 0.1)
-	j.prompt = max(float64(j.PromptTokens)*j.tokenizer, float64(j.MinPromptTokens))
-	j.shared = min(float64(j.Shared.Tokens)*j.tokenizer, j.prompt)
+	j.prompt = max(m.lengths.prompt(j.PromptTokens), float64(j.MinPromptTokens))
+	j.shared = min(m.lengths.prompt(j.Shared.Tokens), j.prompt)
 	m.conversations.recall(j)
 	j.output = m.lengths.output(&j.Request, j.continued)
 	return j.fitContext()

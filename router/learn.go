@@ -77,7 +77,7 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 
 	_, steps := s.counts()
 	r.noteDrafts(now, m, s.Drafted, steps)
-	if s.Drafted == 0 && !m.drafts.off() && !p.Irregular {
+	if s.Drafted == 0 && !m.drafts.off() && !p.irregular {
 		// It may have drafted and lost the counts, and then its steps are unknown.
 		return tally{}
 	}
@@ -113,15 +113,18 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 // noteDrafts follows whether a member drafts, and how deep.
 func (r *Router) noteDrafts(now time.Time, m *member, drafted, steps int) {
 	p := m.pool
-	if p.Irregular && drafted == 0 && m.host.report.Engine == "llamacpp" {
+	if p.irregular && drafted == 0 && m.host.report.Engine == "llamacpp" {
 		return // an n-gram draft found no match, which is a yield like any other
 	}
-	wasOff, wasDepth := m.drafts.off(), m.drafts.depth(m.host)
+	wasOff, wasSparse, wasDepth := m.drafts.off(), m.drafts.sparse, m.drafts.depth(m.host)
 	m.drafts.add(drafted, steps)
+	if m.host.report.Engine == "llamacpp" && skipsSteps(drafted, steps) {
+		m.drafts.sparse = true
+	}
 	if m.drafts.off() != wasOff {
 		m.pace.Step, m.pace.Level = line{}, mean{} // a step now means something else
 	}
-	if m.drafts.depth(m.host) != wasDepth && p.Depth == profiles.UnknownDepth {
+	if m.drafts.sparse != wasSparse || m.drafts.depth(m.host) != wasDepth && p.Depth == profiles.UnknownDepth {
 		p.model.refresh()
 	}
 	shouldDraft := p.Depth > 0 || p.Role == profiles.Speed || p.Role == profiles.Acceptance
@@ -148,7 +151,7 @@ func (p *pool) absorb(category profiles.Category, replies tally) {
 	}
 	c.recent.merge(replies, cellWindow)
 	p.overall.merge(replies, overallWindow)
-	if !p.Irregular && replies.Drafted > 0 {
+	if !p.irregular && replies.Drafted > 0 {
 		p.drafter[category].add(a, replies.Weight, cellWindow)
 	}
 }

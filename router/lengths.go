@@ -18,11 +18,15 @@ type lengths struct {
 	Continued [numSizes]mean `json:"continued"`
 	// Tokenizer is the true size of a prompt over the gateway's estimate.
 	Tokenizer mean `json:"tokenizer"`
+	// Template is the tokens that the backend adds to every prompt, such as a
+	// default system prompt. They would pass for a costly tokenizer in short ones.
+	Template mean `json:"template,omitzero"`
 }
 
 const (
 	numSizes      = 32
 	lengthsWindow = 200
+	shortPrompt   = 100 // estimated tokens; in longer ones the tokenizer hides the template
 )
 
 // bySize has two classes for each doubling of the prompt.
@@ -49,11 +53,25 @@ func (l *lengths) output(req *Request, continued bool) float64 {
 	return tokens
 }
 
+func (l *lengths) tokenizer() float64 { return l.Tokenizer.lean(1, 0.1) }
+
+// prompt returns the true size of a prompt, or the start of one, from the
+// gateway's estimate.
+func (l *lengths) prompt(estimate int) float64 {
+	if estimate == 0 {
+		return 0
+	}
+	return l.Template.or(0) + float64(estimate)*l.tokenizer()
+}
+
 func (l *lengths) add(s *sample) {
 	if actual := s.PromptTokens + s.CachedTokens; actual > 0 && s.Estimate > 0 {
-		// A chat template adds a few tokens to any prompt, so a short one says little.
-		weight := float64(s.Estimate) / float64(s.Estimate+200)
-		l.Tokenizer.add(clamp(float64(actual)/float64(s.Estimate), 0.2, 8), weight, 20)
+		actual, estimate := float64(actual), float64(s.Estimate)
+		if estimate < shortPrompt {
+			l.Template.add(max(actual-estimate*l.tokenizer(), 0), 1, 20)
+		}
+		// The template's share is only known roughly, so a short prompt says little.
+		l.Tokenizer.add(clamp((actual-l.Template.or(0))/estimate, 0.2, 8), estimate/(estimate+200), 20)
 	}
 	if s.OutputTokens > 0 {
 		tokens := float64(s.OutputTokens)

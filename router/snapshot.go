@@ -47,6 +47,7 @@ type savedMember struct {
 	Hits   [12]mean `json:"cache_hits"`
 	Depth  uint8    `json:"depth,omitempty"`
 	Bare   int      `json:"bare,omitempty"`
+	Sparse bool     `json:"sparse,omitempty"`
 	Low    bool     `json:"low,omitempty"`
 	Recent tally    `json:"recent"`
 }
@@ -83,7 +84,7 @@ func (p *pool) save() savedPool {
 	for _, m := range p.members {
 		saved.Members = append(saved.Members, savedMember{
 			ID: m.host.ID, Pace: m.pace, Hits: m.cache.hits, Depth: uint8(m.drafts.deepest()), Bare: m.drafts.bare,
-			Low: m.health.low, Recent: m.health.recent,
+			Sparse: m.drafts.sparse, Low: m.health.low, Recent: m.health.recent,
 		})
 	}
 	return saved
@@ -152,7 +153,7 @@ func (p *pool) restore(now time.Time, saved *savedPool) bool {
 		for i := range saved.Members {
 			if from := &saved.Members[i]; from.ID == m.host.ID && from.Pace.Step.Weight > m.pace.Step.Weight {
 				m.pace, m.cache.hits, m.probes = from.Pace, from.Hits, probeState{last: now}
-				m.drafts = draftHistory{depths: [16]uint8{from.Depth}, next: 1, bare: from.Bare}
+				m.drafts = draftHistory{depths: [16]uint8{from.Depth}, next: 1, bare: from.Bare, sparse: from.Sparse}
 				m.health = memberHealth{low: from.Low, recent: from.Recent}
 			}
 		}
@@ -182,6 +183,7 @@ func (s *Snapshot) UnmarshalJSON(data []byte) error {
 func (m *savedModel) sound() bool {
 	l := &m.Lengths
 	ok := positive(l.Output, l.Tokenizer) && positive(l.ByCategory[:]...) && positive(l.BySize[:]...)
+	ok = ok && within(l.Template.Sum, l.Template.Weight)
 	for i := range m.Pools {
 		p := &m.Pools[i]
 		ok = ok && p.Pace.sound() && p.Overall.sound() && p.Variants.sound()

@@ -86,7 +86,7 @@ func (p *pool) refreshCell(category profiles.Category) {
 		parent, weight = 1, 1e-9
 	case p.Prior.ByCategory[category] > 0:
 		parent, weight = 1/p.Prior.ByCategory[category], 1
-	case !p.Irregular && shared.Weight > c.recent.Weight:
+	case !p.irregular && shared.Weight > c.recent.Weight:
 		parent, weight = 1/profiles.TokensPerStep(shared.or(0), depth), min(shared.Weight-c.recent.Weight, 4)
 	case p.Prior.TokensPerStep > 0:
 		parent, weight = p.overall.stepsPerToken(1/p.Prior.TokensPerStep, 3), 0.1
@@ -173,7 +173,7 @@ func (p *pool) stepsPerToken(j *job) float64 {
 const lastTurnTrust = 0.7
 
 func (p *pool) predictedBy(other *pool) bool {
-	return p == other || p.drafter == other.drafter && !p.Irregular && !other.Irregular
+	return p == other || p.drafter == other.drafter && !p.irregular && !other.irregular
 }
 
 // stepsPerToken corrects the pool's figure where this member differs from it.
@@ -222,7 +222,14 @@ type draftHistory struct {
 	next   uint8
 	bare   int // long replies in a row without draft counts
 	warned bool
+	// sparse is set once it has skipped steps. Its counts then give no depth, and
+	// a reply without any is no sign that it has stopped.
+	sparse bool
 }
+
+// skipsSteps reports whether a reply had many steps with no draft, as n-grams
+// and a p_min cause. A fixed depth skips only the last step or two.
+func skipsSteps(drafted, steps int) bool { return drafted > 0 && drafted < steps*3/4-2 }
 
 // bareStreak is the number of replies without draft counts after which a member
 // that has drafted is taken to have stopped.
@@ -246,7 +253,7 @@ func (d *draftHistory) depth(h *host) int {
 	switch {
 	case d.off() && h.report.Engine == "llamacpp":
 		return 0
-	case d.off() || d.deepest() == 0:
+	case d.off() || d.sparse || d.deepest() == 0:
 		return profiles.UnknownDepth
 	}
 	return d.deepest()
