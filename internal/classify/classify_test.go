@@ -181,17 +181,22 @@ func BenchmarkText(b *testing.B) {
 
 func BenchmarkConversation(b *testing.B) {
 	long := []byte(strings.Repeat(report, 4500))
+	chinese := []byte(strings.Repeat("市议会周二批准修建一座新桥，工程预计耗资四亿元，", 14500))
+	marks := bytes.Repeat([]byte("a,"), 1<<19)
 	for _, bench := range []struct {
-		name  string
-		turns [][]byte
+		name   string
+		turns  [][]byte
+		system []byte
 	}{
-		{"follow-ups", [][]byte{[]byte("go on"), []byte("yes please"), long, long}},
-		{"material", [][]byte{long, long, long}},
+		{"follow-ups", [][]byte{[]byte("go on"), []byte("yes please"), long, long}, long},
+		{"material", [][]byte{long, long, long}, long},
+		{"material-Chinese", [][]byte{chinese, chinese, chinese}, chinese},
+		{"material-marks", [][]byte{long, marks, marks}, marks},
 	} {
 		b.Run(bench.name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				classify.Conversation(bench.turns, long)
+				classify.Conversation(bench.turns, bench.system)
 			}
 		})
 	}

@@ -27,7 +27,7 @@ type Feature struct {
 }
 
 // FeatureBuffer has room for the features of any text.
-type FeatureBuffer [4*maxZoneFeatures + 2]Feature
+type FeatureBuffer [4*maxZoneFeatures + 2 + shapeFeatures]Feature
 
 // A zone is a part of a prompt. People put the instruction before or after the
 // material, so the edges are read closely and the body only skimmed.
@@ -51,6 +51,9 @@ const (
 	saltStart
 	saltPart
 	saltStem
+	saltNumbers
+	saltMarks
+	saltShape
 )
 
 // Features lists a text's features, using buffer for storage.
@@ -60,18 +63,20 @@ func Features(buffer *FeatureBuffer, text []byte) []Feature {
 	list := buffer[:0]
 	list = append(list, Feature{row(mix(saltBias, 0)), 0.2}, Feature{row(mix(saltSize, size)), 0.2})
 
+	var seen shape
 	start := openingEnd(text)
 	if start == len(text) {
-		return whole.read(list, text)
+		return seen.features(whole.read(list, &seen, text))
 	}
-	list = opening.read(list, text[:start])
+	list = opening.read(list, &seen, text[:start])
 	rest := text[start:]
 	end := closingStart(rest)
-	list = closing.read(list, rest[end:])
+	list = closing.read(list, &seen, rest[end:])
 	rest = rest[:end]
 	head := runeStart(rest, headSize)
-	list = body.read(list, rest[:head])
-	return body.read(list, rest[max(head, runeStart(rest, len(rest)-tailSize)):])
+	list = body.read(list, &seen, rest[:head])
+	list = body.read(list, &seen, rest[max(head, runeStart(rest, len(rest)-tailSize)):])
+	return seen.features(list)
 }
 
 // trim drops white space from the ends, but only so much, to bound the work.
@@ -119,8 +124,8 @@ func runeStart(text []byte, i int) int {
 	return max(i, 0)
 }
 
-// read appends the features of the text in a zone.
-func (z zone) read(list []Feature, text []byte) []Feature {
+// read appends the features of the text in a zone, and adds to its shape.
+func (z zone) read(list []Feature, seen *shape, text []byte) []Feature {
 	const (
 		part = 0.4 // a word has many parts, which shouldn't drown it
 		stem = 0.8
@@ -129,11 +134,14 @@ func (z zone) read(list []Feature, text []byte) []Feature {
 	)
 	first := len(list)
 	var token token
+	var initial rune
 	var previous, before uint32 = saltStart, 0
 	for len(list)-first <= maxZoneFeatures-perToken {
 		if text = token.scan(text); token.size == 0 {
 			break
 		}
+		seen.count(token.runes[0], initial)
+		initial = token.runes[0]
 		pair := mix(previous, token.hash)
 		list = append(list, Feature{row(token.hash), 1}, Feature{row(pair), 1})
 		if z.close {

@@ -14,7 +14,7 @@ const (
 	magic = "draftgate-model\n"
 	// version changes with the layout and with Features, because weights mean
 	// nothing under other hashes.
-	version    = 1
+	version    = 2
 	headerSize = len(magic) + 8
 	fileSize   = headerSize + Rows*NumLabels
 )

@@ -2,11 +2,14 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +18,7 @@ import (
 	"github.com/draftgate/draftgate/internal/textfile"
 )
 
-//go:embed prompts/*.txt
+//go:embed prompts/*.txt prompts/*/*.txt
 var writtenFiles embed.FS
 
 var labels = classify.Labels()
@@ -27,6 +30,7 @@ type example struct {
 	source   string
 	language string // empty when unknown
 	template bool   // text may hold slots and choices
+	word     bool   // text is only a word or phrase that suggests the label
 	attach   string // the slot whose value goes before or after the text
 	fills    string // the slot that this is a value for; it then has no label
 }
@@ -34,7 +38,9 @@ type example struct {
 // validates puts an eighth of the examples in the validation split. It hashes
 // the template, so that no rendering of one falls on the other side, and an
 // example stays put when others are added.
-func (e example) validates() bool { return crc32.ChecksumIEEE([]byte(e.text))%8 == 0 }
+func (e example) validates() bool {
+	return !e.word && crc32.ChecksumIEEE([]byte(e.text))%8 == 0
+}
 
 func labelOf(name string) int { return slices.Index(labels[:], name) }
 
@@ -50,27 +56,11 @@ func readFolder(folder string) ([]example, error) {
 		if !ok {
 			continue
 		}
-		path := filepath.Join(folder, entry.Name())
-		text, err := textfile.Read(path)
+		rows, err := readSource(filepath.Join(folder, entry.Name()), source)
 		if err != nil {
 			return nil, err
 		}
-		number := 0
-		for line := range bytes.Lines(text) {
-			number++
-			if len(bytes.TrimSpace(line)) == 0 {
-				continue
-			}
-			var row struct{ Prompt, Category, Lang string }
-			if err := json.Unmarshal(line, &row); err != nil {
-				return nil, fmt.Errorf("%s:%d: %w", path, number, err)
-			}
-			label := labelOf(row.Category)
-			if label < 0 {
-				return nil, fmt.Errorf("%s:%d: unknown category %q", path, number, row.Category)
-			}
-			examples = append(examples, example{text: row.Prompt, label: label, source: source, language: row.Lang})
-		}
+		examples = append(examples, rows...)
 	}
 	if len(examples) == 0 {
 		return nil, fmt.Errorf("%s has no prompts in .jsonl files", folder)
@@ -78,42 +68,92 @@ func readFolder(folder string) ([]example, error) {
 	return examples, nil
 }
 
-// readWritten reads the embedded prompts, whose format prompts/README.md gives.
-func readWritten() ([]example, error) {
-	entries, err := writtenFiles.ReadDir("prompts")
+// readSource reads a file of labelled prompts as JSON Lines.
+func readSource(file, source string) ([]example, error) {
+	text, err := textfile.Read(file)
 	if err != nil {
 		return nil, err
 	}
 	var examples []example
-	for _, entry := range entries {
-		path := "prompts/" + entry.Name()
-		text, err := writtenFiles.ReadFile(path)
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		var row struct{ Prompt, Category, Lang, Language string }
+		if err := json.Unmarshal(line, &row); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", file, number, err)
+		}
+		label := labelOf(row.Category)
+		if label < 0 {
+			return nil, fmt.Errorf("%s:%d: unknown category %q", file, number, row.Category)
+		}
+		examples = append(examples, example{
+			text: row.Prompt, label: label, source: source, language: cmp.Or(row.Lang, row.Language),
+		})
+	}
+	return examples, nil
+}
+
+// readWritten reads the embedded prompts, whose format prompts/README.md gives.
+func readWritten() ([]example, error) {
+	var examples []example
+	for _, set := range []struct{ folder, source string }{
+		{"prompts", "written"}, {"prompts/plain", "plain"}, {"prompts/words", "words"},
+	} {
+		files, err := fs.Glob(writtenFiles, set.folder+"/*.txt")
 		if err != nil {
 			return nil, err
 		}
-		language := strings.TrimSuffix(entry.Name(), ".txt")
-		section := example{label: -1, source: "written-" + language, language: language, template: true}
-		for i, line := range strings.Split(string(text), "\n") {
-			line = strings.TrimSpace(line)
-			if line == "" || strings.HasPrefix(line, "# ") {
+		for _, file := range files {
+			language := strings.TrimSuffix(path.Base(file), ".txt")
+			more, err := readSections(file, example{
+				label: -1, source: set.source + "-" + language, language: language,
+				template: true, word: set.source == "words",
+			})
+			if err != nil {
+				return nil, err
+			}
+			examples = append(examples, more...)
+		}
+	}
+	return examples, nil
+}
+
+// readSections reads one embedded file. Each example starts as a copy of section.
+func readSections(file string, section example) ([]example, error) {
+	text, err := writtenFiles.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	var examples []example
+	for i, line := range strings.Split(string(text), "\n") {
+		line = strings.TrimSpace(line)
+		if line == "" || strings.HasPrefix(line, "# ") {
+			continue
+		}
+		if heading, ok := strings.CutPrefix(line, "== "); ok {
+			section.label, section.attach, section.fills = -1, "", ""
+			if slot, ok := strings.CutPrefix(heading, "@"); ok {
+				section.fills = slot
 				continue
 			}
-			if heading, ok := strings.CutPrefix(line, "== "); ok {
-				section.label, section.attach, section.fills = -1, "", ""
-				if slot, ok := strings.CutPrefix(heading, "@"); ok {
-					section.fills = slot
-					continue
-				}
-				heading, section.attach, _ = strings.Cut(heading, " +")
-				if section.label = labelOf(heading); section.label < 0 {
-					return nil, fmt.Errorf("%s:%d: unknown category %q", path, i+1, heading)
-				}
-				continue
+			heading, section.attach, _ = strings.Cut(heading, " +")
+			if section.label = labelOf(heading); section.label < 0 {
+				return nil, fmt.Errorf("%s:%d: unknown category %q", file, i+1, heading)
 			}
-			if section.label < 0 && section.fills == "" {
-				return nil, fmt.Errorf("%s:%d: a prompt comes before any heading", path, i+1)
-			}
-			section.text = strings.ReplaceAll(line, `\n`, "\n")
+			continue
+		}
+		if section.label < 0 && section.fills == "" {
+			return nil, fmt.Errorf("%s:%d: a prompt comes before any heading", file, i+1)
+		}
+		items := []string{strings.ReplaceAll(line, `\n`, "\n")}
+		if section.word {
+			items = strings.Split(line, ", ")
+		}
+		for _, item := range items {
+			section.text = item
 			examples = append(examples, section)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	learningRate = 0.5
-	dropout      = 0.3 // the share of features hidden in each draw
+	learningRate = 0.7
+	dropout      = 0.5 // the share of features hidden in each draw
 	// writtenBoost favours the written prompts, whose phrasing varies far more
 	// from row to row than a data set's does.
 	writtenBoost = 3
@@ -110,15 +110,15 @@ func logits(w *weights, features []classify.Feature) (sums [classify.NumLabels]f
 }
 
 // calibrate finds the temperature with the least log loss. It uses only the
-// written prompts and those of real users: the other sources' unseen rows are so
-// like their seen ones that they would make the model too sure of itself.
+// written English prompts and those of real users. The other sources' unseen rows
+// are so like their seen ones that they would make the model too sure of itself.
 func calibrate(w *weights, cases []example) float32 {
 	const steps = 50
-	temperature := func(step int) float32 { return 0.5 + 0.05*float32(step) }
+	temperature := func(step int) float32 { return 0.3 + 0.05*float32(step) }
 	var losses [steps]float64
 	var buffer classify.FeatureBuffer
 	for _, c := range cases {
-		if !c.template && c.source != "arena-hard-v2" {
+		if written := c.template && c.language == "en"; !written && c.source != "arena-hard-v2" {
 			continue
 		}
 		raw := logits(w, classify.Features(&buffer, []byte(c.text)))

@@ -22,17 +22,22 @@ import (
 // not even passages, and they are scored only on request.
 var testSources = []string{"aqua", "clinc150", "mbpp", "mgsm", "templated-xquad", "writingbench"}
 
+// heldOutSource names the separately written test set, which is only ever scored.
+const heldOutSource = "held-out"
+
 type options struct {
-	output string
-	test   bool
-	misses bool
-	draws  int
+	heldOut string
+	output  string
+	test    bool
+	misses  bool
+	draws   int
 }
 
 func main() {
 	var opts options
 	flag.StringVar(&opts.output, "o", "", "write the model to this `file`; without it, only validate")
 	flag.BoolVar(&opts.test, "test", false, "score the sources set aside as a test; never tune on these")
+	flag.StringVar(&opts.heldOut, "heldout", "", "score this `file` of test prompts by language; never tune on it")
 	flag.BoolVar(&opts.misses, "misses", false, "list the validation prompts that were misjudged")
 	flag.IntVar(&opts.draws, "draws", 400_000, "training examples to draw")
 	flag.Usage = func() {
@@ -93,7 +98,7 @@ func run(out io.Writer, folder string, opts options) error {
 	if err := report(out, model, cases, opts.misses); err != nil {
 		return err
 	}
-	if opts.output == "" && !opts.test {
+	if opts.output == "" && !opts.test && opts.heldOut == "" {
 		return nil
 	}
 
@@ -104,14 +109,24 @@ func run(out io.Writer, folder string, opts options) error {
 			return err
 		}
 	}
-	if !opts.test {
-		return nil
-	}
 	if model, err = classify.Load(string(file)); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "\nTest")
-	return report(out, model, test, false)
+	if opts.test {
+		fmt.Fprintln(out, "\nTest sources")
+		if err := report(out, model, test, false); err != nil {
+			return err
+		}
+	}
+	if opts.heldOut == "" {
+		return nil
+	}
+	heldOut, err := readSource(opts.heldOut, heldOutSource)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nHeld-out prompts")
+	return report(out, model, heldOut, false)
 }
 
 func newRandom(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(1, stream)) }

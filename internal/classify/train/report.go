@@ -42,8 +42,11 @@ func report(out io.Writer, model *classify.Model, cases []example, misses bool) 
 	for _, c := range cases {
 		result := model.Text([]byte(c.text))
 		names := []string{"source " + c.source, "category " + labels[c.label], "all"}
-		if c.template && c.language != "en" {
-			names = append(names, "source written, not en")
+		if c.template || c.source == heldOutSource {
+			names = append(names, "language "+c.language)
+			if c.language != "en" {
+				names = append(names, "languages but en")
+			}
 		}
 		if c.label >= len(result.Odds) {
 			// Text never answers with these labels, so ask for them directly.

@@ -73,7 +73,7 @@ func TestWrittenPromptsExpandFully(t *testing.T) {
 	for _, public := range []string{"passage", "sentence", "listing", "question"} {
 		w.slots[slot{name: public}] = []string{public}
 	}
-	leftover := regexp.MustCompile(`\{[a-z]+\}|\||@[a-z]`)
+	leftover := regexp.MustCompile(`\{[a-z]+\}|\||\B@[a-z]`)
 	for _, e := range examples {
 		for range 8 {
 			if text := w.write(e); leftover.MatchString(text) {

@@ -1,0 +1,36 @@
+package classify
+
+// A shape counts what a text looks like in any language. Several numbers and a
+// question suggest a word problem; brackets and operators suggest a listing.
+type shape struct{ numbers, codeMarks, questions, lines uint32 }
+
+// shapeFeatures is how many features a shape adds.
+const shapeFeatures = 3
+
+// count notes a token, given the first character of the token before it.
+func (s *shape) count(first, previous rune) {
+	switch first {
+	case '0':
+		if previous != '.' && previous != ',' && previous != ':' { // else more of one number
+			s.numbers++
+		}
+	case '(', '{', '[', ';', '=', '_', '`':
+		s.codeMarks++
+	case '?':
+		s.questions++
+	case '\n':
+		s.lines++
+	}
+}
+
+// features appends the counts in combination, which a linear model can't form.
+func (s *shape) features(list []Feature) []Feature {
+	const value = 0.1
+	numbers, marks := min(s.numbers, 4), min(s.codeMarks/2, 3)
+	asks, lines := min(s.questions, 1), min(s.lines, 2)
+	return append(list,
+		Feature{row(mix(saltNumbers, numbers<<8|asks<<4|min(lines, 1))), value},
+		Feature{row(mix(saltMarks, marks<<8|lines)), value},
+		Feature{row(mix(saltShape, numbers<<12|marks<<8|asks<<4|lines)), value},
+	)
+}
