@@ -57,12 +57,16 @@ func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	var odds [NumLabels]float32
 	share := float32(1)
 	budget := readBudget
+	reach := headAndTail
 	for i, turn := range turns {
 		turn = trim(turn)
 		if len(turn) == 0 {
 			continue // only an image or a tool result
 		}
-		p := m.Probabilities(turn)
+		p := m.probabilities(turn, reach)
+		if len(turn) > maxFollowUp {
+			reach = edgesOnly // one body is all that there is time for
+		}
 		budget -= min(len(turn), readBudget)
 		last := i == len(turns)-1 || budget < 0
 		if !last {
@@ -96,7 +100,7 @@ func leanOnHistory(p *[NumLabels]float32, size int) {
 // applySystem gives a task that the system prompt sets the odds that the turns
 // left open.
 func (m *Model) applySystem(odds *[NumLabels]float32, system []byte) {
-	p := m.Probabilities(system)
+	p := m.probabilities(system, edgesOnly)
 	task := chat
 	for category := range numCategories {
 		if p[category] >= sureOfTask {

@@ -58,6 +58,18 @@ const (
 
 // Features lists a text's features, using buffer for storage.
 func Features(buffer *FeatureBuffer, text []byte) []Feature {
+	return features(buffer, text, headAndTail)
+}
+
+// A reach is how much of a long text is read.
+type reach int
+
+const (
+	headAndTail reach = iota // the opening, the closing and a little of the body
+	edgesOnly                // only where an instruction would be
+)
+
+func features(buffer *FeatureBuffer, text []byte, reach reach) []Feature {
 	text = trim(text)
 	size := uint32(min(bits.Len(uint(len(text))), 9))
 	list := buffer[:0]
@@ -72,6 +84,9 @@ func Features(buffer *FeatureBuffer, text []byte) []Feature {
 	rest := text[start:]
 	end := closingStart(rest)
 	list = closing.read(list, &seen, rest[end:])
+	if reach == edgesOnly {
+		return seen.features(list)
+	}
 	rest = rest[:end]
 	head := runeStart(rest, headSize)
 	list = body.read(list, &seen, rest[:head])

@@ -64,6 +64,10 @@ func Encode(rows *[Rows][NumLabels]float32, temperature float32) []byte {
 
 // Probabilities returns the chance of each label for a text.
 func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
+	return m.probabilities(text, headAndTail)
+}
+
+func (m *Model) probabilities(text []byte, reach reach) [NumLabels]float32 {
 	// Adding up rows is most of the work, so it is done in fixed point, with two
 	// labels in each 64-bit sum. Flipping the sign bits makes the weights unsigned
 	// by adding 128 to each, and Softmax ignores what all labels share.
@@ -74,7 +78,7 @@ func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
 	)
 	var buffer FeatureBuffer
 	var s0, s1, s2, s3, s4, s5 uint64
-	for _, feature := range Features(&buffer, text) {
+	for _, feature := range features(&buffer, text, reach) {
 		row := []byte(m.rows[feature.Row*NumLabels:][:NumLabels]) // only read, so not copied
 		value := uint64(int32(feature.Value*unit + 0.5))
 		low := binary.LittleEndian.Uint64(row) ^ signs
