@@ -122,7 +122,7 @@ func send(t *testing.T, via func(context.Context, any) (reply, error), prompts [
 // loop flatters most. It sets each verdict beside a measure of its own.
 func (f fleet) checkLoops(t *testing.T, prompts []prompt) {
 	fmt.Printf("\n## Loops, in replies of up to %d tokens\n\n", longTokens)
-	table := newTable("category", "tokens", "accepted", "repeated", "flagged", "ending")
+	table := newTable("category", "tokens", "accepted", "repeated", "flagged", "role:depth", "ending")
 	for _, p := range prompts {
 		before := f.loops(t)
 		r, err := ask(t.Context(), f.gateway.URL, request(p.Prompt, longTokens), map[string]string{"X-Draftgate-Pool": "ngram"})
@@ -130,8 +130,8 @@ func (f fleet) checkLoops(t *testing.T, prompts []prompt) {
 			t.Fatal(err)
 		}
 		text := r.Choices[0].Message.Content
-		table.row("%s\t%d\t%d/%d\t%.2f\t%t\t%q", p.Category, r.Usage.Output, r.Timings.Accepted, r.Timings.Drafted,
-			repeated(text), f.loops(t) > before, text[max(0, len(text)-70):])
+		table.row("%s\t%d\t%d/%d\t%.2f\t%t\t%s\t%q", p.Category, r.Usage.Output, r.Timings.Accepted, r.Timings.Drafted,
+			repeated(text), f.loops(t) > before, inferred(f.gateway.Status(t).Pool("ngram")), text[max(0, len(text)-70):])
 	}
 	table.print()
 }

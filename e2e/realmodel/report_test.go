@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"text/tabwriter"
+
+	"github.com/draftgate/draftgate/e2e/harness"
 )
 
 type table struct{ w *tabwriter.Writer }
@@ -137,15 +139,18 @@ func reportRouting(replies []reply) {
 		}
 		reasons[r.pool()+"/"+r.header.Get("X-Draftgate-Reason")]++
 		for _, p := range r.status.Pools() {
-			now := "unknown"
-			if p.DraftDepth != nil {
-				now = p.Role + ":" + strconv.Itoa(*p.DraftDepth)
-			}
-			shown[p.Name] = slices.Compact(append(shown[p.Name], now))
+			shown[p.Name] = slices.Compact(append(shown[p.Name], inferred(p)))
 		}
 	}
 	fmt.Printf("\n## Routing\n\ncategory as labelled: %d of %d\nrequests by pool and reason: %v\n", agreed, len(replies), reasons)
 	fmt.Printf("each role and depth that was inferred, in turn: %v\n", shown)
+}
+
+func inferred(p harness.PoolStatus) string {
+	if p.DraftDepth == nil {
+		return "unknown"
+	}
+	return p.Role + ":" + strconv.Itoa(*p.DraftDepth)
 }
 
 type learnedPool struct {
