@@ -10,8 +10,8 @@ import (
 // The cases here follow what SmolLM2 did on llama-server; see e2e/realmodel.
 
 func ngramReply(tokens, drafted, accepted int) Outcome {
-	steps := time.Duration(tokens - 1 - accepted)
-	return Outcome{OutputTokens: tokens, Decode: steps * 5 * time.Millisecond, Drafted: drafted, Accepted: accepted}
+	decode := time.Duration(tokens-1-accepted) * 5 * time.Millisecond
+	return Outcome{OutputTokens: tokens, Decode: decode, Drafted: drafted, Accepted: accepted}
 }
 
 func TestNGramDraftsNeedNoConfig(t *testing.T) {
