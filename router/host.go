@@ -15,12 +15,13 @@ type host struct {
 
 	running []*Lease
 	// claimed is the predicted work of the jobs that wait for this host.
-	claimed time.Duration
-	served  int64 // leases granted; the clock by which its cache ages
-	failing bool  // its last attempt failed
-	drained bool  // by an operator
-	crowd   crowding
-	peers   peers
+	claimed   time.Duration
+	served    int64     // leases granted; the clock by which its cache ages
+	failing   bool      // its last attempt failed
+	drained   bool      // by an operator
+	heldUntil time.Time // see Router.Hold
+	crowd     crowding
+	peers     peers
 }
 
 func (r *Router) host(id string) *host {
@@ -37,13 +38,21 @@ func (r *Router) host(id string) *host {
 }
 
 func (h *host) state() State {
-	if h.drained {
+	switch {
+	case h.drained || h.held() && h.load() > 0:
 		return Draining
+	case h.held():
+		return Loading
 	}
 	return h.report.State
 }
 
 func (h *host) usable() bool { return h.state() == Up && h.report.Breaker != Open }
+
+func (h *host) held() bool { return !h.heldUntil.IsZero() }
+
+// expected reports whether a request may count on the host, now or after a wait.
+func (h *host) expected() bool { return h.usable() || h.held() && !h.drained }
 
 // load counts the requests of all replicas.
 func (h *host) load() int { return len(h.running) + h.peers.sum.InFlight }
@@ -90,6 +99,10 @@ func (h *host) wait(now time.Time, claimed time.Duration) time.Duration {
 	wait := (claimed + h.peers.sum.Claimed) / time.Duration(h.capacity(now))
 	if rate := h.rate(now) + h.peers.sum.Rate; rate > 0 {
 		wait += duration(1 / rate)
+	}
+	if h.held() {
+		// A change that is overdue may well take as long again.
+		wait += max(h.heldUntil.Sub(now).Abs(), time.Second)
 	}
 	return wait
 }

@@ -116,7 +116,7 @@ func (j *job) fitContext() error {
 		if j.only == "" || m.pool.is(j.only) {
 			largest, inPool = max(largest, m.host.context()), true
 		}
-		if j.permits(m) && m.host.usable() {
+		if j.permits(m) && m.host.expected() {
 			largestUsable = max(largestUsable, m.host.context())
 		}
 	}
@@ -142,5 +142,5 @@ func (j *job) permits(m *member) bool {
 }
 
 func (j *job) fits(m *member) bool {
-	return j.permits(m) && m.host.usable() && m.host.context() >= j.minContext
+	return j.permits(m) && m.host.expected() && m.host.context() >= j.minContext
 }

@@ -75,7 +75,7 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 		return tally{}
 	}
 
-	_, steps := s.counts()
+	tokens, steps := s.counts()
 	r.noteDrafts(now, m, s.Drafted, steps)
 	if s.Drafted == 0 && !m.drafts.off() && !p.irregular {
 		// It may have drafted and lost the counts, and then its steps are unknown.
@@ -91,6 +91,10 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 	}
 	c := &p.cells[s.Category]
 	c.replies++
+	c.work.PromptTokens += int64(max(s.PromptTokens, 0))
+	c.work.CachedTokens += int64(max(s.CachedTokens, 0))
+	c.work.OutputTokens += int64(tokens + 1)
+	c.work.Steps += int64(steps)
 	c.drafted += int64(s.Drafted)
 	c.accepted += int64(s.Accepted)
 	if m.drafts.off() {

@@ -200,3 +200,21 @@ func TestPlainPolicies(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsWaitForAHeldBackendThroughItsMove(t *testing.T) {
+	r := newRig(t, testPlan(fast("b"), plain()))
+	running := r.start(code())
+	r.take(r.Hold(r.now, "b", r.now.Add(30*time.Second)))
+	waiting := r.submit(code())
+	r.complete(running)
+	r.observe("b", Report{State: Down})
+	r.setPlan(testPlan(fast(), plain("b")))
+	r.observe("b", Report{State: Up, Slots: 1})
+	if grant, granted := r.granted[waiting]; granted || !r.Ready() {
+		t.Fatalf("while it was held: %+v", grant)
+	}
+	r.take(r.Hold(r.now, "b", time.Time{}))
+	if lease := r.granted[waiting].Lease; lease == nil || lease.Pool != "plain" {
+		t.Errorf("afterwards: %+v", r.granted[waiting])
+	}
+}

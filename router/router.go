@@ -122,6 +122,21 @@ func (r *Router) Drain(now time.Time, backend string, drained bool) ([]Grant, er
 	return r.collect(), nil
 }
 
+// Hold takes a backend out of service for a change that should end at a given
+// time. Unlike with Drain, requests that have nowhere better to go wait for it,
+// whatever its reports say. It lasts until Hold is called with the zero time.
+func (r *Router) Hold(now time.Time, backend string, until time.Time) []Grant {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := r.host(backend)
+	if h.held() && until.IsZero() {
+		h.restarted()
+	}
+	h.heldUntil = until
+	r.review(now)
+	return r.collect()
+}
+
 // Tick does what has come due with time alone. See NextWake.
 func (r *Router) Tick(now time.Time) []Grant {
 	r.mu.Lock()
@@ -147,7 +162,7 @@ func (r *Router) Ready() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, h := range r.order {
-		if h.usable() {
+		if h.expected() {
 			return true
 		}
 	}

@@ -39,6 +39,7 @@ type savedCell struct {
 	Replies  int64    `json:"replies"`
 	Drafted  int64    `json:"drafted"`
 	Accepted int64    `json:"accepted"`
+	Work     Work     `json:"work,omitzero"`
 }
 
 type savedMember struct {
@@ -77,7 +78,7 @@ func (p *pool) save() savedPool {
 		if c := &p.cells[i]; c.replies > 0 {
 			saved.Cells[profiles.Category(i)] = savedCell{
 				Recent: c.recent, Usual: c.health.usual, Drafter: p.drafter[i], Variants: c.variants,
-				Low: c.health.low, Fallen: c.health.fallen, Replies: c.replies, Drafted: c.drafted, Accepted: c.accepted,
+				Low: c.health.low, Fallen: c.health.fallen, Replies: c.replies, Drafted: c.drafted, Accepted: c.accepted, Work: c.work,
 			}
 		}
 	}
@@ -137,7 +138,7 @@ func (p *pool) restore(now time.Time, saved *savedPool) bool {
 		*c = cell{
 			recent: from.Recent, variants: from.Variants, probes: probeState{last: now},
 			health:  cellHealth{usual: from.Usual, low: from.Low, fallen: from.Fallen && from.Low},
-			replies: from.Replies, drafted: from.Drafted, accepted: from.Accepted,
+			replies: from.Replies, drafted: from.Drafted, accepted: from.Accepted, work: from.Work,
 		}
 		if from.Drafter.Weight > p.drafter[category].Weight {
 			p.drafter[category] = from.Drafter

@@ -34,6 +34,11 @@ type PoolStatus struct {
 	Profile    string           `json:"profile,omitempty"`
 	Backends   []BackendStatus  `json:"backends"`
 	Categories []CategoryStatus `json:"categories"` // those that the pool has served
+
+	// These are of its backends together, and outlast them.
+	StepMillis      *float64 `json:"step_ms"`       // for a lone request
+	StepSlopeMillis *float64 `json:"step_slope_ms"` // added by each further one
+	PrefillRate     *float64 `json:"prefill_tokens_per_second"`
 }
 
 // A BackendStatus is the state of a Backend.
@@ -74,11 +79,21 @@ type CategoryStatus struct {
 	Samples  int64             `json:"samples"`
 	Drafted  int64             `json:"drafted"`
 	Accepted int64             `json:"accepted"`
+	Work
 
 	Acceptance      *float64 `json:"acceptance"` // accepted / drafted
 	BreakEven       *float64 `json:"break_even"` // the acceptance under which it loses
 	TokensPerStep   *float64 `json:"tokens_per_step"`
 	TokensPerSecond *float64 `json:"tokens_per_second"` // for a lone request
+}
+
+// Work sums the replies behind a CategoryStatus. A reply's first token comes
+// from its prefill, so it counts in OutputTokens and takes no step.
+type Work struct {
+	PromptTokens int64 `json:"prompt_tokens"` // those that had to be processed
+	CachedTokens int64 `json:"cached_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
+	Steps        int64 `json:"steps"`
 }
 
 // The states of a category.
@@ -132,6 +147,12 @@ func (r *Router) poolStatus(now time.Time, p *pool) PoolStatus {
 		Backends:   []BackendStatus{},
 		Categories: []CategoryStatus{},
 	}
+	curve, ok := p.knownCurve()
+	status.StepMillis, status.StepSlopeMillis = figure(curve.alone*1000, ok), figure(curve.slope*1000, ok)
+	status.PrefillRate = figure(p.Prior.PrefillRate, p.Prior.PrefillRate > 0)
+	if prefill := &p.pace.Prefill; prefill.Weight > 0 {
+		status.PrefillRate = figure(prefill.X/prefill.Y, true)
+	}
 	for _, m := range p.members {
 		status.Backends = append(status.Backends, m.status(now))
 	}
@@ -145,7 +166,7 @@ func (r *Router) poolStatus(now time.Time, p *pool) PoolStatus {
 
 func (r *Router) categoryStatus(p *pool, category profiles.Category) CategoryStatus {
 	c := &p.cells[category]
-	status := CategoryStatus{Category: category, State: CategoryOK, Samples: c.replies, Drafted: c.drafted, Accepted: c.accepted}
+	status := CategoryStatus{Category: category, State: CategoryOK, Samples: c.replies, Drafted: c.drafted, Accepted: c.accepted, Work: c.work}
 	if c.health.fallen {
 		status.State = CategoryFallback
 	}

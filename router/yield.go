@@ -52,6 +52,7 @@ type cell struct {
 	waiting  int64 // requests of the category since this pool last had one
 
 	replies, drafted, accepted int64 // since the start
+	work                       Work
 
 	stepsPerToken float64 // the estimate; see pool.refresh
 }
