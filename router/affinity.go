@@ -40,7 +40,11 @@ type turnYield struct {
 	stepsPerToken, acceptance float64
 	weight                    float64 // zero if unknown
 	epoch                     int64
+	// habit is the best acceptance of the conversation's turns, slowly fading.
+	habit float64
 }
+
+const habitFade = 0.98
 
 // A holder is a backend that has seen the start of a job's prompt.
 type holder struct {

@@ -129,6 +129,10 @@ func (r *Router) judge(now time.Time, m *member, s *sample, reply tally) {
 	c := &p.cells[s.Category]
 	h := &c.health
 	badness := r.badness(p, s.Category, reply, h.low)
+	if badness > 0 && !h.low && r.threshold(p) == 0 && reply.A/reply.Weight > s.Habit*0.7 && s.Habit > 0 {
+		// One long conversation that has always drafted so is no news of its category.
+		badness = 0
+	}
 	if h.last != m {
 		h.last, h.peerBad = m, h.lastBad
 	}

@@ -238,3 +238,44 @@ func TestOneBadBackendIsCaughtUnderMixedTraffic(t *testing.T) {
 		}
 	}
 }
+
+func TestOneHardConversationIsNoCollapse(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	r.run(40, code())
+	r.acceptance = func(*Lease) float64 { return 0.4 }
+	for turn := 1; turn <= 10; turn++ {
+		r.serve(pinned(turnOf(1, turn, 100), "fast"))
+	}
+	if events := r.Events(); len(events) > 0 {
+		t.Fatalf("events: %+v", events)
+	}
+
+	// A conversation that drafted well and then stops is one, though.
+	r.acceptance = healthy
+	for turn := 1; turn <= 15; turn++ {
+		if turn == 6 {
+			r.acceptance = func(*Lease) float64 { return 0.1 }
+		}
+		r.serve(pinned(turnOf(2, turn, 100), "fast"))
+	}
+	if !r.fallen("fast", profiles.Code) {
+		t.Error("no fallback")
+	}
+}
+
+func TestSlowFirstReplyIsCheckedUnderMixedTraffic(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	r.acceptance = func(*Lease) float64 { return 0.3 }
+	cold := reply(0, 0)
+	cold.Decode *= 3
+	r.end(r.start(pinned(code(), "plain")), cold)
+	served := 0
+	for i := range 100 {
+		if r.serve(request(profiles.Category(i%profiles.NumCategories))).Backend == "p" {
+			served++
+		}
+	}
+	if served < 20 {
+		t.Errorf("the faster pool got %d of 100 requests", served)
+	}
+}

@@ -15,6 +15,8 @@ type sample struct {
 	Concurrency float64           `json:"concurrency"`        // on the device, averaged over the request
 	Continued   bool              `json:"continued,omitempty"`
 	Probe       bool              `json:"probe,omitempty"`
+	// Habit is the per-token acceptance of its conversation's earlier turns, if known.
+	Habit float64 `json:"habit,omitempty"`
 }
 
 // minOutput is the shortest reply whose figures mean anything. llama-server

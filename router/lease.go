@@ -176,7 +176,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 
 	s := sample{
 		Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens,
-		Concurrency: concurrency, Continued: j.continued, Probe: lease.Reason == ReasonProbe,
+		Concurrency: concurrency, Continued: j.continued, Probe: lease.Reason == ReasonProbe, Habit: j.lastTurn.habit,
 	}
 	record(&r.journal, &r.journal.body.Replies, sharedReply{m.source(), s})
 	reply := r.learn(now, m, &s)
@@ -188,6 +188,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 		held.turn.yield = turnYield{
 			pool: m.pool, weight: reply.Weight, epoch: j.model.epoch,
 			stepsPerToken: reply.Steps / reply.Weight, acceptance: reply.A / reply.Weight,
+			habit: max(reply.A/reply.Weight, j.lastTurn.habit*habitFade),
 		}
 	}
 }

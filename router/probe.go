@@ -27,6 +27,9 @@ const (
 	// longestBackoff is in requests. Without a backoff, traffic that is sparser
 	// than the probe interval would be all probes.
 	longestBackoff = 8
+	// thinPace is the replies under which a step time may be a fluke, such as a
+	// server's slow first one.
+	thinPace = 2
 )
 
 func (s *probeState) note(good bool) {
@@ -118,11 +121,11 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 	case unmeasured:
 		due = m.host.load() == 0 && state.due(now, passed, interval)
 	case j.model.requests-j.model.lastProbe >= probeSpacing-1:
-		due = passed >= routineSpacing(c, best, cell)
-		if m.drafts.off() {
-			// Its speed is the same for every category, so one probe serves them all.
-			due = due && c.Unused >= routineSpacing(c, best, cell)
+		if m.drafts.off() || m.pace.Step.Weight < thinPace {
+			// The question is its step time, which a request of any category answers.
+			passed = c.Unused
 		}
+		due = passed >= routineSpacing(c, best, cell)
 	}
 	if !due {
 		return nil
@@ -132,7 +135,7 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 
 // routineSpacing spaces probes by what they cost, once a few have been made.
 func routineSpacing(c, best *Candidate, cell *cell) int64 {
-	if c.member.pace.Step.Weight < 2 || !c.member.drafts.off() && cell.replies < 2 {
+	if c.member.pace.Step.Weight < thinPace || !c.member.drafts.off() && cell.replies < 2 {
 		return probeSpacing
 	}
 	regret := float64(c.cost()-best.cost()) / float64(max(best.cost(), 1))
