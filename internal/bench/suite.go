@@ -1,0 +1,158 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	_ "embed" // for the built-in suite
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/classify"
+	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Prompt is one request of a suite. Results hold its name, never its text.
+type Prompt struct {
+	Name     string
+	Category profiles.Category
+	Messages []Message
+}
+
+// A Message is one turn of a chat.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+func (p Prompt) size() (bytes int) {
+	for _, m := range p.Messages {
+		bytes += len(m.Content)
+	}
+	return bytes
+}
+
+func (p Prompt) withPrefix(text string) Prompt {
+	p.Messages = slices.Clone(p.Messages)
+	p.Messages[0].Content = text + p.Messages[0].Content
+	return p
+}
+
+//go:embed suite.jsonl
+var builtIn []byte
+
+// Suite returns the built-in prompts. They come in rounds of one for each
+// category, so any leading profiles.NumCategories of them make a small suite.
+func Suite() []Prompt {
+	prompts, err := ParsePrompts("suite.jsonl", builtIn)
+	if err != nil {
+		panic(err)
+	}
+	return prompts
+}
+
+// LoadPrompts reads a file of JSON Lines. Each has a "prompt" or "messages", and
+// may have a "name" and a "category"; without one it is classified.
+func LoadPrompts(path string) ([]Prompt, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePrompts(path, text)
+}
+
+// ParsePrompts is LoadPrompts for decoded text. Name labels the messages.
+func ParsePrompts(name string, text []byte) (prompts []Prompt, err error) {
+	const maxErrors = 10
+	var problems []error
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		p, err := parsePrompt(line)
+		if err != nil {
+			if problems = append(problems, fmt.Errorf("%s:%d: %w", name, i+1, err)); len(problems) == maxErrors {
+				break
+			}
+		}
+		p.Name = cmp.Or(p.Name, fmt.Sprintf("line-%d", i+1))
+		prompts = append(prompts, p)
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	if len(prompts) == 0 {
+		return nil, fmt.Errorf(`%s: no prompts; write one {"prompt": "…"} to a line`, name)
+	}
+	return prompts, nil
+}
+
+func parsePrompt(line []byte) (Prompt, error) {
+	var fields struct {
+		Name, Category, Prompt string
+		Messages               []Message
+	}
+	if err := json.Unmarshal(line, &fields); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+			return Prompt{}, fmt.Errorf(`%q has the wrong type; write text as a string, and messages as [{"role": "user", "content": "…"}]`, strings.ToLower(wrong.Field))
+		}
+		return Prompt{}, errors.New(`not a JSON object; write one {"prompt": "…"} to a line`)
+	}
+	p := Prompt{Name: fields.Name, Messages: fields.Messages}
+	if strings.TrimSpace(fields.Prompt) != "" {
+		p.Messages = append(p.Messages, Message{Role: "user", Content: fields.Prompt})
+	}
+	var turns [][]byte
+	for _, m := range slices.Backward(p.Messages) {
+		if m.Role == "user" && m.Content != "" {
+			turns = append(turns, []byte(m.Content))
+		}
+	}
+	if len(turns) == 0 {
+		return Prompt{}, errors.New(`nothing to send; add a "prompt", or "messages" with one from the user`)
+	}
+	category := strings.TrimSpace(fields.Category)
+	if category == "" {
+		category = classify.Conversation(turns, nil).Category
+	}
+	var known bool
+	if p.Category, known = categoryOf(category); !known {
+		return Prompt{}, fmt.Errorf("unknown category %.40q; leave it out, or choose from %s", category, strings.Join(profiles.CategoryNames(), ", "))
+	}
+	return p, nil
+}
+
+// publishedNames are the prompts of kyuz0/amd-strix-halo-toolboxes whose names
+// differ from their categories'.
+var publishedNames = map[string]profiles.Category{
+	"code_python":      profiles.Code,
+	"code_cpp":         profiles.Code,
+	"explain_concept":  profiles.Explain,
+	"qa_factual":       profiles.FactualQA,
+	"translation":      profiles.Translate,
+	"creative_short":   profiles.Creative,
+	"stepwise_math":    profiles.Math,
+	"long_code_review": profiles.CodeReview,
+}
+
+func categoryOf(name string) (profiles.Category, bool) {
+	if category, ok := publishedNames[name]; ok {
+		return category, true
+	}
+	category, err := profiles.ParseCategory(name)
+	return category, err == nil
+}
+
+// hashSuite tells whether two results came from the same prompts.
+func hashSuite(prompts []Prompt) string {
+	hash := sha256.New()
+	for _, p := range prompts {
+		fmt.Fprintf(hash, "%q\n", p.Messages)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}

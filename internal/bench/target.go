@@ -1,0 +1,238 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/openai"
+)
+
+// A Target is a server to measure: a backend, or a gateway.
+type Target struct {
+	// Label names it in results. The default is its host, with the pool that
+	// Model pins.
+	Label string
+	// URL is its base, with or without /v1. A user, password or query in it is
+	// sent and never recorded.
+	URL    string
+	Model  string // may be empty; MODEL@POOL pins a gateway's pool
+	APIKey string
+	Query  url.Values // added to every request, such as autoload=false
+	Depth  int        // its draft depth; zero to infer it from replies
+}
+
+// A client sends requests to one target.
+type client struct {
+	Target
+	endpoint string // may hold secrets
+	address  string // never does
+	http     *http.Client
+}
+
+func newClient(t Target) (*client, error) {
+	text := t.URL
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		// The text isn't quoted, as it may hold a password.
+		return nil, errors.New("not an HTTP address; write it as http://HOST:PORT")
+	}
+	u.Path = strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions"), "/v1")
+	c := &client{Target: t, address: u.Scheme + "://" + u.Host + u.Path}
+	if c.Label == "" {
+		c.Label = u.Host
+		if _, pool := splitPool(t.Model); pool != "" {
+			c.Label += "@" + pool
+		}
+	}
+	query := u.Query()
+	maps.Copy(query, t.Query)
+	u.Path, u.RawPath, u.RawQuery = u.Path+openai.Chat.Path(), "", query.Encode()
+	c.endpoint = u.String()
+	c.http = &http.Client{
+		// llama-server closes a connection after a stream without saying so.
+		Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return c, nil
+}
+
+func splitPool(name string) (model, pool string) {
+	if at := strings.LastIndexByte(name, '@'); at > 0 {
+		return name[:at], name[at+1:]
+	}
+	return name, ""
+}
+
+// A RequestError is a request that a target didn't answer in full.
+type RequestError struct {
+	Target, Address string
+	Prompt          string // its name
+	Cause           string
+	// Reply is the target's own error, if it sent one. Its message may quote the
+	// prompt, so results leave it out.
+	Reply *openai.Error
+}
+
+func (e *RequestError) brief() string {
+	return Printable(fmt.Sprintf("%s (%s), prompt %s: %s", e.Target, e.Address, e.Prompt, e.Cause))
+}
+
+func (e *RequestError) Error() string {
+	if e.Reply == nil {
+		return e.brief()
+	}
+	return fmt.Sprintf("%s: %.300q", e.brief(), e.Reply.Message)
+}
+
+// send streams one reply, and returns the run with what was measured.
+func (c *client) send(ctx context.Context, p Prompt, o *Options) (Run, error) {
+	run, err := c.exchange(ctx, p, o)
+	switch {
+	case err == nil:
+		return run, nil
+	case ctx.Err() != nil:
+		return Run{}, context.Cause(ctx)
+	}
+	failure := &RequestError{Target: c.Label, Address: c.address, Prompt: p.Name, Cause: err.Error()}
+	if reply, ok := errors.AsType[*openai.Error](err); ok {
+		if c.APIKey != "" {
+			reply.Message = strings.ReplaceAll(reply.Message, c.APIKey, "[key]")
+		}
+		failure.Reply, failure.Cause = reply, refusal(reply)
+	}
+	return Run{}, failure
+}
+
+func refusal(e *openai.Error) string {
+	switch {
+	case e.ContextExceeded():
+		return "too long for the server's context"
+	case e.Status == http.StatusUnauthorized:
+		return "status 401, so the API key is missing or wrong"
+	}
+	return fmt.Sprintf("status %d", e.Status)
+}
+
+func (c *client) exchange(ctx context.Context, p Prompt, o *Options) (Run, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("no whole reply in %v", o.Timeout))
+	defer cancel()
+	request, err := c.request(ctx, p, o)
+	if err != nil {
+		return Run{}, err
+	}
+	run := Run{Phase: c.Label, Name: p.Name, Category: p.Category, began: time.Now()}
+	response, err := c.http.Do(request)
+	if err != nil {
+		// Unwrapping drops the URL, whose query may be a secret.
+		return Run{}, cmp.Or(context.Cause(ctx), fmt.Errorf("unreachable, or it died: %w", errors.Unwrap(err)))
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+		return Run{}, openai.ParseError(response.StatusCode, body)
+	}
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		return Run{}, errors.New("the reply is not an event stream; check that this is an OpenAI-compatible server")
+	}
+
+	scanner := openai.NewReplyScanner(openai.Chat, true, 1)
+	run.readStream(io.TeeReader(response.Body, scanner))
+	reply := scanner.Reply()
+	switch {
+	case reply.Err != nil:
+		return Run{}, reply.Err
+	case !reply.Finished:
+		return Run{}, cmp.Or(context.Cause(ctx), errors.New("the reply broke off; the server may have died"))
+	case !reply.Timings.Known && reply.Usage.OutputTokens == 0:
+		return Run{}, errors.New("the reply has neither timings nor usage, so its tokens can't be counted")
+	}
+	run.Model, _ = splitPool(c.Model)
+	run.Model = cmp.Or(run.Model, reply.Model)
+	run.Pool = response.Header.Get("X-Draftgate-Pool")
+	run.Simulated = run.Simulated || response.Header.Get("X-Simulated") == "true"
+	run.record(reply)
+	return run, nil
+}
+
+func (c *client) request(ctx context.Context, p Prompt, o *Options) (*http.Request, error) {
+	fields := map[string]any{
+		"messages":       p.Messages,
+		"max_tokens":     o.MaxTokens,
+		"temperature":    o.Temperature,
+		"seed":           1,
+		"stream":         true,
+		"stream_options": map[string]bool{"include_usage": true},
+		"cache_prompt":   o.WarmCache,
+	}
+	if c.Model != "" {
+		fields["model"] = c.Model
+	}
+	body, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.endpoint, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("X-Draftgate-Category", p.Category.String())
+	if c.APIKey != "" {
+		request.Header.Set("Authorization", "Bearer "+c.APIKey)
+	}
+	return request, nil
+}
+
+// readStream hashes a stream's text, and notes when it began and ended. A failed
+// read needs no report, since it leaves the reply unfinished.
+func (r *Run) readStream(stream io.Reader) {
+	hash := sha256.New()
+	lines := bufio.NewScanner(stream)
+	lines.Buffer(nil, 16<<20)
+	for lines.Scan() {
+		var event struct {
+			Fingerprint string `json:"system_fingerprint"`
+			Choices     []struct {
+				Delta struct {
+					Content          string `json:"content"`
+					Reasoning        string `json:"reasoning"`
+					ReasoningContent string `json:"reasoning_content"`
+				} `json:"delta"`
+			} `json:"choices"`
+		}
+		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+		if !isData || json.Unmarshal(data, &event) != nil {
+			continue
+		}
+		// The fingerprint survives a proxy that drops the simulator's header.
+		r.Simulated = r.Simulated || event.Fingerprint == "draftgate-simulated"
+		for _, choice := range event.Choices {
+			text := cmp.Or(choice.Delta.ReasoningContent, choice.Delta.Reasoning) + choice.Delta.Content
+			if text != "" && r.first.IsZero() {
+				r.first = time.Now()
+			}
+			hash.Write([]byte(text))
+		}
+	}
+	r.ended = time.Now()
+	if r.first.IsZero() {
+		r.first = r.ended
+	}
+	r.OutputSHA256 = hex.EncodeToString(hash.Sum(nil))
+}
