@@ -1,7 +1,6 @@
 package router
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +23,8 @@ type model struct {
 	// epoch counts collapses and recoveries. A conversation's own acceptance
 	// says nothing once one has come between its turns.
 	epoch int64
+	// recast is set when a pool's role changes, until the queue has followed.
+	recast bool
 }
 
 // A pool is the live side of a Pool.
@@ -85,15 +86,17 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 			m = &model{name: spec.Name, conversations: newConversations()}
 		}
 		r.models[spec.Name] = m
+		before := m.members
 		r.build(now, m, spec)
+		if slices.ContainsFunc(before, func(m *member) bool { return m.retired }) {
+			m.forgetRetired()
+		}
 		if thresholdChanged {
 			m.forgetFallbacks()
 		}
 		m.refresh()
 	}
-	maps.DeleteFunc(r.hosts, func(_ string, h *host) bool {
-		return len(h.members) == 0 && len(h.running) == 0
-	})
+	r.dropHosts(now)
 	r.queue.expiry = now // the limit may have changed
 	r.expire(now)
 	r.review(now)
@@ -128,6 +131,46 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 			h.members = append(h.members, joined)
 			p.members = append(p.members, joined)
 			m.members = append(m.members, joined)
+		}
+	}
+}
+
+// forgetRetired drops what points at members that have left the plan, which would
+// keep their pools in memory and their doubts open.
+func (m *model) forgetRetired() {
+	turns := m.conversations.turns
+	for _, hash := range turns.Keys() {
+		switch t, _ := turns.Peek(hash); {
+		case t.member.retired:
+			turns.Remove(hash)
+		case !slices.Contains(m.pools, t.yield.pool):
+			t.yield = turnYield{}
+		}
+	}
+	for _, p := range m.pools {
+		for i := range p.cells {
+			h := &p.cells[i].health
+			if h.witness != nil && h.witness.retired {
+				h.settle()
+			}
+			if h.last != nil && h.last.retired {
+				h.last, h.lastBad = nil, false
+			}
+		}
+	}
+}
+
+// dropHosts forgets the hosts that have left the plan, but for their running leases.
+func (r *Router) dropHosts(now time.Time) {
+	for id, h := range r.hosts {
+		if len(h.members) > 0 {
+			continue
+		}
+		// No bulletin will take other replicas' load off its device any more.
+		h.device.add(now, -h.peers.sum.InFlight)
+		h.peers, h.drained = peers{}, false
+		if len(h.running) == 0 {
+			delete(r.hosts, id)
 		}
 	}
 }
@@ -189,6 +232,7 @@ func (m *model) refresh() {
 		deepest = max(deepest, p.depth)
 	}
 	for _, p := range m.pools {
+		was := p.role
 		switch {
 		case p.Role != "" || p.depth == profiles.UnknownDepth:
 			p.role = p.Role
@@ -199,6 +243,7 @@ func (m *model) refresh() {
 		default:
 			p.role = profiles.Acceptance
 		}
+		m.recast = m.recast || p.role != was
 		p.refresh()
 	}
 }

@@ -54,7 +54,7 @@ func (r *Router) bind(j *job) error {
 	if j.Pin != "" && !m.has(j.Pin) {
 		return fmt.Errorf("%w %.64q; choose one of %s", ErrUnknownPool, j.Pin, strings.Join(m.choices(), ", "))
 	}
-	j.model, j.prospects = m, nil
+	j.model = m
 	r.applyRules(j)
 
 	j.variant, j.oddsSum = variantOf(&j.Request), 0
@@ -143,4 +143,9 @@ func (j *job) permits(m *member) bool {
 
 func (j *job) fits(m *member) bool {
 	return j.permits(m) && m.host.expected() && m.host.context() >= j.minContext
+}
+
+func (j *job) fitsHost(h *host) bool {
+	m := h.memberOf(j.model)
+	return m != nil && j.fits(m)
 }

@@ -27,6 +27,25 @@ func (r *Router) offer(now time.Time, h *host) {
 			n++
 		}
 	}
+	r.offerToClaimants(now, h)
+}
+
+// offerToClaimants gives the slots that others passed up to the jobs that wait
+// for this very host, which may have nowhere else to go.
+func (r *Router) offerToClaimants(now time.Time, h *host) {
+	for declined := 0; declined < maxOffers && h.free(now); {
+		at := slices.IndexFunc(r.queue.jobs, func(j *job) bool {
+			return j.claim == h && j.fitsHost(h) && !h.leftForPeer(now, j)
+		})
+		if at < 0 {
+			return
+		}
+		if j := r.queue.jobs[at]; r.place(now, j, true) {
+			r.queue.remove(j)
+		} else {
+			declined++ // and it now claims another host
+		}
+	}
 }
 
 func (r *Router) offerAll(now time.Time) {
@@ -109,13 +128,16 @@ const (
 // both in the end, and sooner where a job holds up only one of many slots.
 func (j *job) rank(now time.Time, m *member) float64 {
 	var p prospect
-	if m.pool.index < len(j.prospects) && j.holder(m) == nil {
+	cold := j.holder(m) == nil
+	if cold {
 		p = j.prospects[m.pool.index]
 	}
 	if p.service == 0 {
 		var c Candidate
 		c.predict(now, j, m, m.pool.stepsPerToken(j))
-		p = j.prospect(&c)
+		if p = j.prospect(&c); cold {
+			j.prospects[m.pool.index] = p
+		}
 	}
 	cost := p.service + misfitWeight*j.model.service.or(0)*p.misfit
 	return cost/float64(max(m.host.slots(), 1)) - ageWeight*now.Sub(j.arrived).Seconds()

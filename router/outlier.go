@@ -7,7 +7,33 @@ import (
 )
 
 // This file tells one bad backend from a bad category. A member is blamed for
-// bad replies in a row, once a peer has done well on the same kind of text.
+// bad replies in a row, once its peers have done well on the same kind of text.
+
+// memberHealth is the state of a backend against the others of its pool.
+type memberHealth struct {
+	low        bool
+	watch      watch
+	recent     tally  // while low
+	categories uint16 // those of the bad replies, as a bit set
+	contrasts  int    // peers' good replies in those, since their last bad one
+}
+
+// contrasted reports whether peers do well where the member doesn't. One good
+// reply can't show that, as it may be a prompt filed under the wrong category.
+func (h *memberHealth) contrasted() bool { return h.contrasts >= 2 }
+
+// contrast sets a member's reply against its peers' bad ones of that category.
+func (m *member) contrast(category profiles.Category, good bool) {
+	for _, peer := range m.pool.members {
+		switch h := &peer.health; {
+		case peer == m || h.categories&(1<<category) == 0:
+		case good:
+			h.contrasts++
+		default:
+			h.contrasts = 0
+		}
+	}
+}
 
 // blameMember reports whether this reply shows that the member has collapsed.
 func (r *Router) blameMember(now time.Time, m *member, category profiles.Category, reply tally, badness float64) bool {
@@ -15,16 +41,18 @@ func (r *Router) blameMember(now time.Time, m *member, category profiles.Categor
 	switch {
 	case badness < 0 && reply.Drafted >= fullSample/2:
 		*h = memberHealth{}
-		for _, peer := range p.members {
-			peer.health.contrasted = peer.health.contrasted || peer.health.categories&(1<<category) != 0
-		}
+		m.contrast(category, true)
 		return false
-	case badness <= 0 || p.cells[category].health.peerBad:
+	case badness <= 0:
+		return false
+	}
+	m.contrast(category, false)
+	if p.cells[category].health.peerBad {
 		return false
 	}
 	h.watch.add(badness, reply)
 	h.categories |= 1 << category
-	if h.watch.score < alarm || !h.contrasted {
+	if h.watch.score < alarm || !h.contrasted() {
 		return false
 	}
 	h.low, h.recent, h.watch = true, h.watch.backing, watch{}
@@ -45,11 +73,21 @@ func (r *Router) blameMember(now time.Time, m *member, category profiles.Categor
 
 // acquit is for a category that has collapsed in the whole pool, so that bad
 // replies in it were not the member's doing.
-func (m *member) acquit(category profiles.Category) {
+func (r *Router) acquit(now time.Time, m *member, category profiles.Category) {
 	if m.health.categories == 1<<category {
+		if m.health.low {
+			m.health.low = false
+			r.emitMember(now, m, category)
+		}
 		m.health = memberHealth{}
 	}
 	m.health.categories &^= 1 << category
+}
+
+// speaksFor reports whether a low member's replies must decide on a low
+// category, because no other is left that could show its recovery.
+func (m *member) speaksFor(category profiles.Category) bool {
+	return m.pool.cells[category].health.low && !m.hasHealthyPeer()
 }
 
 // judgeLowMember keeps a collapsed member's replies out of its pool's figures
@@ -58,6 +96,9 @@ func (r *Router) judgeLowMember(now time.Time, m *member, category profiles.Cate
 	h := &m.health
 	if m.pool.cells[category].health.low {
 		return // a bad reply proves nothing here
+	}
+	if r.secondDoubt(now, m, category, reply) {
+		return
 	}
 	badness := r.badness(m.pool, category, reply, true)
 	m.probes.note(badness < 0)
@@ -72,6 +113,23 @@ func (r *Router) judgeLowMember(now time.Time, m *member, category profiles.Cate
 		h.recent.merge(h.watch.run, lowWindow)
 		h.watch = watch{}
 	}
+}
+
+// secondDoubt counts a low member's bad reply against its category too, once a
+// healthy peer keeps giving bad ones: the member may have been blamed for the
+// start of a wider collapse. It reports whether that confirmed one.
+func (r *Router) secondDoubt(now time.Time, m *member, category profiles.Category, reply tally) bool {
+	h := &m.pool.cells[category].health
+	badness := r.badness(m.pool, category, reply, false)
+	if badness <= 0 || h.watch.score < doubt || !h.lastBad || h.last == m {
+		return false
+	}
+	h.corroborated = true
+	if h.watch.add(badness, reply); h.watch.score < alarm {
+		return false
+	}
+	r.flip(now, m, category)
+	return true
 }
 
 func (r *Router) emitMember(now time.Time, m *member, category profiles.Category) {

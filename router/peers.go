@@ -138,7 +138,7 @@ func (r *Router) Bulletin(now time.Time) Bulletin {
 	for _, h := range r.hosts {
 		load := peerLoad{InFlight: len(h.running), Rate: h.rate(now), Claimed: h.claimed}
 		for _, j := range r.queue.jobs[:min(len(r.queue.jobs), matchWindow)] {
-			if m := h.memberOf(j.model); m != nil && j.fits(m) {
+			if j.fitsHost(h) {
 				load.Waited, load.Priority = max(now.Sub(j.arrived), 1), j.Priority
 				break
 			}
@@ -178,15 +178,11 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 		}
 	}
 	r.journal.hearing = false
+	r.followRoles(now)
 
 	for _, h := range r.order {
 		if h.hear(now, replica, b.body.Load[h.ID]) {
 			r.offer(now, h)
-		}
-	}
-	for _, h := range r.hosts {
-		if len(h.members) == 0 {
-			h.hear(now, replica, peerLoad{})
 		}
 	}
 	return r.collect()

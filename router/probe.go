@@ -97,8 +97,11 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 	cell := &m.pool.cells[j.Category]
 	bestHealth := &best.member.pool.cells[j.Category].health
 	samePool := m.pool == best.member.pool
+	if m.health.low && cell.health.low && !m.speaksFor(j.Category) {
+		return nil // its reply would be ignored
+	}
 	state, passed := &cell.probes, cell.waiting
-	if samePool || m.health.low {
+	if samePool || m.health.low && !cell.health.low {
 		state, passed = &m.probes, c.Unused
 	}
 	_, known := m.pool.knownCurve()

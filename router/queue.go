@@ -122,12 +122,34 @@ func (r *Router) refuse(j *job, err error) {
 
 // review has the waiting jobs follow a change to the plan or the fleet.
 func (r *Router) review(now time.Time) {
+	for _, m := range r.models {
+		m.recast = false
+	}
 	for _, j := range slices.Clone(r.queue.jobs) {
 		if err := r.bind(j); err != nil {
 			r.refuse(j, err)
+			continue
+		}
+		j.prospects = make([]prospect, len(j.model.pools))
+		if !j.fitsHost(j.claim) {
+			candidates := r.survey(now, j)
+			best, _ := r.plan.Policy.Choose(candidates, 0)
+			j.stake(&candidates[best])
+			j.appraise(candidates)
 		}
 	}
 	r.offerAll(now)
+}
+
+// followRoles reviews the queue if what was learned has changed a pool's role,
+// since pins and rules may name one.
+func (r *Router) followRoles(now time.Time) {
+	for _, m := range r.models {
+		if m.recast {
+			r.review(now)
+			return
+		}
+	}
 }
 
 // expire refuses the jobs that have waited too long.

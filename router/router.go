@@ -78,6 +78,7 @@ func (r *Router) Finish(now time.Time, lease *Lease, outcome Outcome) []Grant {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.finish(now, lease, &outcome) {
+		r.followRoles(now)
 		r.offer(now, lease.held.member.host)
 	}
 	return r.collect()
@@ -142,6 +143,7 @@ func (r *Router) Tick(now time.Time) []Grant {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.expire(now)
+	r.followRoles(now)
 	if due := r.queue.reconsider; !due.IsZero() && !now.Before(due) {
 		r.offerAll(now)
 	}

@@ -114,7 +114,9 @@ func (r *Router) Restore(now time.Time, s Snapshot) int {
 				}
 			}
 		}
-		m.refresh()
+		if m.refresh(); m.recast {
+			r.queue.reconsider = now // Tick can return the grants that this call can't
+		}
 		for _, p := range m.pools {
 			for i := range p.cells {
 				// The threshold may have changed since, so the verdict is made again.
@@ -184,7 +186,7 @@ func (s *Snapshot) UnmarshalJSON(data []byte) error {
 func (m *savedModel) sound() bool {
 	l := &m.Lengths
 	ok := positive(l.Output, l.Tokenizer) && positive(l.ByCategory[:]...) && positive(l.BySize[:]...)
-	ok = ok && within(l.Template.Sum, l.Template.Weight)
+	ok = ok && positive(l.Continued[:]...) && within(l.Template.Sum, l.Template.Weight)
 	for i := range m.Pools {
 		p := &m.Pools[i]
 		ok = ok && p.Pace.sound() && p.Overall.sound() && p.Variants.sound()
