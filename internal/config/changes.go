@@ -177,6 +177,7 @@ func (o *outline) addPool(model string, p *Pool) {
 		field{"profile", orWord(p.Profile, "none")},
 		field{"preset", p.Preset},
 		field{"the draft setup", unshown(p.Fingerprint)},
+		field{"priors", unshown(fmt.Sprint(p.Prior))},
 	)
 	for i := range p.Backends {
 		o.addBackend(name, &p.Backends[i])

@@ -62,6 +62,7 @@ func parse(name string, text []byte, read readFunc) (*Settings, error) {
 	l.Warnings = doc.Warnings()
 	hash := sha256.New()
 	hash.Write(text)
+	hash.Write(l.priors.digest)
 	if l.Catalog != nil {
 		hash.Write([]byte(l.Catalog.Hash))
 		l.Warnings = append(l.Warnings, l.Catalog.Warnings...)
@@ -78,6 +79,7 @@ type loader struct {
 
 	namesCatalog bool
 	catalogErr   error
+	priors       priorFiles
 
 	// These say where each thing that must be unique first appeared.
 	modelNames, backendIDs map[string]string
@@ -108,7 +110,7 @@ func newLoader(dir string) *loader {
 }
 
 var topKeys = []string{
-	"version", "listen", "admin", "catalog", "models", "routing", "autopilot",
+	"version", "listen", "admin", "catalog", "priors", "models", "routing", "autopilot",
 	"queue", "timeouts", "resume", "limits", "keys", "cors", "state",
 }
 
@@ -124,6 +126,7 @@ func (l *loader) read(root yamldoc.Value) {
 	top := root.Fields(topKeys...)
 
 	l.readCatalog(top.Get("catalog"))
+	l.priors.top = l.readPriors(top.Get("priors"))
 	l.readModels(top.Get("models"))
 	l.readRouting(top.Get("routing"))
 	l.readKeys(top.Get("keys"))

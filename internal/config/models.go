@@ -44,8 +44,9 @@ func (l *loader) readModel(v yamldoc.Value) Model {
 	}
 	names, presets := map[string]string{}, map[string]string{}
 	for _, item := range pools.List() {
-		f := item.Fields("name", "profile", "role", "draft_depth", "preset", "backends")
+		f := item.Fields("name", "profile", "role", "draft_depth", "preset", "priors", "backends")
 		p := l.readPool(f, m.Name)
+		l.readPoolPriors(f, m.Name, &p)
 		claim(names, strings.ToLower(p.Name), f.Get("name"), "give each pool of a model its own name")
 		if len(m.Switchable) == 0 && len(p.Backends) == 0 {
 			f.Get("backends").Errorf("missing or empty; list a server, such as [http://127.0.0.1:8080]")

@@ -34,10 +34,10 @@ type Settings struct {
 	State     State
 
 	Warnings []string
-	// Hash identifies the text of the file and the catalogue. Variables are not
-	// part of it, so it reveals nothing about the secrets in them.
+	// Hash identifies the text of the file, the catalogue and the priors. Variables
+	// are not part of it, so it reveals nothing about the secrets in them.
 	Hash string
-	// Files are the config file, and its catalogue if it has one.
+	// Files are the config file, and the catalogue and priors that it names.
 	Files []string
 }
 
