@@ -80,6 +80,24 @@ func (c *Catalog) Find(id string) (Profile, bool) {
 	return Profile{}, false
 }
 
+// Choose returns the profiles that a user named, or all if none was.
+func (c *Catalog) Choose(ids []string) (chosen []Profile, err error) {
+	if len(ids) == 0 {
+		return c.Profiles, nil
+	}
+	for _, id := range ids {
+		match, _ := yamldoc.Match(id, c.IDs())
+		p, ok := c.Find(match)
+		if !ok {
+			return nil, fmt.Errorf("unknown profile %q; %s", id, yamldoc.Suggest(id, c.IDs()))
+		}
+		if !slices.ContainsFunc(chosen, func(other Profile) bool { return other.ID == p.ID }) {
+			chosen = append(chosen, p)
+		}
+	}
+	return chosen, nil
+}
+
 // IDs lists the profiles' ids in the file's order.
 func (c *Catalog) IDs() []string {
 	ids := make([]string, len(c.Profiles))

@@ -134,7 +134,7 @@ func presetBlock(id string, settings []setting) (string, error) {
 func envBlock(settings []setting) string {
 	var out strings.Builder
 	for _, s := range settings {
-		value := shellQuote(s.value)
+		value := ShellQuote(s.value)
 		if strings.Contains(s.value, "'") {
 			// Readers of env files don't join quoted pieces as a shell does.
 			value = `"` + doubleQuoted.Replace(s.value) + `"`
@@ -153,7 +153,7 @@ func argsLine(settings []setting) string {
 		case s.kind == switchOption, s.kind == presenceOption:
 			words = append(words, "--"+s.flag)
 		default:
-			words = append(words, "--"+s.flag, shellQuote(s.value))
+			words = append(words, "--"+s.flag, ShellQuote(s.value))
 		}
 	}
 	return strings.Join(words, " ") + "\n"
@@ -164,7 +164,8 @@ var (
 	doubleQuoted = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
 )
 
-func shellQuote(text string) string {
+// ShellQuote returns text as one word for a POSIX shell.
+func ShellQuote(text string) string {
 	if shellSafe.MatchString(text) {
 		return text
 	}
