@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,36 @@ type Target struct {
 	APIKey string
 	Query  url.Values // added to every request, such as autoload=false
 	Depth  int        // its draft depth; zero to infer it from replies
+}
+
+// ForModels returns a copy of the target for each model, with labels that tell
+// them apart. With no models it returns the target alone.
+func (t Target) ForModels(models []string) (targets []Target) {
+	if len(models) == 0 {
+		return []Target{t}
+	}
+	first, _ := splitPool(models[0])
+	oneModel := !slices.ContainsFunc(models, func(name string) bool {
+		model, _ := splitPool(name)
+		return model != first
+	})
+	base := t.Label
+	if c, err := newClient(t); err == nil { // else Measure reports it
+		base = c.Label
+	}
+	for _, t.Model = range models {
+		switch _, pool := splitPool(t.Model); {
+		case len(models) == 1:
+		case !oneModel:
+			t.Label = base + "/" + t.Model
+		case pool != "":
+			t.Label = base + "@" + pool
+		default:
+			t.Label = base
+		}
+		targets = append(targets, t)
+	}
+	return targets
 }
 
 // A client sends requests to one target.

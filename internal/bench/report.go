@@ -1,0 +1,93 @@
+package bench
+
+import (
+	_ "embed" // for the page
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+//go:embed report.html
+var page string
+
+// numColours is how many series the page's style sheet tells apart.
+const numColours = 8
+
+// A chart is groups of bars on one scale, with a bar for each target.
+type chart struct {
+	Title  string
+	Groups []group
+	Max    float64
+}
+
+type group struct {
+	Name string
+	Bars []bar
+}
+
+type bar struct {
+	Target, Figure string
+	Colour         int
+	Value          float64
+}
+
+// Share returns a bar's length, as a percentage of the longest.
+func (c *chart) Share(b bar) string { return fmt.Sprintf("%.1f", 100*b.Value/c.Max) }
+
+func (c *chart) add(name string, b bar, value float64, decimals int) {
+	if value <= 0 {
+		return
+	}
+	i := slices.IndexFunc(c.Groups, func(g group) bool { return g.Name == name })
+	if i < 0 {
+		i, c.Groups = len(c.Groups), append(c.Groups, group{Name: name})
+	}
+	b.Value, b.Figure = value, figure(value, decimals)
+	c.Groups[i].Bars, c.Max = append(c.Groups[i].Bars, b), max(c.Max, value)
+}
+
+// WriteHTML writes the result as one page, which needs no other file or script.
+func (r *Result) WriteHTML(w io.Writer) error {
+	t, err := template.New("report").Parse(page)
+	if err != nil {
+		return err
+	}
+	return t.Execute(w, map[string]any{
+		"Title": r.title("draftgate bench"), "Result": r,
+		"Notes": r.notes(), "Tables": r.tables(), "Charts": r.charts(),
+	})
+}
+
+func (r *Result) charts() []*chart {
+	if len(r.Entries) == 0 {
+		return nil
+	}
+	targets, lightest := r.targets(), r.lightest()
+	barOf := func(e Entry) bar { return bar{Target: e.label(), Colour: slices.Index(targets, e.Target) % numColours} }
+	var (
+		speed      = &chart{Title: r.title("Tokens per second, " + lightest[0].setting())}
+		yield      = &chart{Title: r.title("Tokens per step")}
+		throughput = &chart{Title: r.title("Total tokens per second, by concurrency")}
+		prefill    = &chart{Title: r.title("Prefill tokens per second, by prompt length")}
+	)
+	for _, e := range lightest {
+		for category, s := range ByCategory(r.RunsOf(e)) {
+			name := profiles.Category(category).String()
+			speed.add(name, barOf(e), s.TokensPerSecond, 1)
+			yield.add(name, barOf(e), s.TokensPerStep, 2)
+		}
+	}
+	for _, e := range r.Entries {
+		s := Summarize(r.RunsOf(e))
+		if e.PromptTokens == lightest[0].PromptTokens {
+			throughput.add(fmt.Sprintf("%d at once", e.Concurrency), barOf(e), s.Throughput, 1)
+		}
+		if e.Concurrency == lightest[0].Concurrency {
+			prefill.add(lengthName(e.PromptTokens), barOf(e), s.PrefillRate, 0)
+		}
+	}
+	return slices.DeleteFunc([]*chart{speed, yield, throughput, prefill}, func(c *chart) bool { return len(c.Groups) == 0 })
+}
