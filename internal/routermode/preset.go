@@ -1,0 +1,153 @@
+package routermode
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A preset's statuses.
+const (
+	Unloaded = "unloaded"
+	Loading  = "loading"
+	Loaded   = "loaded"
+	Sleeping = "sleeping" // loaded, and woken by a request
+)
+
+// A Preset is one way in which the server can run a model.
+type Preset struct {
+	Name     string
+	Aliases  []string
+	Status   string
+	Failed   bool // its last process exited with ExitCode
+	ExitCode int
+	Args     []string // its command line, from the program on
+
+	// The rest is what Args show.
+
+	Model      string // a path on the server, or a repository
+	Adapters   string // the LoRA adapters, control vectors and projector beside Model
+	SpecType   string // such as draft-mtp; empty if it doesn't draft
+	DraftModel string
+	Depth      int    // zero if it doesn't draft; profiles.UnknownDepth if left to the build
+	Slots      int    // zero if left to the server
+	Context    int    // tokens for each slot; zero if left to the model
+	Reasoning  string // on, off or auto, and any other option that shapes it
+}
+
+// Running reports whether the preset has a process, ready or not.
+func (p Preset) Running() bool { return p.Status == Loading || p.Ready() }
+
+// Ready reports whether the preset takes requests.
+func (p Preset) Ready() bool { return p.Status == Loaded || p.Status == Sleeping }
+
+// Presets are a server's presets.
+type Presets []Preset
+
+// Find returns the preset with that name or alias.
+func (ps Presets) Find(name string) (Preset, bool) {
+	for _, p := range ps {
+		if p.Name == name || slices.Contains(p.Aliases, name) {
+			return p, true
+		}
+	}
+	return Preset{}, false
+}
+
+// Names returns the presets' names.
+func (ps Presets) Names() []string {
+	var names []string
+	for _, p := range ps {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+// A List is the reply to GET /models, for callers that fetch it themselves.
+type List struct {
+	Data []struct {
+		ID      string   `json:"id"`
+		Aliases []string `json:"aliases"`
+		Status  struct {
+			Value    string   `json:"value"`
+			Args     []string `json:"args"`
+			Failed   bool     `json:"failed"`
+			ExitCode int      `json:"exit_code"`
+		} `json:"status"`
+	} `json:"data"`
+}
+
+// Presets returns those entries that name a model. The server also lists a
+// "default" that doesn't.
+func (l List) Presets() (Presets, error) {
+	if l.Data == nil {
+		return nil, ErrNotRouter
+	}
+	var presets Presets
+	for _, m := range l.Data {
+		s := m.Status
+		if s.Value == "" {
+			return nil, ErrNotRouter
+		}
+		p := Preset{Name: m.ID, Aliases: m.Aliases, Status: s.Value, Failed: s.Failed, ExitCode: s.ExitCode, Args: s.Args}
+		p.readArgs()
+		if p.Model != "" || p.Name != "default" {
+			presets = append(presets, p)
+		}
+	}
+	return presets, nil
+}
+
+// Arg returns the value of the last of these options in Args, or "". The server
+// spells each option in its longest form, such as --ctx-size.
+func (p Preset) Arg(options ...string) string {
+	for i := len(p.Args) - 2; i > 0; i-- {
+		if slices.Contains(options, p.Args[i]) {
+			return p.Args[i+1]
+		}
+	}
+	return ""
+}
+
+// spell returns those of the options that are set, each with its value.
+func (p Preset) spell(options ...string) []string {
+	var words []string
+	for _, option := range options {
+		if value := p.Arg(option); value != "" {
+			words = append(words, option, value)
+		}
+	}
+	return words
+}
+
+func (p *Preset) readArgs() {
+	count := func(options ...string) int {
+		n, _ := strconv.Atoi(p.Arg(options...))
+		return max(n, 0)
+	}
+	p.Model = cmp.Or(p.Arg("--model"), strings.Trim(p.Arg("--hf-repo")+"/"+p.Arg("--hf-file"), "/"), p.Arg("--model-url", "--docker-repo"))
+	p.Adapters = strings.Join(p.spell("--lora", "--lora-scaled", "--control-vector", "--control-vector-scaled", "--mmproj"), " ")
+	p.Slots, p.Context = count("--parallel"), count("--ctx-size")
+	if p.Slots > 1 && !slices.Contains(p.Args, "--kv-unified") {
+		p.Context /= p.Slots
+	}
+	shaping := p.spell("--reasoning-budget", "--reasoning-format", "--chat-template-kwargs")
+	p.Reasoning = strings.Join(append([]string{cmp.Or(p.Arg("--reasoning"), "auto")}, shaping...), " ")
+
+	p.DraftModel = p.Arg("--spec-draft-model", "--model-draft", "--spec-draft-hf", "--hf-repo-draft")
+	if p.SpecType = p.Arg("--spec-type"); p.SpecType == "none" {
+		p.SpecType = ""
+		return
+	}
+	switch depth := []string{"--spec-draft-n-max", "--draft-max"}; {
+	case p.SpecType == "" && p.DraftModel == "":
+	case p.SpecType == "" || p.Arg(depth...) == "":
+		// Whether a draft model alone drafts depends on the build, as does the default depth.
+		p.Depth = profiles.UnknownDepth
+	default:
+		p.Depth = max(count(depth...), 1) // At zero it still drafts one token.
+	}
+}
