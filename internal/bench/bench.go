@@ -102,7 +102,7 @@ func Measure(ctx context.Context, targets []Target, o Options) (*Result, error) 
 		m.progress.Total += b.size * len(clients)
 	}
 	result := &Result{
-		Version: FormatVersion, Draftgate: version.String(), Created: time.Now().UTC().Truncate(time.Second),
+		Version: FormatVersion, Draftgate: version.String(), Created: time.Now().UTC().Format(time.RFC3339),
 		Settings: Settings{
 			Prompts: len(o.Prompts), SuiteSHA256: hashSuite(o.Prompts), Repeats: o.Repeats,
 			MaxTokens: o.MaxTokens, Temperature: o.Temperature, WarmCache: o.WarmCache,

@@ -86,6 +86,9 @@ func (r *Result) Priors() (all []Measured) {
 	}
 	for _, m := range keys {
 		m.Prior = priorOf(groups[m])
+		if r.Settings.WarmCache {
+			m.Prior.PrefillRate = 0 // too few tokens were uncached to tell
+		}
 		all = append(all, m)
 	}
 	return all

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/draftgate/draftgate/profiles"
@@ -18,14 +17,14 @@ const FormatVersion = 1
 
 // A Result is a whole measurement, as it is stored.
 type Result struct {
-	Version   int       `json:"version"`
-	Draftgate string    `json:"draftgate"`
-	Created   time.Time `json:"created"`
-	Simulated bool      `json:"simulated"`         // some of its figures are
-	Stopped   string    `json:"stopped,omitempty"` // why it is partial
-	Settings  Settings  `json:"settings"`
-	Entries   []Entry   `json:"categories"`
-	Runs      []Run     `json:"runs"`
+	Version   int      `json:"version"`
+	Draftgate string   `json:"draftgate"`
+	Created   string   `json:"created"`
+	Simulated bool     `json:"simulated"`         // some of its figures are
+	Stopped   string   `json:"stopped,omitempty"` // why it is partial
+	Settings  Settings `json:"settings"`
+	Entries   []Entry  `json:"categories"`
+	Runs      []Run    `json:"runs"`
 }
 
 // Settings are the options that bear on a result's figures.

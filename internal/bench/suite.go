@@ -107,6 +107,9 @@ func parsePrompt(line []byte) (Prompt, error) {
 	if strings.TrimSpace(fields.Prompt) != "" {
 		p.Messages = append(p.Messages, Message{Role: "user", Content: fields.Prompt})
 	}
+	for i, m := range p.Messages {
+		p.Messages[i].Role = strings.ToLower(strings.TrimSpace(m.Role))
+	}
 	var turns [][]byte
 	for _, m := range slices.Backward(p.Messages) {
 		if m.Role == "user" && m.Content != "" {
@@ -114,7 +117,7 @@ func parsePrompt(line []byte) (Prompt, error) {
 		}
 	}
 	if len(turns) == 0 {
-		return Prompt{}, errors.New(`nothing to send; add a "prompt", or "messages" with one from the user`)
+		return Prompt{}, errors.New(`nothing to send; add a "prompt", or "messages" with one whose role is "user"`)
 	}
 	category := strings.TrimSpace(fields.Category)
 	if category == "" {

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/draftgate/draftgate/profiles"
@@ -44,16 +45,22 @@ func splitByCategory(runs []Run) (parts [profiles.NumCategories][]Run) {
 // InferDepth returns the draft depth that the runs show, or
 // profiles.UnknownDepth. Where drafts stop early it can be too low.
 func InferDepth(runs []Run) int {
-	depth := profiles.UnknownDepth
+	var depths []int
+	least := 0
 	for _, r := range runs {
 		if steps := r.Steps(); steps > 0 {
 			// Drafts are cut short near the token limit, so the mean is a little
-			// under the depth. A reply that stops inside a draft is a little over.
+			// under the depth. A reply that stops inside a draft is over it, and a
+			// short one by far, which the median ignores.
 			mean := float64(r.DraftN) / float64(steps)
-			depth = max(depth, int(math.Ceil(mean-0.25)), min(r.DraftN, 1))
+			depths, least = append(depths, int(math.Ceil(mean-0.25))), max(least, min(r.DraftN, 1))
 		}
 	}
-	return depth
+	if len(depths) == 0 {
+		return profiles.UnknownDepth
+	}
+	slices.Sort(depths)
+	return max(depths[len(depths)/2], least)
 }
 
 // totals are the sums that every figure comes from.
