@@ -27,7 +27,7 @@ type simulation struct {
 	config, sizes, svg, workload          string
 	requests, seeds                       int
 	seed                                  uint64
-	suite, json                           bool
+	suite, autopilot, json                bool
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -42,6 +42,7 @@ is contacted: every figure is simulated. The same flags give the same results.
 Flags that take a list take commas. Those that take names also take "all".`,
 		Example: `  draftgate simulate --scenario chat,collapse --svg chart.svg
   draftgate simulate --config draftgate.yaml --trace requests.csv
+  draftgate simulate --autopilot --seeds 3
   draftgate simulate --suite --sizes conv.csv --trace conv.csv --trace code.csv`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
@@ -59,6 +60,7 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.IntVar(&s.seeds, "seeds", 5, "how many seeds to run")
 	flags.Uint64Var(&s.seed, "seed", 1001, "the first seed")
 	flags.BoolVar(&s.suite, "suite", false, "run every preset, scenario and load, and check the project's targets")
+	flags.BoolVar(&s.autopilot, "autopilot", false, "compare the autopilot with every fixed mix over hours of traffic, and check its targets")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
 	flags.StringVar(&s.svg, "svg", "", "also write a chart to `FILE`")
 	flags.StringVar(&s.workload, "save-workload", "", "also write the first seed's requests to `FILE`, as JSON")
@@ -69,6 +71,9 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	if err := s.check(cmd); err != nil {
 		return err
 	}
+	if s.autopilot {
+		return s.runAutopilot(cmd)
+	}
 	cases, err := s.cases(cmd.ErrOrStderr())
 	if err != nil {
 		return err
@@ -78,16 +83,7 @@ func (s *simulation) run(cmd *cobra.Command) error {
 			return fmt.Errorf("--save-workload: %w", err)
 		}
 	}
-	var seeds []uint64
-	for i := range uint64(s.seeds) {
-		seeds = append(seeds, s.seed+i)
-	}
-	report, err := study.Run(cmd.Context(), cases, seeds, func(done, total int) {
-		const lines = 10
-		if total > lines && done*lines/total > (done-1)*lines/total {
-			fmt.Fprintf(cmd.ErrOrStderr(), "simulated %d of %d workloads\n", done, total)
-		}
-	})
+	report, err := study.Run(cmd.Context(), cases, s.seedList(), simulationProgress(cmd.ErrOrStderr()))
 	if err != nil {
 		return err
 	}
@@ -103,6 +99,49 @@ func (s *simulation) run(cmd *cobra.Command) error {
 		err = errors.Join(err, os.WriteFile(s.svg, report.SVG(), 0o666))
 	}
 	return err
+}
+
+func (s *simulation) runAutopilot(cmd *cobra.Command) error {
+	for _, name := range []string{"suite", "scenario", "policy", "load", "depths", "config", "trace", "requests", "svg", "save-workload"} {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--autopilot sets its own fleets, traffic and output; leave out --%s", name)
+		}
+	}
+	names, err := chooseNames("hardware", s.hardware, engine.PresetNames())
+	if err != nil {
+		return err
+	}
+	presets := slices.DeleteFunc(slices.Clone(engine.Presets()), func(h engine.Hardware) bool {
+		return len(names) == 0 && h.Slots > 1 || len(names) > 0 && !slices.Contains(names, h.Name)
+	})
+	sizes, _, err := s.readTraces()
+	if err != nil {
+		return err
+	}
+	report, err := study.RunPilot(cmd.Context(), presets, sizes, s.seedList(), simulationProgress(cmd.ErrOrStderr()))
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	return report.WriteTable(cmd.OutOrStdout())
+}
+
+func (s *simulation) seedList() (seeds []uint64) {
+	for i := range uint64(s.seeds) {
+		seeds = append(seeds, s.seed+i)
+	}
+	return seeds
+}
+
+func simulationProgress(stderr io.Writer) func(done, total int) {
+	const lines = 10
+	return func(done, total int) {
+		if total > lines && done*lines/total > (done-1)*lines/total {
+			fmt.Fprintf(stderr, "simulated %d of %d workloads\n", done, total)
+		}
+	}
 }
 
 // check finds what it can before a run that may take minutes.

@@ -147,7 +147,7 @@ func (m *Model) measuredBelow(depth int) bool {
 	return slices.ContainsFunc(m.Profiles, func(p Profile) bool { return !p.Predicted && p.Depth >= 0 && p.Depth < depth })
 }
 
-func (a *Advice) summarise(unchanged bool) string {
+func (a *Advice) mix() string {
 	var parts []string
 	for _, p := range a.Profiles {
 		switch {
@@ -157,19 +157,24 @@ func (a *Advice) summarise(unchanged bool) string {
 			parts = append(parts, fmt.Sprintf("%d on %s", p.Planned, p.Name))
 		}
 	}
-	line := "run " + strings.Join(parts, ", ")
+	return strings.Join(parts, ", ")
+}
+
+func (a *Advice) summarise(unchanged bool) string {
+	mixed := !slices.ContainsFunc(a.Profiles, func(p Share) bool { return p.Planned == a.Backends })
+	line := "run " + a.mix()
 	switch {
 	case unchanged:
-		line = "keep " + strings.Join(parts, ", ")
+		line = "keep " + a.mix()
 	case a.GainOverToday != nil:
 		line += ": " + change(*a.GainOverToday) + " than today"
 	}
 	switch {
-	case a.OneProfile && len(parts) > 1:
+	case a.OneProfile && mixed:
 		line += "; one profile is enough: " + a.BestSingle + " alone would do as well"
 	case a.OneProfile:
 		line += "; one profile is enough"
-	case len(parts) > 1:
+	case mixed:
 		line += "; " + change(a.GainOverSingle) + " than " + a.BestSingle + " alone"
 	}
 	return line

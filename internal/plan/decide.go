@@ -5,18 +5,20 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/draftgate/draftgate/profiles"
 )
 
 const (
 	// patience is the dwells within which a switch must repay its cost, unless the
 	// traffic has already been steady for longer.
 	patience = 6
+	// For this many dwells after the traffic changes, the mix is tuned for gains as
+	// small as fine. From then on it takes coarse, so that switching stops.
+	settling     = 12
+	fine, coarse = 0.007, 0.03
 	// noise is twice the error in a predicted gain that rests on one reply.
 	noise = 0.5
 	// maxDoublings bounds a wait that doubles, so that a retry does come.
-	maxDoublings = 6
+	maxDoublings = 5
 )
 
 // A ban keeps a backend, or with no backend all of them, out of a pool.
@@ -78,7 +80,7 @@ func (p *Pilot) Done(now time.Time, s Switch, took time.Duration, err error) {
 	case Trial:
 		if to.served > 0 {
 			p.history.restart() // or old replies would outvote the trial's
-			to.retries++
+			p.retries++
 		}
 		to.tried = true
 		fallthrough
@@ -188,7 +190,9 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 				Reason: fmt.Sprintf("%s turned out slower: going back should give %s", b.pool, change(gain)),
 			}
 		}
-		b.check, p.pools[b.pool].retries = nil, 0
+		if b.check = nil; c.Kind == Trial && gain < 0 {
+			p.retries = 0
+		}
 	}
 	return nil
 }
@@ -208,9 +212,9 @@ func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 	for i := range today {
 		moves += max(target[i]-today[i], 0)
 	}
-	if whole := m.gain(today, target); p.repays(s, today, whole, moves) {
+	if whole := m.gain(today, target); p.repays(now, s, today, whole, moves) {
 		s.Gain = whole
-	} else if moves = 1; !p.repays(s, today, s.Gain, 1) {
+	} else if moves = 1; !p.repays(now, s, today, s.Gain, 1) {
 		return nil
 	}
 	s.Kind = Improve
@@ -222,10 +226,13 @@ func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 // repays reports whether a gain from so many moves like s is beyond doubt, and
 // likely to outlast its payback time. Traffic that has only just changed may
 // soon change back.
-func (p *Pilot) repays(s *Switch, today Mix, gain float64, moves int) bool {
+func (p *Pilot) repays(now time.Time, s *Switch, today Mix, gain float64, moves int) bool {
 	doubt := noise / math.Sqrt(p.history.replies()) * float64(moves) / float64(today.total())
-	age := p.history.age()
-	return gain > worthwhile+doubt && p.payback(s, today, gain, moves) < max(age, min(patience*p.dwell, 10*age))
+	age, least := p.history.age(), fine
+	if now.Sub(p.changed) > settling*p.dwell {
+		least = coarse
+	}
+	return gain > least+doubt && p.payback(s, today, gain, moves) < max(age, min(patience*p.dwell, 10*age))
 }
 
 // payback returns how long a gain takes to save the waiting that its moves cause.
@@ -248,92 +255,4 @@ func (p *Pilot) payback(s *Switch, today Mix, gain float64, moves int) time.Dura
 	}
 	const never = 1e9
 	return time.Duration(min(cost*float64(moves)/(gain*latency*m.Rate), never) * float64(time.Second))
-}
-
-// hoping returns the model with one profile at the best that it could be.
-func (p *Pilot) hoping(at int) *Model {
-	m := *p.model
-	m.Profiles = slices.Clone(m.Profiles)
-	profile := &m.Profiles[at]
-	if profile.Predicted {
-		near := m.nearest(profile)[0]
-		profile.Step = min(profile.Step, near.Step*min(float64(profile.workingDepth()+1)/float64(near.workingDepth()+1), 1))
-		if len(m.nearest(profile)) > 1 {
-			profile.Step = max(profile.Step, 0.7*p.model.Profiles[at].Step)
-		}
-	}
-	if !p.informed(at) {
-		for c := range profile.TokensPerStep {
-			profile.TokensPerStep[c] = profiles.TokensPerStep(0.95, profile.workingDepth())
-		}
-	}
-	return &m
-}
-
-// informed reports whether some backend's replies tell a profile's acceptance.
-func (p *Pilot) informed(at int) bool {
-	profile := &p.model.Profiles[at]
-	return profile.Depth == 0 || slices.ContainsFunc(p.model.kin(profile), func(kin Profile) bool {
-		return slices.ContainsFunc(p.backends, func(b *backend) bool { return b.up && b.pool == kin.Name })
-	})
-}
-
-// trying reports whether a trial has yet to be judged.
-func (p *Pilot) trying() bool {
-	return slices.ContainsFunc(p.backends, func(b *backend) bool { return b.up && b.check != nil && b.check.Kind == Trial })
-}
-
-// trial puts one backend on a profile that was never measured, if that could pay.
-func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
-	if p.trying() {
-		return nil
-	}
-	for at := range p.model.Profiles {
-		profile := &p.model.Profiles[at]
-		if today[at] > 0 || p.trusted(profile) || p.pools[profile.Name].tried {
-			continue
-		}
-		hope := p.hoping(at)
-		s := p.bestMove(now, hope, today, func(_, to int) bool { return to == at })
-		if s == nil {
-			continue
-		}
-		// What is learned on one backend may serve all that could follow it.
-		from := hope.index(s.From)
-		if gain := max(s.Gain, hope.gain(today, today.moved(from, at, today[from]))); gain <= worthwhile {
-			continue
-		}
-		s.Kind, s.Gain = Trial, p.model.gain(today, today.moved(from, at, 1))
-		s.Reason = s.To + " was never measured, and may be faster"
-		if best == nil || s.Gain > best.Gain {
-			best = s
-		}
-	}
-	return best
-}
-
-// retry returns to a deeper draft now and then, when nothing else would show
-// that its acceptance has recovered: no backend uses its drafter, or there is
-// only one backend.
-func (p *Pilot) retry(now time.Time, today Mix) *Switch {
-	if p.trying() {
-		return nil
-	}
-	m := p.model
-	s := p.bestMove(now, m, today, func(from, to int) bool {
-		r := p.pools[m.Profiles[to].Name]
-		deeper := m.Profiles[to].workingDepth() > m.Profiles[from].workingDepth()
-		if today[to] > 0 || p.informed(to) && !(today.total() == 1 && deeper) {
-			return false
-		}
-		doublings := 1 + r.retries
-		if p.hoping(to).gain(today, today.moved(from, to, 1)) <= 0 {
-			doublings += 2 // it would take more than acceptance to make it win
-		}
-		return now.Sub(r.vacated) >= p.dwell<<min(doublings, maxDoublings)
-	})
-	if s != nil {
-		s.Kind, s.Reason = Trial, "trying "+s.To+" again, to see whether its acceptance has recovered"
-	}
-	return s
 }

@@ -149,8 +149,9 @@ func (h *history) rate(span time.Duration) float64 {
 	return (h.now.replies - from.replies) / max(h.now.at.Sub(from.at).Seconds(), 1e-3)
 }
 
-// trim drops the traffic from before a change in its acceptance, and reports
-// whether there was one. It keeps at least keep of steady traffic.
+// trim drops the traffic from before a change in its acceptance or its
+// categories, and reports whether there was one. It keeps at least keep of
+// steady traffic.
 func (h *history) trim(pools []Profile, keep time.Duration) bool {
 	for len(h.marks) > 1 && h.now.replies-h.marks[1].replies > maxReplies && h.now.at.Sub(h.marks[1].at) > keep {
 		h.marks = h.marks[1:]
@@ -158,17 +159,40 @@ func (h *history) trim(pools []Profile, keep time.Duration) bool {
 	usual := draftingOf(h.window(), pools)
 	cut, highest := 0, changeScore
 	for i := 1; i < len(h.marks); i++ {
-		before, n := meanAcceptance(h.marks[i].totals.minus(h.marks[0].totals), pools, &usual)
-		after, m := meanAcceptance(h.now.totals.minus(h.marks[i].totals), pools, &usual)
-		if n == 0 || m == 0 {
-			continue
+		earlier, later := h.marks[i].totals.minus(h.marks[0].totals), h.now.totals.minus(h.marks[i].totals)
+		before, n := meanAcceptance(earlier, pools, &usual)
+		after, m := meanAcceptance(later, pools, &usual)
+		score := shareScore(earlier, later)
+		if n > 0 && m > 0 {
+			score = max(score, math.Abs(after-before)/acceptanceSpread/math.Sqrt(1/n+1/m))
 		}
-		if score := math.Abs(after-before) / acceptanceSpread / math.Sqrt(1/n+1/m); score > highest {
+		if score > highest {
 			cut, highest = i, score
 		}
 	}
 	h.marks = h.marks[cut:]
 	return cut > 0
+}
+
+// shareScore says how far the categories' shares differ, on the scale of
+// changeScore. It sees a shift even while nothing drafts. A slight drift
+// doesn't count, however many requests show it.
+func shareScore(a, b ledger) float64 {
+	var inA, inB [profiles.NumCategories]float64
+	n, m := 0.0, 0.0
+	for c := range inA {
+		inA[c], inB[c] = a.category(c).replies, b.category(c).replies
+		n, m = n+inA[c], m+inB[c]
+	}
+	if n == 0 || m == 0 {
+		return 0
+	}
+	distance := 0.0 // the share of the traffic that changed category
+	for c := range inA {
+		distance += math.Abs(inA[c]/n-inB[c]/m) / 2
+	}
+	const slight = 0.2
+	return max(distance-slight, 0) / math.Sqrt(1/n+1/m) * 1.25
 }
 
 // drafting is the per-token acceptance of each category, and the replies behind it.

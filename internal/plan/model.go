@@ -64,7 +64,7 @@ func (m Mix) moved(from, to, n int) Mix {
 const (
 	// queueing scales the wait of a queue with exponential service times. Replies
 	// vary less than that, and the router takes short ones first.
-	queueing = 0.65
+	queueing = 0.5
 	// Past this load the wait grows along a line. A true queue would grow without
 	// end, and overloaded mixes couldn't be ranked.
 	overload = 0.95

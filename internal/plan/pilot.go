@@ -98,9 +98,11 @@ type Pilot struct {
 	backends []*backend // in the status's order
 	history  history
 	pools    map[string]*record
+	retries  int // in a row, of drafts that had lost
 	fallen   int // categories in fallback
 	bans     map[ban]*backoff
 
+	changed time.Time // when the traffic last did, or began
 	planned time.Time
 	model   *Model // nil until there is enough to plan on
 	advice  *Advice
@@ -124,7 +126,6 @@ type record struct {
 	slots   int
 	served  float64   // replies, since the router began
 	vacated time.Time // when it last had a backend
-	retries int       // trials in a row that it lost
 	tried   bool      // a trial of it has begun
 }
 
@@ -154,6 +155,9 @@ func (p *Pilot) Advice() *Advice { return p.advice }
 // Observe takes the model's state, and plans if that is due: ten times in a
 // dwell, after a switch, and when a category falls back or recovers.
 func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
+	if p.changed.IsZero() {
+		p.changed = now
+	}
 	p.fleet = fleet
 	p.history.add(now, &status)
 	p.track(now, &status)
@@ -167,7 +171,7 @@ func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
 	}
 	if fallen != p.fallen || now.Sub(p.planned) >= p.dwell/10 {
 		p.fallen, p.planned = fallen, now
-		p.plan(&status)
+		p.plan(now, &status)
 	}
 }
 
@@ -199,7 +203,7 @@ func (p *Pilot) track(now time.Time, status *router.ModelStatus) {
 	}
 }
 
-func (p *Pilot) plan(status *router.ModelStatus) {
+func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
 	m := &Model{}
 	for i := range status.Pools {
 		pool := p.fleet.pool(status.Pools[i].Name)
@@ -212,6 +216,7 @@ func (p *Pilot) plan(status *router.ModelStatus) {
 		m.Profiles = append(m.Profiles, profile)
 	}
 	if p.history.trim(m.Profiles, patience*p.dwell) {
+		p.changed, p.retries = now, 0
 		// What was slower for the old traffic may suit the new.
 		maps.DeleteFunc(p.bans, func(b ban, _ *backoff) bool { return b.slower })
 	}

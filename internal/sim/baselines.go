@@ -16,6 +16,8 @@ type Policy string
 // The policies.
 const (
 	Draftgate Policy = "draftgate"
+	// Autopilot is Draftgate, free to switch any backend of a NewFleet.
+	Autopilot Policy = "autopilot"
 	// Oracle is Draftgate told the true categories and parameters.
 	Oracle Policy = "oracle"
 	// Mislabelled is Oracle with the wrong categories that Draftgate is given. It
@@ -37,6 +39,8 @@ func (s *simulation) newBalancer(policy Policy) (balancer, error) {
 	switch policy {
 	case Draftgate, Oracle, Mislabelled:
 		return newGateway(s, policy), nil
+	case Autopilot:
+		return newAutopilot(s), nil
 	case OneQueue:
 		return &oneQueue{pusher: pusher{simulation: s}}, nil
 	case LeastConnections:

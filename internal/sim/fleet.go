@@ -40,7 +40,7 @@ func NewFleet(hardware engine.Hardware, depths []int) Fleet {
 	for i, depth := range depths {
 		if _, ok := pools[depth]; !ok {
 			pools[depth] = len(model.Pools)
-			model.Pools = append(model.Pools, router.Pool{Name: fmt.Sprint("depth-", depth), Depth: depth})
+			model.Pools = append(model.Pools, router.Pool{Name: poolName(depth), Depth: depth})
 		}
 		id := fmt.Sprint("backend-", i+1)
 		pool := &model.Pools[pools[depth]]

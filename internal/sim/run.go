@@ -5,6 +5,7 @@ package sim
 
 import (
 	"container/heap"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,7 @@ type Result struct {
 	Refused  int // by the gateway or a backend; the times leave these out
 
 	Mean, P95       float64
+	Settled         float64 // the mean of those that arrive from Workload.Middle on
 	FirstToken      float64 // the mean time to it
 	TokensPerSecond float64 // all output over all latency
 
@@ -27,6 +29,8 @@ type Result struct {
 	// Catches are the replies that the speed pool gave in each collapsing category
 	// before it fell back.
 	Catches []int
+
+	Switches []Switch // by the Autopilot
 }
 
 // A call is a request on its way.
@@ -64,6 +68,9 @@ type simulation struct {
 
 	result    Result
 	latencies []float64
+	settled   int     // requests in Result.Settled
+	present   int     // requests that have arrived and not ended
+	waited    float64 // the seconds that all requests have spent so far
 }
 
 type rejection struct {
@@ -73,6 +80,15 @@ type rejection struct {
 
 // Run serves a workload on a fleet under a policy.
 func Run(workload *Workload, fleet Fleet, policy Policy, seed uint64) (Result, error) {
+	return RunWithin(workload, fleet, policy, seed, 0)
+}
+
+// ErrTooSlow ends a RunWithin.
+var ErrTooSlow = errors.New("the mean latency is over the limit")
+
+// RunWithin is Run, but stops as soon as the mean latency is sure to be over a
+// limit in seconds. Zero is no limit.
+func RunWithin(workload *Workload, fleet Fleet, policy Policy, seed uint64, limit float64) (Result, error) {
 	s := &simulation{
 		workload: workload, fleet: fleet, random: rand.New(rand.NewPCG(seed, 2)),
 		load: make([]int, len(fleet.Backends)), calls: map[uint64]*call{},
@@ -92,7 +108,11 @@ func Run(workload *Workload, fleet Fleet, policy Policy, seed uint64) (Result, e
 	for i := range workload.Conversations {
 		s.schedule(i, 0, 0, workload.Conversations[i].Start)
 	}
+	budget := limit * float64(workload.Requests())
 	for s.step() {
+		if limit > 0 && s.waited > budget {
+			return Result{}, ErrTooSlow
+		}
 	}
 	s.summarise()
 	return s.result, nil
@@ -125,16 +145,22 @@ func (s *simulation) step() bool {
 		consider(at, due, func() { s.advance(backend) })
 	}
 	if len(s.arrivals) > 0 {
-		consider(s.arrivals[0].arrived, true, func() { s.balancer.arrive(heap.Pop(&s.arrivals).(*call)) })
+		consider(s.arrivals[0].arrived, true, s.arrive)
 	}
 	at, due := s.balancer.next()
 	consider(at, due, s.balancer.tick)
 	if handle == nil {
 		return false
 	}
+	s.waited += max(soonest-s.now, 0).Seconds() * float64(s.present)
 	s.now = max(s.now, soonest)
 	handle()
 	return true
+}
+
+func (s *simulation) arrive() {
+	s.present++
+	s.balancer.arrive(heap.Pop(&s.arrivals).(*call))
 }
 
 func (s *simulation) turn(c *call) *Turn {
@@ -163,6 +189,7 @@ func (s *simulation) send(c *call, backend int) {
 
 // refuse ends a call, and with it the rest of its conversation.
 func (s *simulation) refuse(c *call) {
+	s.present--
 	s.result.Refused += len(s.workload.Conversations[c.conversation].Turns) - c.turn
 }
 
@@ -178,6 +205,11 @@ func (s *simulation) advance(backend *engine.Backend) {
 		delete(s.calls, c.id)
 		s.load[c.backend]--
 		s.latencies = append(s.latencies, (event.Time - c.arrived).Seconds())
+		s.present--
+		if c.arrived >= s.workload.Middle() {
+			s.settled++
+			s.result.Settled += (event.Time - c.arrived).Seconds()
+		}
 		s.result.FirstToken += (c.firstToken - c.arrived).Seconds()
 		s.result.TokensPerSecond += float64(event.Tokens)
 		s.balancer.finish(c, event.Timings, nil)
@@ -199,6 +231,7 @@ func (s *simulation) summarise() {
 	}
 	slices.Sort(s.latencies)
 	r.Mean, r.P95 = total/served, s.latencies[int(0.95*served)]
+	r.Settled /= float64(max(s.settled, 1))
 	r.FirstToken /= served
 	r.TokensPerSecond /= total
 }

@@ -227,6 +227,9 @@ func (w *Workload) work(hardware engine.Hardware, depth, together int) float64 {
 	return total
 }
 
+// Middle returns the time halfway through the arrivals.
+func (w *Workload) Middle() time.Duration { return w.Conversations[len(w.Conversations)-1].Start / 2 }
+
 // Requests counts the turns.
 func (w *Workload) Requests() int {
 	n := 0

@@ -76,32 +76,12 @@ func (c Case) run(ctx context.Context, seed uint64) (trial, error) {
 // Run runs every case under every seed, on all cores. The report doesn't depend
 // on how many those are. Calls to progress don't overlap.
 func Run(ctx context.Context, cases []Case, seeds []uint64, progress func(done, total int)) (*Report, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var (
-		trials  = make([]trial, len(cases)*len(seeds))
-		taken   atomic.Int64
-		workers sync.WaitGroup
-		mu      sync.Mutex
-		done    int
-	)
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := int(taken.Add(1)) - 1; i < len(trials); i = int(taken.Add(1)) - 1 {
-				var err error
-				if trials[i], err = cases[i/len(seeds)].run(ctx, seeds[i%len(seeds)]); err != nil {
-					fail(err)
-					return
-				}
-				mu.Lock()
-				done++
-				progress(done, len(trials))
-				mu.Unlock()
-			}
-		})
-	}
-	workers.Wait()
-	if err := context.Cause(ctx); err != nil {
+	trials := make([]trial, len(cases)*len(seeds))
+	err := inParallel(ctx, len(trials), progress, func(ctx context.Context, i int) (err error) {
+		trials[i], err = cases[i/len(seeds)].run(ctx, seeds[i%len(seeds)])
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	report := &Report{Version: 1, Simulated: true, Seeds: seeds}
@@ -109,4 +89,32 @@ func Run(ctx context.Context, cases []Case, seeds []uint64, progress func(done, 
 		report.Cells = append(report.Cells, newCell(c, trials[i*len(seeds):][:len(seeds)]))
 	}
 	return report, nil
+}
+
+// inParallel does so many jobs on all cores, and stops at the first error.
+func inParallel(ctx context.Context, jobs int, progress func(done, total int), do func(context.Context, int) error) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var (
+		taken   atomic.Int64
+		workers sync.WaitGroup
+		mu      sync.Mutex
+		done    int
+	)
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(taken.Add(1)) - 1; i < jobs; i = int(taken.Add(1)) - 1 {
+				if err := do(ctx, i); err != nil {
+					fail(err)
+					return
+				}
+				mu.Lock()
+				done++
+				progress(done, jobs)
+				mu.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	return context.Cause(ctx)
 }

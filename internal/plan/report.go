@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+// A Report is Advice among the measured profiles, with the predicted ones listed
+// beside them.
+type Report struct {
+	Model     string `json:"model"`
+	Simulated bool   `json:"simulated"`
+	// RateSource says where the rate of requests came from.
+	RateSource string `json:"rate_source"`
+	Advice
+	// WithPredictions is set if a profile that was never measured should do better.
+	WithPredictions *Advice `json:"with_predictions"`
+}
+
+// Report plans for a number of backends. Today is the mix that runs, or nil.
+func (m *Model) Report(today Mix, backends int) *Report {
+	today = append(slices.Clone(today), make(Mix, len(m.Profiles)-len(today))...)
+	known, running := &Model{Traffic: m.Traffic, Rate: m.Rate}, Mix{}
+	for i, p := range m.Profiles {
+		if !p.Predicted || today[i] > 0 {
+			known.Profiles, running = append(known.Profiles, p), append(running, today[i])
+		}
+	}
+	r, all := &Report{Advice: *known.Advise(running, backends)}, m.Advise(today, backends)
+	for _, share := range all.Profiles {
+		if known.index(share.Name) >= 0 {
+			continue
+		}
+		if share.Planned > 0 && all.Latency < r.Latency*(1-worthwhile) {
+			r.WithPredictions = all
+		}
+		share.Planned = 0
+		r.Profiles = append(r.Profiles, share)
+	}
+	return r
+}
+
+// WriteTable writes the report for a terminal.
+func (r *Report) WriteTable(w io.Writer) error {
+	var text strings.Builder
+	simulated := ""
+	if r.Simulated {
+		simulated = " (simulated backends)"
+	}
+	fmt.Fprintf(&text, "%s%s: %s\n\n", printable(r.Model), simulated, printable(r.Summary))
+
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
+	for _, p := range r.Profiles {
+		depth, today, breakEven, source := "-", "-", "-", "measured"
+		if p.DraftDepth != nil {
+			depth = strconv.Itoa(*p.DraftDepth)
+		}
+		if r.TodayLatency != nil {
+			today = strconv.Itoa(p.Today)
+		}
+		if p.BreakEven != nil {
+			breakEven = fmt.Sprintf("%.2f against %s", *p.BreakEven, printable(p.LosesTo))
+		}
+		if p.Predicted {
+			source = "predicted"
+		}
+		acceptance := "-"
+		if p.Acceptance != nil {
+			acceptance = fmt.Sprintf("%.2f", *p.Acceptance)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f\t%.1f\t%s\t%s\t%s\n",
+			printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, acceptance, breakEven, source)
+	}
+	fmt.Fprintf(table, "\nPredicted mean latency at %.3g requests a second (%s):\n", r.Rate, r.RateSource)
+	fmt.Fprintf(table, "  this plan\t%.3g s\tat %.0f%% load\n", r.Latency, 100*r.Load)
+	if r.TodayLatency != nil {
+		fmt.Fprintf(table, "  today\t%.3g s\tthe plan gains %.1f%%\n", *r.TodayLatency, 100**r.GainOverToday)
+	}
+	fmt.Fprintf(table, "  all on %s\t%.3g s\tthe plan gains %.1f%%\n", printable(r.BestSingle), r.SingleLatency, 100*r.GainOverSingle)
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if r.Load >= overload {
+		text.WriteString("\nThe fleet can barely keep up with this rate, or not at all. The latencies only rank the mixes.\n")
+	}
+	if more := r.WithPredictions; more != nil {
+		fmt.Fprintf(&text, "\nWorth measuring with tune: %s should give %s than this plan.\n", printable(more.mix()), change(1-more.Latency/r.Latency))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// printable keeps a name from a file or a server from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
