@@ -93,6 +93,8 @@ func (s *session) measure(ctx context.Context, p routermode.Preset) error {
 	switch {
 	case sum.Steps == 0:
 		return fmt.Errorf("%s: no reply had timings for more than one token; check the model and its chat template", p.Name)
+	case p.Depth == 0 && sum.Drafted > 0:
+		return fmt.Errorf("%s: it drafted, though its preset doesn't; unset the LLAMA_ARG_SPEC_ variables that llama-server inherits", p.Name)
 	case p.Depth != 0 && sum.Drafted == 0 && !strings.Contains(p.SpecType, "ngram"):
 		// llama-server only logs a drafter that fails to start, and serves without it.
 		return fmt.Errorf("%s: it drafted nothing, so its drafter didn't start; llama-server's log says why", p.Name)

@@ -16,6 +16,7 @@ const (
 	statusFallback   = "high_acceptance_fallback"
 	statusSlower     = "slower_than_recommended"
 	statusLosing     = "slower_than_target_only"
+	statusIdle       = "never_drafted"
 	statusBaseline   = "target_only_baseline"
 	statusBestPlain  = "recommended_baseline"
 )
@@ -116,7 +117,8 @@ func rank(rows []Row, catalog *profiles.Catalog, concurrent bool) {
 			case peer.Artifact != p.Artifact || peer.Slots != p.Slots:
 			case !measured:
 				complete = complete && peer.Depth == 0
-			case other.rate() > best.rate(), other.rate() == best.rate() && other.index < best.index:
+			case other.idle():
+			case best.idle(), other.rate() > best.rate(), other.rate() == best.rate() && other.index < best.index:
 				best = other
 			}
 		}
@@ -125,9 +127,11 @@ func rank(rows []Row, catalog *profiles.Catalog, concurrent bool) {
 			row.Status = statusBestPlain
 		case p.Depth == 0:
 			row.Status = statusBaseline
+		case row.idle():
+			row.Status = statusIdle
 		case *row.Measured.Speedup <= 1:
 			row.Status = statusLosing
-		case !complete && (p.Status == "" || p.Status == statusLosing || strings.Contains(p.Status, "unbenchmarked")):
+		case !complete && (p.Status == "" || p.Status == statusLosing || p.Status == statusIdle || strings.Contains(p.Status, "unbenchmarked")):
 			row.Status = statusMeasured
 		case !complete:
 			row.Status = p.Status
@@ -144,6 +148,9 @@ func rank(rows []Row, catalog *profiles.Catalog, concurrent bool) {
 }
 
 func (r Row) rate() float64 { return *r.Measured.TokensPerSecond }
+
+// idle reports an n-gram drafter that found no match, and so leads only by noise.
+func (r Row) idle() bool { return r.profile.Depth != 0 && r.Measured.Acceptance == nil }
 
 // changes returns what a row writes into its profile, after which comes the
 // evidence that all rows share.

@@ -73,7 +73,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		failure = report.write(rawPath, raw.Bytes())
 	}
 	if len(report.Profiles) > 0 {
-		failure = errors.Join(failure, o.writeCatalog(in, report, evidence))
+		failure = errors.Join(failure, o.writeCatalog(in, report, evidence, err != nil))
 	}
 	if err = errors.Join(err, failure); err != nil {
 		err = fmt.Errorf("%w\n%d of %d profiles were measured", err, len(report.Profiles), len(in.chosen))
@@ -138,7 +138,7 @@ func (s *session) runOwnServer(ctx context.Context, in *input, stem string) (*sc
 	return plan, err
 }
 
-func (o Options) writeCatalog(in *input, report *Report, evidence []change) error {
+func (o Options) writeCatalog(in *input, report *Report, evidence []change, partial bool) error {
 	var changes []change
 	for _, row := range report.Profiles {
 		changes = append(changes, row.changes(evidence)...)
@@ -161,12 +161,16 @@ func (o Options) writeCatalog(in *input, report *Report, evidence []change) erro
 
 	output := in.output
 	var conflict error
-	if now, _ := os.ReadFile(output); !bytes.Equal(now, in.replaces) {
-		// Measuring can take an hour, in which someone may have saved the file.
-		output = fmt.Sprintf("%s.%d.yaml", strings.TrimSuffix(output, filepath.Ext(output)), time.Now().Unix())
-		conflict = fmt.Errorf("%s changed meanwhile, so it was left alone; the results are in %s", in.output, output)
+	switch now, _ := os.ReadFile(output); {
+	case !bytes.Equal(now, in.replaces): // measuring can take an hour
+		conflict = fmt.Errorf("%s changed meanwhile, so it was left alone", output)
+	case partial && len(now) > 0 && !bytes.Equal(now, in.saved):
+		conflict = fmt.Errorf("%s was left alone, as the results are partial", output)
 	}
-	if err := errors.Join(report.write(output, savedLike(in.saved, text)), conflict); err != nil || !in.first {
+	if conflict != nil {
+		output = fmt.Sprintf("%s.%d.yaml", strings.TrimSuffix(output, filepath.Ext(output)), time.Now().UnixMilli())
+	}
+	if err := errors.Join(conflict, report.write(output, savedLike(in.saved, text))); err != nil || !in.first {
 		return err
 	}
 	program := o.Program
