@@ -18,7 +18,7 @@ const (
 	// noise is twice the error in a predicted gain that rests on one reply.
 	noise = 0.5
 	// maxDoublings bounds a wait that doubles, so that a retry does come.
-	maxDoublings = 5
+	maxDoublings = 4
 )
 
 // A ban keeps a backend, or with no backend all of them, out of a pool.
@@ -232,7 +232,7 @@ func (p *Pilot) repays(now time.Time, s *Switch, today Mix, gain float64, moves 
 	if now.Sub(p.changed) > settling*p.dwell {
 		least = coarse
 	}
-	return gain > least+doubt && p.payback(s, today, gain, moves) < max(age, min(patience*p.dwell, 10*age))
+	return gain > least+doubt && p.payback(s, today, gain, moves) < max(age, min(patience*p.dwell, 30*age))
 }
 
 // payback returns how long a gain takes to save the waiting that its moves cause.

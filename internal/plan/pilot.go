@@ -103,6 +103,7 @@ type Pilot struct {
 	bans     map[ban]*backoff
 
 	changed time.Time // when the traffic last did, or began
+	shifted bool      // that change was in its categories
 	planned time.Time
 	model   *Model // nil until there is enough to plan on
 	advice  *Advice
@@ -123,10 +124,30 @@ type backend struct {
 // A record is what a Pilot remembers of a pool.
 type record struct {
 	yield   [profiles.NumCategories]float64
+	share   [profiles.NumCategories]float64 // of the traffic, when that was measured
 	slots   int
 	served  float64   // replies, since the router began
 	vacated time.Time // when it last had a backend
 	tried   bool      // a trial of it has begun
+}
+
+// remember keeps a profile's yields for when nothing measures them. Those of a
+// category that has become rare are left alone: what still bears its label is
+// mostly mislabelled, and says nothing of it when it returns.
+func (r *record) remember(profile *Profile, traffic []Class, seen drafting) {
+	const rare, many = 0.25, 100
+	replies := 0.0
+	for _, d := range seen {
+		replies += d.replies
+	}
+	for _, class := range traffic {
+		if c := class.Category; seen[c].replies > 0 && class.Share >= rare*r.share[c] {
+			r.yield[c] = profile.TokensPerStep[c]
+			if replies >= many {
+				r.share[c] = class.Share
+			}
+		}
+	}
 }
 
 // minReplies are needed for a plan, and to trust what was measured of a pool.
@@ -152,7 +173,7 @@ func (p *Pilot) SetOptions(options Options) {
 // It covers the switchable backends, or all of them if none is switchable.
 func (p *Pilot) Advice() *Advice { return p.advice }
 
-// Observe takes the model's state, and plans if that is due: ten times in a
+// Observe takes the model's state, and plans if that is due: 20 times in a
 // dwell, after a switch, and when a category falls back or recovers.
 func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
 	if p.changed.IsZero() {
@@ -169,7 +190,7 @@ func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
 			}
 		}
 	}
-	if fallen != p.fallen || now.Sub(p.planned) >= p.dwell/10 {
+	if fallen != p.fallen || now.Sub(p.planned) >= p.dwell/20 {
 		p.fallen, p.planned = fallen, now
 		p.plan(now, &status)
 	}
@@ -215,7 +236,9 @@ func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
 		}
 		m.Profiles = append(m.Profiles, profile)
 	}
-	if p.history.trim(m.Profiles, patience*p.dwell) {
+	if changed, shifted := p.history.trim(m.Profiles, patience*p.dwell); changed {
+		// One change may be found twice, the second time more exactly.
+		p.shifted = shifted || p.shifted && now.Sub(p.changed) < p.dwell
 		p.changed, p.retries = now, 0
 		// What was slower for the old traffic may suit the new.
 		maps.DeleteFunc(p.bans, func(b ban, _ *backoff) bool { return b.slower })
@@ -230,11 +253,7 @@ func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
 	for i := range m.Profiles {
 		profile := &m.Profiles[i]
 		m.learnYield(profile, window)
-		for c, d := range draftingOf(window, m.kin(profile)) {
-			if d.replies > 0 {
-				p.pools[profile.Name].yield[c] = profile.TokensPerStep[c]
-			}
-		}
+		p.pools[profile.Name].remember(profile, m.Traffic, draftingOf(window, m.kin(profile)))
 	}
 	// Clients that wait for each reply keep any fleet full without a long queue,
 	// and near full load the model would turn small differences into large ones.

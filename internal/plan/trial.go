@@ -89,14 +89,17 @@ func (p *Pilot) retry(now time.Time, today Mix) *Switch {
 				vacated = last // one depth speaks for the others
 			}
 		}
-		doublings := 1 + p.retries
+		doublings := min(1+p.retries, maxDoublings)
 		switch {
 		case p.hoping(to, true).gain(today, today.moved(from, to, 1)) <= 0:
 			doublings += 2 // it would take more than acceptance to make it win
 		case p.changed.After(vacated):
-			doublings = 0
+			return true
+		case p.shifted && today.total() > 1:
+			// These categories draft badly, and nothing collapsed that could recover.
+			doublings = maxDoublings + 1
 		}
-		return now.Sub(vacated) >= p.dwell<<min(doublings, maxDoublings)
+		return now.Sub(vacated) >= p.dwell<<doublings
 	})
 	if s != nil {
 		s.Kind, s.Reason = Trial, "trying "+s.To+" again, to see whether its acceptance has recovered"
