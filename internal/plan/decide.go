@@ -149,11 +149,12 @@ func (p *Pilot) bestMove(now time.Time, m *Model, today Mix, wanted func(from, t
 	return best
 }
 
-// rescue fills a pool that a rule needs and that has no backend left.
+// rescue fills a pool that a rule needs and that has no backend left, not even
+// one that is down and may return.
 func (p *Pilot) rescue(now time.Time, today Mix) *Switch {
 	s := p.bestMove(now, p.model, today, func(_, to int) bool {
 		name := p.model.Profiles[to].Name
-		return p.fleet.pool(name).Keep && today[to] == 0 && now.Sub(p.pools[name].vacated) > 0
+		return p.fleet.pool(name).Keep && !slices.ContainsFunc(p.backends, func(b *backend) bool { return b.pool == name })
 	})
 	if s != nil {
 		s.Kind, s.Reason = Improve, "a rule needs "+s.To+", which has no backend"

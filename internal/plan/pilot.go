@@ -204,11 +204,13 @@ func (p *Pilot) track(now time.Time, status *router.ModelStatus) {
 	}
 	p.backends = nil
 	for _, pool := range status.Pools {
-		if p.pools[pool.Name] == nil {
+		served := p.history.last.pool(pool.Name).replies
+		// The router starts again when a profile is edited, and so must we.
+		if r := p.pools[pool.Name]; r == nil || served < r.served {
 			p.pools[pool.Name] = &record{vacated: now}
 		}
 		r := p.pools[pool.Name]
-		r.served = p.history.last.pool(pool.Name).replies
+		r.served = served
 		for _, s := range pool.Backends {
 			b := cmp.Or(known[s.ID], &backend{id: s.ID})
 			if b.pool != pool.Name {

@@ -48,7 +48,8 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 	}
 	for at := range p.model.Profiles {
 		profile := &p.model.Profiles[at]
-		if today[at] > 0 || p.trusted(profile) || p.pools[profile.Name].tried {
+		r := p.pools[profile.Name]
+		if today[at] > 0 || p.trusted(profile) || r.tried && !p.changed.After(r.vacated) {
 			continue
 		}
 		hope := p.hoping(at, !p.informed(at))
