@@ -333,8 +333,10 @@ func (p *planning) report(s subject) (*plan.Report, error) {
 	case p.rate > 0:
 		s.model.Rate, source = p.rate, "given"
 	case s.model.Rate == 0:
-		s.model.SetLoad(p.load, gpus)
-		source = fmt.Sprintf("assumed: %.0f%% of what the best single profile can serve", 100*p.load)
+		// The smaller fleet sets the rate, or its overload would swamp the comparison.
+		fleet := min(gpus, cmp.Or(running, gpus))
+		s.model.SetLoad(p.load, fleet)
+		source = fmt.Sprintf("assumed: %.0f%% of what %d on the best single profile can serve", 100*p.load, fleet)
 	}
 	report := s.model.Report(s.today, gpus)
 	report.Model, report.Simulated, report.RateSource = s.name, s.simulated, source

@@ -229,7 +229,7 @@ func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 // soon change back.
 func (p *Pilot) repays(now time.Time, s *Switch, today Mix, gain float64, moves int) bool {
 	doubt := noise / math.Sqrt(p.history.replies()) * float64(moves) / float64(today.total())
-	age, least := p.history.age(), fine
+	age, least := max(p.history.age(), now.Sub(p.changed)), fine
 	if now.Sub(p.changed) > settling*p.dwell {
 		least = coarse
 	}
@@ -242,9 +242,10 @@ func (p *Pilot) payback(s *Switch, today Mix, gain float64, moves int) time.Dura
 	latency, load := m.Latency(today), p.loadTime.Seconds()
 	without := slices.Clone(today)
 	without[m.index(s.From)]--
-	// The others may be overloaded meanwhile, but only for so long.
-	delay := min(max(m.Latency(without)-latency, 0), load/float64(today.total()))
-	cost := m.Rate * load * delay
+	// The others may be overloaded meanwhile, but only for so long. Their
+	// backlog is what they can't serve, and what chance piles up at full load.
+	backlog := max(m.Rate-m.Capacity(without), 0)*load/2 + math.Sqrt(m.Rate*load)/2
+	cost := load * min(m.Rate*max(m.Latency(without)-latency, 0), backlog)
 
 	// Each conversation on the backend must be read again. Llama-server holds a few
 	// dozen, and no more are live than sent a request in the last minute.

@@ -75,9 +75,9 @@ func (r *rig) serve() (status router.ModelStatus) {
 }
 
 // run passes so many dwells, and checks the rules that hold for every switch.
-func (r *rig) run(dwells time.Duration) {
+func (r *rig) run(dwells int) {
 	r.t.Helper()
-	for end := r.now.Add(dwells * dwell); r.now.Before(end); r.now = r.now.Add(dwell / 20) {
+	for end := r.now.Add(time.Duration(dwells) * dwell); r.now.Before(end); r.now = r.now.Add(dwell / 20) {
 		r.pilot.Observe(r.now, r.fleet, r.serve())
 		s, ok := r.pilot.Next(r.now)
 		if !ok {
