@@ -21,6 +21,11 @@ type Backend struct {
 	breaker atomic.Pointer[breaker]
 	served  atomic.Bool // a request succeeded since the last probe
 
+	loadout    atomic.Pointer[Loadout] // never nil
+	moved      func()                  // see Fleet.Moved
+	refreshing sync.Mutex              // keeps loadouts in order
+	missed     int                     // refreshes in a row that failed
+
 	poke    chan struct{} // asks for a probe now
 	probed  chan struct{} // closed after the first probe
 	stopped chan struct{} // closed when probing has ended
@@ -45,6 +50,7 @@ func newBackend(c Config, observer Observer, log *slog.Logger) *Backend {
 		stopped:  make(chan struct{}),
 	}
 	b.facts.Store(&facts{engine: c.Engine})
+	b.loadout.Store(&Loadout{})
 	b.breaker.Store(newBreaker(b.publish))
 	return b
 }
@@ -77,6 +83,8 @@ func (b *Backend) stop() {
 func (b *Backend) ModelName(asked, configured string) (name string, rename bool) {
 	f := b.facts.Load()
 	switch {
+	case b.Switchable():
+		return b.Loadout().Preset, true
 	case b.config.Model != "":
 		return b.config.Model, true
 	case f.anyName:

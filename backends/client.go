@@ -47,6 +47,10 @@ func newClient(c Config) *client {
 	cl.fresh.DisableKeepAlives = true
 	cl.base.User, cl.base.Fragment = nil, ""
 	cl.base.Path, cl.base.RawPath = trimVersion(cl.base.Path), trimVersion(cl.base.RawPath)
+	if len(c.Presets) > 0 {
+		// Or a request for a preset that has just been left would load it again.
+		cl.base.RawQuery = strings.TrimPrefix(cl.base.RawQuery+"&autoload=false", "&")
+	}
 	if c.APIKey != "" {
 		cl.authorization = []string{"Bearer " + c.APIKey}
 	} else if user := c.URL.User; user != nil {
@@ -127,6 +131,10 @@ func (c *client) roundTrip(ctx context.Context, t *http.Transport, method, path 
 		connected, reused atomic.Bool
 	}
 	call.url = c.base
+	path, query, ok := strings.Cut(path, "?")
+	if ok {
+		call.url.RawQuery = strings.TrimPrefix(call.url.RawQuery+"&"+query, "&")
+	}
 	call.url.Path += path
 	if call.url.RawPath != "" {
 		call.url.RawPath += path

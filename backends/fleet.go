@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"reflect"
 	"sync"
 	"time"
 
@@ -22,6 +23,9 @@ type Config struct {
 	Engine string // llamacpp, vllm, sglang or openai; empty to discover it
 	Model  string // sent in place of the client's
 	APIKey string
+	// Presets make it switchable: a llama-server in router mode, which serves while it
+	// runs one of them.
+	Presets []string
 
 	ConnectTimeout time.Duration // zero means no limit
 }
@@ -29,7 +33,7 @@ type Config struct {
 func (c Config) equal(other Config) bool {
 	sameURL := c.URL.String() == other.URL.String()
 	c.URL, other.URL = nil, nil
-	return sameURL && c == other
+	return sameURL && reflect.DeepEqual(c, other)
 }
 
 // An Observer hears of each change in a backend's health. The reports on one
@@ -40,6 +44,10 @@ type Observer interface {
 
 // A Fleet keeps backends alive from one configuration to the next.
 type Fleet struct {
+	// Moved, if set before Prepare, is called when a switchable backend's Loadout has
+	// changed, ahead of the report. It must not call the Fleet.
+	Moved func()
+
 	observer Observer
 	log      *slog.Logger
 
@@ -86,9 +94,11 @@ func (f *Fleet) Prepare(configs []Config) (*Set, error) {
 			continue
 		}
 		b := newBackend(c, f.observer, f.log)
+		b.moved = f.Moved
 		if old != nil {
 			// It is the same server, and gets requests before its first probe.
 			b.facts.Store(old.facts.Load())
+			b.loadout.Store(old.loadout.Load())
 		}
 		set.byID[c.ID] = b
 	}

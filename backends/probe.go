@@ -63,6 +63,10 @@ func (b *Backend) probeSoon() {
 }
 
 func (p *prober) probe(ctx context.Context) {
+	if p.Switchable() {
+		p.Refresh(ctx)
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout+p.config.ConnectTimeout)
 	defer cancel()
 	err := p.examine(ctx)

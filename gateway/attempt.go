@@ -21,6 +21,9 @@ import (
 // maxErrorBody bounds what is kept of a reply whose status is an error.
 const maxErrorBody = 1 << 20
 
+// maxStale bounds how often a request starts over because a preset was changed.
+const maxStale = 3
+
 // An attempt is one try at one backend. It holds a lease and a breaker's pass,
 // and gives each back once.
 type attempt struct {
@@ -46,6 +49,8 @@ type failure struct {
 	verdict backends.Verdict
 	// needContext is the prompt's size, if the backend found it too long.
 	needContext int
+	// stale is set if the request named a preset that the backend has left.
+	stale bool
 	// looping is set if the stream was repeating itself when it was cut.
 	looping bool
 	// connectTimeout is set if timeouts.connect fired, which has no code of its own.
@@ -85,6 +90,12 @@ func (a *attempt) run() (next claim, again bool) {
 	a.logFailure()
 	a.record.Failed(f.outcome(), a.status)
 
+	if f.stale && a.stale < maxStale && a.ctx.Err() == nil {
+		// Unlike a retry, this may wait for the same backend and its next preset.
+		a.stale++
+		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive)
+		return a.dispatcher.submit(&a.routing), true
+	}
 	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping}
 	if a.begun || a.ctx.Err() != nil || f.fault == router.FaultRequest || f.fault == router.FaultCanceled {
 		a.settle(outcome, f.verdict)
@@ -199,6 +210,11 @@ func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 	text, err := io.ReadAll(io.LimitReader(body, maxErrorBody))
 	if err != nil {
 		return a.broke(err)
+	}
+	if backend := a.backend(a.lease.Backend); backend != nil && backend.Stale(text) {
+		backend.Refresh(a.ctx)
+		return &failure{fault: router.FaultUnavailable, stale: true, cause: errors.New("its preset was changed"),
+			err: unavailable("the backend is changing presets")}
 	}
 	return reported(openai.ParseError(status, text), &heldReply{status, resp.Header, text})
 }

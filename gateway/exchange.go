@@ -11,6 +11,7 @@ import (
 
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
 )
 
@@ -35,6 +36,10 @@ type exchange struct {
 	model   string // the configured name
 	stream  bool
 	choices int
+
+	// routing is kept to submit the request anew, after an attempt that was stale.
+	routing router.Request
+	stale   int // such attempts so far
 }
 
 // A heldReply is a backend's whole answer, not yet sent to the client.
@@ -93,6 +98,7 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 		req.Priority = x.bill.key.Priority
 	}
 	x.explainInTrace(&req)
+	x.routing = req
 	return x.dispatcher.submit(&req), nil
 }
 

@@ -114,6 +114,11 @@ func (t *Telemetry) Event(e router.Event) {
 // Reload counts a reload of the config, which failed unless err is nil.
 func (t *Telemetry) Reload(err error) { t.meters.countReload(err == nil) }
 
+// Switch counts a switch of a backend to a pool.
+func (t *Telemetry) Switch(model, pool, kind, result string) {
+	t.meters.switches.Add(context.Background(), 1, newLabels("model", model, "pool", pool, "kind", kind, "result", result).add...)
+}
+
 // Shutdown sends what has not been exported yet, and gives up after two seconds.
 func (t *Telemetry) Shutdown() {
 	defer t.abort()

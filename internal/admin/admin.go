@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/state"
 	"github.com/draftgate/draftgate/router"
@@ -41,6 +42,8 @@ type Status struct {
 	router.Status
 	Keys  []keys.Usage  `json:"keys,omitempty"`
 	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone
+
+	Autopilot autopilot.Status `json:"autopilot"`
 }
 
 // A ConfigStatus describes the configuration in force.

@@ -1,14 +1,17 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
+	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
@@ -35,6 +38,7 @@ func (s *Status) WriteTable(w io.Writer) error {
 	for _, b := range s.Removed {
 		t.row(fmt.Sprintf("%s was removed, and is draining %d requests.", b.URL, b.InFlight))
 	}
+	t.autopilot(&s.Autopilot)
 	t.keys(s.Keys)
 	return t.Flush()
 }
@@ -117,6 +121,37 @@ func (t table) categories(m *router.ModelStatus) {
 				}
 			}
 		}
+	}
+}
+
+func (t table) autopilot(s *autopilot.Status) {
+	const shown = 5 // of the latest switches
+	var notes []string
+	if s.Mode == autopilot.Switch && !s.Decides {
+		notes = append(notes, "This gateway switches nothing: it doesn't hold the autopilot's lease.")
+	}
+	for _, p := range s.Plans {
+		if p.Advice != nil && len(p.Advice.Profiles) > 1 {
+			notes = append(notes, fmt.Sprintf("Plan for %s: %s", p.Model, p.Advice))
+		}
+		notes = append(notes, p.Barred...)
+	}
+	if len(notes) > 0 {
+		t.row()
+	}
+	for _, note := range notes {
+		t.row(note)
+	}
+	switches := s.Switches[:min(len(s.Switches), shown)]
+	if s.Switching != nil {
+		switches = append([]autopilot.Record{*s.Switching}, switches...)
+	}
+	if len(switches) > 0 {
+		t.row()
+		t.row("SWITCHED", "BACKEND", "FROM", "TO", "RESULT", "WHY")
+	}
+	for _, r := range switches {
+		t.row(r.Time.Format(time.RFC3339), r.Backend, cmp.Or(r.From, "-"), r.To, r.Result, cmp.Or(r.Error, r.Reason))
 	}
 }
 

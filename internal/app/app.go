@@ -16,6 +16,7 @@ import (
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/admin"
+	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
@@ -43,6 +44,8 @@ type App struct {
 	telemetry  telemetryParts
 	state      stateParts
 	reloads    reloadParts
+	placement  placement
+	autopilot  *autopilot.Autopilot
 
 	client, admin *port
 	failed        chan error
@@ -67,6 +70,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	}
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
+	a.startAutopilot()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)
 	a.admin.serve(admin.New(a), a.log, a.failed)
@@ -89,6 +93,7 @@ func (a *App) build(ctx context.Context, settings *config.Settings, options Opti
 		}
 	})
 	a.fleet = backends.NewFleet(a.dispatcher, a.log)
+	a.fleet.Moved, a.placement.holds = a.replace, map[string]int{}
 	a.gateway = gateway.New(a.gatewayOptions())
 	probing, cancel := context.WithTimeout(ctx, firstProbes)
 	defer cancel()
@@ -105,7 +110,7 @@ func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	a.fleet.Commit(set)
 	a.fleet.AwaitProbes(ctx)
 	a.keys.Set(time.Now(), clientKeys(settings))
-	a.gateway.Apply(gatewayConfig(settings, set))
+	a.place(settings, set)
 	a.settings.Store(settings)
 	return nil
 }
@@ -126,6 +131,8 @@ func (a *App) Status() admin.Status {
 		Status: a.router.Status(time.Now()),
 		Keys:   a.keys.Usage(),
 		State:  a.stateStatus(),
+
+		Autopilot: a.autopilot.Status(),
 	}
 }
 

@@ -50,6 +50,15 @@ func planPool(p *config.Pool) router.Pool {
 
 func backendConfigs(s *config.Settings) []backends.Config {
 	var configs []backends.Config
+	// These come first, so that a server which another model lists as fixed is still switchable.
+	for _, m := range s.Models {
+		for _, b := range m.Switchable {
+			configs = append(configs, backends.Config{
+				ID: b.ID, URL: b.SecretURL, Engine: "llamacpp", APIKey: b.APIKey, Presets: presetsOf(m),
+				ConnectTimeout: s.Timeouts.Connect,
+			})
+		}
+	}
 	for _, m := range s.Models {
 		for _, p := range m.Pools {
 			for _, b := range p.Backends {

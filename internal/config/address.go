@@ -89,11 +89,13 @@ func (s *Settings) BackendIDs(text string) (ids []string, err error) {
 		return nil, fmt.Errorf("the backend's address %w", err)
 	}
 	for _, m := range s.Models {
+		listed := slices.Clone(m.Switchable)
 		for _, p := range m.Pools {
-			for _, b := range p.Backends {
-				if (wanted.ID == b.ID || wanted.ID == b.URL) && !slices.Contains(ids, b.ID) {
-					ids = append(ids, b.ID)
-				}
+			listed = append(listed, p.Backends...)
+		}
+		for _, b := range listed {
+			if (wanted.ID == b.ID || wanted.ID == b.URL) && !slices.Contains(ids, b.ID) {
+				ids = append(ids, b.ID)
 			}
 		}
 	}

@@ -130,6 +130,7 @@ func (s *Settings) outline() *outline {
 		field{"routing.rules", unshown(fmt.Sprintf("%+v", s.Routing.Rules))},
 		field{"autopilot.mode", s.Autopilot.Mode},
 		field{"autopilot.min_dwell", s.Autopilot.MinDwell},
+		field{"autopilot.allow", s.Autopilot.Allow},
 		field{"queue.max_waiting", s.Queue.MaxWaiting},
 		field{"queue.max_wait", s.Queue.MaxWait},
 		field{"timeouts.connect", s.Timeouts.Connect},

@@ -105,8 +105,8 @@ func TestKeysWithoutEffectWarn(t *testing.T) {
 	got := mustParse(t, `models: [{name: m, switchable: [gpu3:8080], pools: [{name: p}]}]
 autopilot: {mode: switch}
 resume: {enabled: true}`).Warnings
-	for i, key := range []string{"switchable", "autopilot.mode", "resume.enabled"} {
-		if len(got) != 3 || !strings.Contains(got[i], key) || !strings.Contains(got[i], "no effect") {
+	for i, key := range []string{"resume.enabled"} {
+		if len(got) != 1 || !strings.Contains(got[i], key) || !strings.Contains(got[i], "no effect") {
 			t.Fatalf("got %q, want a warning about %s", got, key)
 		}
 	}

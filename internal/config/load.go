@@ -141,11 +141,11 @@ func (l *loader) read(root yamldoc.Value) {
 	}
 	l.readBounds(top)
 
-	autopilot := top.Get("autopilot").Fields("mode", "min_dwell")
+	autopilot := top.Get("autopilot").Fields("mode", "min_dwell", "allow")
 	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
 	readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell)
-	if l.Autopilot.Mode == AutopilotSwitch {
-		autopilot.Get("mode").Warnf("switch has no effect in this version; backends keep the profiles that they run")
+	for _, item := range autopilot.Get("allow").List() {
+		l.Autopilot.Allow = append(l.Autopilot.Allow, item.Choice("change", "", AllowWeights, AllowReasoning, AllowContext))
 	}
 
 	resume := top.Get("resume").Fields("enabled", "max_attempts")

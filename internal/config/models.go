@@ -34,9 +34,6 @@ func (l *loader) readModel(v yamldoc.Value) Model {
 	for _, item := range f.Get("switchable").List() {
 		m.Switchable = append(m.Switchable, l.readBackend(item, profiles.Profile{}))
 	}
-	if len(m.Switchable) > 0 {
-		f.Get("switchable").Warnf("has no effect in this version, so these servers get no requests; list them in a pool's backends")
-	}
 
 	pools := f.Get("pools")
 	if len(pools.List()) == 0 {

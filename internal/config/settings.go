@@ -138,7 +138,15 @@ const (
 type Autopilot struct {
 	Mode     string
 	MinDwell time.Duration
+	Allow    []string // what a switch may change beside the draft
 }
+
+// The words of Autopilot.Allow.
+const (
+	AllowWeights   = "weights"
+	AllowReasoning = "reasoning"
+	AllowContext   = "context"
+)
 
 // Queue bounds the requests that wait for a slot.
 type Queue struct {

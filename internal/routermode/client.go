@@ -19,9 +19,14 @@ import (
 // ErrNotRouter marks a server that answers, but not as a router does.
 var ErrNotRouter = errors.New("not a llama-server in router mode; start it with --models-preset FILE --models-max 1, and no model")
 
+var errMute = errors.New("the preset's process takes no connections")
+
 const (
 	pollEvery = 50 * time.Millisecond
 	maxBody   = 8 << 20
+	// muteLimit is how long a loading preset's port may stay closed. A process opens
+	// it before it reads the model, and one that fails can be listed as loading for good.
+	muteLimit = 30 * time.Second
 )
 
 // direct ignores the proxy variables, which are set for the way out to the internet.
@@ -61,8 +66,17 @@ func (c *Client) Load(ctx context.Context, name string) (Preset, error) {
 			}
 		}
 	}
-	p, err = c.await(ctx, name, func(p Preset) bool { return p.Status != Loading })
+	heard := time.Now()
+	p, err = c.await(ctx, name, func(p Preset) bool {
+		if p.Status == Loading && time.Since(heard) > time.Second && c.listens(ctx, p) {
+			heard = time.Now()
+		}
+		return p.Status != Loading || time.Since(heard) > muteLimit
+	})
 	switch {
+	case err == nil && p.Status == Loading:
+		_ = c.call(ctx, http.MethodPost, "/models/unload", order{p.Name}, nil) // It has failed either way.
+		return p, fmt.Errorf("preset %q failed to load: its process hasn't answered for %s; llama-server's log says why", name, muteLimit)
 	case err != nil:
 		return p, fmt.Errorf("load preset %q: %w", name, err)
 	case p.Failed:
@@ -85,6 +99,12 @@ func (c *Client) Unload(ctx context.Context, name string) error {
 		return fmt.Errorf("unload preset %q: %w", name, err)
 	}
 	return nil
+}
+
+// listens reports whether a preset's process answers, if only that it is loading.
+func (c *Client) listens(ctx context.Context, p Preset) bool {
+	err := c.call(ctx, http.MethodGet, "/props?autoload=false&model="+url.QueryEscape(p.Name), nil, nil)
+	return !errors.Is(err, errMute)
 }
 
 type order struct {
@@ -121,6 +141,8 @@ func (c *Client) await(ctx context.Context, name string, done func(Preset) bool)
 // quote the URL in its errors.
 func (c *Client) call(ctx context.Context, method, path string, in, out any) error {
 	target := *c.URL
+	path, query, _ := strings.Cut(path, "?")
+	target.RawQuery = strings.Trim(target.RawQuery+"&"+query, "&")
 	target.User, target.RawPath = nil, ""
 	target.Path = strings.TrimSuffix(strings.TrimRight(target.Path, "/"), "/v1") + path
 	var body []byte
@@ -154,6 +176,8 @@ func (c *Client) call(ctx context.Context, method, path string, in, out any) err
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s %s: %w", method, path, err)
+	case bytes.HasPrefix(reply, []byte("proxy error")):
+		return errMute
 	case resp.StatusCode == http.StatusNotFound && out != nil:
 		return ErrNotRouter
 	case resp.StatusCode != http.StatusOK:

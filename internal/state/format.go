@@ -31,6 +31,7 @@ type message struct {
 	Spent map[string]keys.Spend `json:"spent,omitempty"` // by key name
 	// Every heartbeat repeats the drains, so that a missed one mends itself.
 	Drains map[string]order `json:"drains,omitempty"`
+	Notice Notice           `json:"notice,omitzero"`
 
 	// These catch up a replica that has missed messages. They include the news above.
 	Learned *router.Snapshot      `json:"learned,omitempty"`

@@ -19,6 +19,9 @@ const (
 // compose collects what has happened here since the last message.
 func (r *Replica) compose(e extent) *message {
 	m := &message{Version: version, Replica: r.id, Spent: r.keys.Spent()}
+	if n := r.notice.Load(); n != nil {
+		m.Notice = *n
+	}
 	if e == everything {
 		m.Levels = r.keys.Levels(time.Now())
 	}
@@ -53,7 +56,7 @@ func (r *Replica) hear(data []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, known := r.peers[m.Replica]
-	r.peers[m.Replica] = time.Now()
+	r.peers[m.Replica], r.notices[m.Replica] = time.Now(), m.Notice
 	r.dispatcher.Do(func(now time.Time, rt *router.Router) []router.Grant {
 		// Drains come first, so that no slot which the news frees is taken on one.
 		grants := r.drains.follow(now, rt, m.Drains)
@@ -105,6 +108,7 @@ func (r *Replica) doubtLoad() {
 
 func (r *Replica) forget(id string) {
 	delete(r.peers, id)
+	delete(r.notices, id)
 	r.clearLoad(id)
 }
 

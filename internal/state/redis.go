@@ -64,6 +64,8 @@ func (r *Redis) channel() string { return fmt.Sprintf("%sv%d:news:%d", r.Prefix,
 
 func (r *Redis) recordKey() string { return fmt.Sprintf("%sv%d:learned", r.Prefix, version) }
 
+func (r *Redis) leaseKey() string { return fmt.Sprintf("%sv%d:autopilot", r.Prefix, version) }
+
 func (r *Redis) address() string { return strings.Join(r.Addrs, ",") }
 
 // describe returns an error's text without the passwords, which a server that

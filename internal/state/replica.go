@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/keys"
@@ -39,8 +40,13 @@ type Replica struct {
 	done    chan struct{}
 	warned  sync.Map // warnings that were given
 
+	notice     atomic.Pointer[Notice] // nil until one is posted
+	contends   atomic.Bool
+	leadsUntil atomic.Pointer[time.Time] // nil without the lease
+
 	mu        sync.Mutex           // taken before the dispatcher's
 	peers     map[string]time.Time // when each was last heard
+	notices   map[string]Notice    // the latest of each
 	connected bool
 	lost      string // why there is no connection
 	unstored  string // why the record wasn't stored
@@ -64,7 +70,8 @@ func Join(ctx context.Context, config Redis, d Dispatcher, ring *keys.Ring, log 
 func newReplica(config Redis, d Dispatcher, ring *keys.Ring, log *slog.Logger) *Replica {
 	return &Replica{
 		id: rand.Text()[:12], redis: config, dispatcher: d, keys: ring, log: log.With("redis", config.address()),
-		drains: drains{}, peers: map[string]time.Time{}, done: make(chan struct{}),
+		notices: map[string]Notice{},
+		drains:  drains{}, peers: map[string]time.Time{}, done: make(chan struct{}),
 		ordered: make(chan struct{}, 1), asked: make(chan struct{}, 1), joined: make(chan struct{}, 1),
 	}
 }

@@ -57,6 +57,7 @@ func (r *Replica) session(ctx context.Context) error {
 	defer end(nil)
 	tasks.Go(func() { end(s.listen(live, subscription)) })
 	tasks.Go(func() { s.keepStored(live) })
+	tasks.Go(func() { s.keepLease(live) })
 	err := s.speak(live)
 	if ctx.Err() != nil {
 		s.leave(context.WithoutCancel(ctx))
@@ -86,6 +87,9 @@ func (s session) leave(ctx context.Context) {
 	goodbye.Goodbye = true
 	if _, err := s.publish(ctx, goodbye); err == nil {
 		s.store(ctx)
+		if s.contends.Load() {
+			_, _ = s.claim(ctx, 0) // Else it soon expires.
+		}
 	}
 }
 

@@ -1,0 +1,89 @@
+package state
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	leaseLife  = 5 * time.Second
+	leaseRenew = time.Second
+	// leaseTrust ends before the lease does, so two replicas never both believe in theirs.
+	leaseTrust = 3 * time.Second
+)
+
+// claimLease takes the lease if it is free, and extends it if it is ours. A life
+// of zero gives it up.
+var claimLease = redis.NewScript(`
+local holder = redis.call("GET", KEYS[1])
+if holder and holder ~= ARGV[1] then return 0 end
+if ARGV[2] == "0" then return redis.call("DEL", KEYS[1]) end
+redis.call("SET", KEYS[1], ARGV[1], "PX", ARGV[2])
+return 1`)
+
+// A Notice is what a replica tells the others about switches of profile. Every
+// heartbeat repeats it.
+type Notice struct {
+	// Switch names the switch that it is making, for which all must drain Backend.
+	Switch  string `json:"switch,omitempty"`
+	Backend string `json:"backend,omitempty"`
+	// Drained lists the others' switches for which it has done so.
+	Drained []string `json:"drained,omitempty"`
+}
+
+// Post replaces this replica's Notice.
+func (r *Replica) Post(n Notice) {
+	r.notice.Store(&n)
+	signal(r.ordered)
+}
+
+// Notices returns the latest Notice of every other replica that is heard.
+func (r *Replica) Notices() map[string]Notice {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.notices)
+}
+
+// Contend says whether this replica wants the lease on switching.
+func (r *Replica) Contend(wanted bool) { r.contends.Store(wanted) }
+
+// Leads reports whether this replica holds the lease on switching.
+func (r *Replica) Leads() bool {
+	until := r.leadsUntil.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+// keepLease contends for the lease until the session ends.
+func (s session) keepLease(ctx context.Context) {
+	defer s.leadsUntil.Store(nil)
+	// Until the others have had time to be heard, a switch wouldn't wait for them.
+	for pause := silentFor; ; pause = leaseRenew {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if !s.contends.Load() {
+			continue
+		}
+		until := time.Now().Add(leaseTrust)
+		held, err := s.claim(ctx, leaseLife)
+		if held {
+			s.leadsUntil.Store(&until)
+			continue
+		}
+		s.leadsUntil.Store(nil)
+		if err != nil && ctx.Err() == nil {
+			s.warnOnce("the autopilot's lease can't be taken, so nothing switches", err)
+		}
+	}
+}
+
+func (s session) claim(ctx context.Context, life time.Duration) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	return claimLease.Run(ctx, s.client, []string{s.redis.leaseKey()}, s.id, life.Milliseconds()).Bool()
+}
