@@ -28,7 +28,7 @@ type planning struct {
 	model                       string
 	depths                      []int
 	today, traffic              map[string]int
-	json                        bool
+	json, loadGiven             bool
 }
 
 // A subject is one model to plan for.
@@ -57,7 +57,7 @@ nothing. If the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN.`,
 	flags.StringVar(&p.model, "model", "", "plan only the models whose names contain this `TEXT`")
 	flags.Float64Var(&p.rate, "rate", 0, "requests a second (default: the gateway's, else by --load)")
 	flags.Float64Var(&p.load, "load", 0.75, "the rate as a `share` of what the best single profile can serve")
-	flags.DurationVar(&p.watch, "watch", 5*time.Second, "how long to count a gateway's replies for its rate")
+	flags.DurationVar(&p.watch, "watch", 5*time.Second, "how long to count a gateway's replies for its rate, if its autopilot has no plan")
 	flags.IntSliceVar(&p.depths, "depths", nil, "draft `depths` to predict (default: up to one past the deepest measured)")
 	flags.StringToIntVar(&p.today, "today", nil, "for results: the backends on each profile now, as `NAME=N,...`")
 	flags.StringToIntVar(&p.traffic, "traffic", nil, "for results: the categories' weights, as `NAME=N,...` (default: those measured, equally)")
@@ -74,7 +74,7 @@ nothing. If the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN.`,
 		if len(files) > 0 {
 			subjects, err = p.fromResults(files, cmd.ErrOrStderr())
 		} else {
-			if flags.Changed("load") || flags.Changed("rate") {
+			if p.loadGiven = flags.Changed("load"); p.loadGiven || flags.Changed("rate") {
 				p.watch = 0
 			}
 			subjects, err = p.fromGateway(cmd.Context(), client(), cmd.ErrOrStderr())
@@ -135,8 +135,16 @@ func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr 
 	if err != nil {
 		return nil, err
 	}
+	// The autopilot has followed the traffic for longer than we could watch it.
+	advised := map[string]*plan.Advice{}
+	for _, one := range status.Autopilot.Plans {
+		advised[one.Model] = one.Advice
+	}
+	unknown := func(m router.ModelStatus) bool {
+		return p.wants(m.Name) && advised[m.Name] == nil && countReplies(m) > 0
+	}
 	before := map[string]float64{}
-	if p.watch > 0 {
+	if p.watch > 0 && slices.ContainsFunc(status.Models, unknown) {
 		for _, m := range status.Models {
 			before[m.Name] = countReplies(m)
 		}
@@ -162,9 +170,12 @@ func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr 
 			problems = append(problems, fmt.Errorf("%s: %w", bench.Printable(m.Name), err))
 			continue
 		}
-		if earlier, watched := before[m.Name]; watched && countReplies(m)-earlier >= enough {
+		switch earlier, watched := before[m.Name]; {
+		case advised[m.Name] != nil && len(advised[m.Name].Traffic) > 0:
+			model.Traffic, model.Rate = advised[m.Name].Traffic, advised[m.Name].Rate
+		case watched && countReplies(m)-earlier >= enough:
 			model.Rate = (countReplies(m) - earlier) / p.watch.Seconds()
-		} else if watched {
+		case watched:
 			fmt.Fprintf(stderr, "warning: %s had too few replies to tell their rate; give --rate, or a longer --watch\n", bench.Printable(m.Name))
 		}
 		subjects = append(subjects, subject{name: m.Name, model: model, today: today})
@@ -332,7 +343,7 @@ func (p *planning) report(s subject) (*plan.Report, error) {
 	switch {
 	case p.rate > 0:
 		s.model.Rate, source = p.rate, "given"
-	case s.model.Rate == 0:
+	case s.model.Rate == 0 || p.loadGiven:
 		// The smaller fleet sets the rate, or its overload would swamp the comparison.
 		fleet := min(gpus, cmp.Or(running, gpus))
 		s.model.SetLoad(p.load, fleet)
