@@ -28,10 +28,10 @@ var (
 
 const composeTokenFile = "/var/lib/draftgate/admin-token"
 
-func llamaServices(t *testing.T, gpu string) map[string]harness.Service {
+func llamaServices(t *testing.T, gpu string, more ...string) map[string]harness.Service {
 	t.Helper()
 	t.Setenv("MODELS_DIR", t.TempDir())
-	return harness.Compose(t, "deploy/llama/compose.yml", "deploy/llama/"+gpu+".yml")
+	return harness.Compose(t, append([]string{"deploy/llama/compose.yml", "deploy/llama/" + gpu + ".yml"}, more...)...)
 }
 
 func TestComposeFilesAreValidAndConfined(t *testing.T) {
@@ -39,6 +39,7 @@ func TestComposeFilesAreValidAndConfined(t *testing.T) {
 	for _, gpu := range []string{"cuda", "rocm", "vulkan"} {
 		projects[gpu] = llamaServices(t, gpu)
 	}
+	projects["router mode"] = llamaServices(t, "cuda", "deploy/llama/router.yml")
 	pinnedTag := regexp.MustCompile(`:(v?\d+\.\d+\.\d+.*|server-\w+-b\d+)$`)
 	for project, services := range projects {
 		for name, s := range services {
@@ -83,6 +84,25 @@ func TestComposeLlamaOverrideFollowsTheCatalogue(t *testing.T) {
 		}
 	}
 
+	makeComposeToken(t, stack)
+	serve := services["gateway-1"].Command
+	if out, err := stack.Command(t, "gateway-1", "draftgate", "check", "--config", serve[len(serve)-1]).CombinedOutput(); err != nil {
+		t.Errorf("checking the override's config: %v\n%s", err, out)
+	}
+}
+
+func TestComposeRouterOverrideFollowsTheCatalogue(t *testing.T) {
+	services := llamaServices(t, "cuda", "deploy/llama/router.yml")
+	for _, name := range composeBackends {
+		if s := services[name]; len(s.Environment) > 0 || !slices.Contains(s.Command, "--models-preset") || len(s.Volumes) != 2 {
+			t.Errorf("%s runs %q with %v and %v", name, s.Command, s.Environment, s.Volumes)
+		}
+	}
+	want, _ := harness.Run(t, harness.Binary(t), "profiles", "export", harness.Path("deploy/config/profiles.yaml"), "--format", "preset")
+	if got, err := os.ReadFile(harness.Path("deploy/llama/presets.ini")); err != nil || string(got) != want {
+		t.Errorf("deploy/llama/presets.ini should be:\n%s", want)
+	}
+	stack := harness.NewStack(t, services)
 	makeComposeToken(t, stack)
 	serve := services["gateway-1"].Command
 	if out, err := stack.Command(t, "gateway-1", "draftgate", "check", "--config", serve[len(serve)-1]).CombinedOutput(); err != nil {

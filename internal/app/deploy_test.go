@@ -14,7 +14,7 @@ func TestSupervisorsOutwaitAShutdown(t *testing.T) {
 	t.Setenv("CLIENT_KEY", "a-client-key-for-this-test")
 	// Compose's configs can't be loaded without its volume, so they must leave the
 	// timeouts as Kubernetes's does, which listens beyond loopback too.
-	for _, file := range []string{"deploy/config/draftgate.yaml", "deploy/config/llama.yaml"} {
+	for _, file := range []string{"deploy/config/draftgate.yaml", "deploy/config/llama.yaml", "deploy/config/router.yaml"} {
 		if regexp.MustCompile(`(?m)^timeouts:`).Match(readRoot(t, file)) {
 			t.Errorf("%s sets timeouts that this test doesn't read", file)
 		}

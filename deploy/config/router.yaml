@@ -1,0 +1,27 @@
+# The config of both replicas with deploy/llama/router.yml. Save it, and they reload.
+version: 1
+
+listen: 0.0.0.0:8400 # Compose publishes the ports on loopback only
+admin:
+  listen: 0.0.0.0:8401
+  token_file: /var/lib/draftgate/admin-token
+
+state:
+  redis: redis://redis:6379/0
+
+catalog: profiles.yaml
+
+models:
+  - name: agents-a1
+    aliases: ["*"]
+    pools:
+      - profile: speed
+      - profile: acceptance
+      - profile: baseline
+    switchable:
+      - {url: "http://speed:8080", device: "gpu${SPEED_GPU:-0}"}
+      - {url: "http://acceptance:8080", device: "gpu${ACCEPTANCE_GPU:-0}"}
+      - {url: "http://baseline:8080", device: "gpu${BASELINE_GPU:-0}"}
+
+autopilot:
+  mode: switch
