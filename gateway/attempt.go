@@ -40,7 +40,7 @@ type attempt struct {
 	torn    bool // and the last of them stop in the middle of an event or a body
 	settled bool // the lease has been given back
 
-	reportsDrafts bool // see backends.Backend.ReportsDrafts
+	reports reports
 }
 
 // A failure is how an attempt went wrong.
@@ -126,6 +126,7 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	outcome := a.measure(scanner)
 	a.settle(outcome, backends.Healthy)
 	reply := scanner.Reply()
+	a.noteStored(scanner)
 	a.bill.input, a.bill.output = a.tokensUsed(reply)
 	a.bill.settle()
 	a.recordSuccess(&reply, &outcome)
@@ -148,12 +149,12 @@ func (a *attempt) call() *failure {
 			err: unavailable("the backend was taken out of service")}
 	}
 
-	a.reportsDrafts = backend.ReportsDrafts()
+	request := a.askForReports(backend, a.bodyFor(backend))
 	a.pace.start(time.Now())
 	a.watch()
 	header := backendHeader(a.header, a.client.Header()[headerRequestID])
 	a.record.Inject(header)
-	resp, err := backend.Post(a.upstream, a.endpoint.Path(), header, a.bodyFor(backend))
+	resp, err := backend.Post(a.upstream, a.endpoint.Path(), header, request)
 	if err != nil {
 		return a.broke(err)
 	}

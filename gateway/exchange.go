@@ -97,6 +97,9 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 	if x.bill.key != nil {
 		req.Priority = x.bill.key.Priority
 	}
+	if err := x.findStored(&req); err != nil {
+		return claim{}, err
+	}
 	x.explainInTrace(&req)
 	x.routing = req
 	return x.dispatcher.submit(&req), nil

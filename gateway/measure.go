@@ -85,7 +85,7 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 	}
 	// llama-server leaves the timings out of these two APIs. Output without draft
 	// counts would tell the router that it has stopped drafting.
-	if a.reportsDrafts && (a.endpoint == openai.Responses || a.endpoint == openai.Messages) {
+	if a.reports.drafts && (a.endpoint == openai.Responses || a.endpoint == openai.Messages) {
 		o.OutputTokens, o.Decode = 0, 0
 	}
 	return o

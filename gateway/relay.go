@@ -54,6 +54,7 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 			}
 			// A client that asked for reports of prefill progress wants them now.
 			if scanner.Started() || scanner.Progress() > 0 || scanner.Finished() || len(buf.data) > maxHeldEvent {
+				a.noteStored(scanner)
 				a.begin(resp, true)
 			}
 		}
@@ -161,6 +162,7 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 		if !a.begun {
 			a.request = nil
 			a.label()
+			reply.body = a.unasked(reply.body)
 			a.send(reply)
 		}
 		return nil
@@ -190,7 +192,7 @@ func (a *attempt) forward(now time.Time, buf *buffer, n int) error {
 		return nil
 	}
 	a.watchdog.pause()
-	err := a.client.writeNow(now, buf.data[:n])
+	err := a.client.writeNow(now, a.unasked(buf.data[:n]))
 	a.pace.excuse(time.Since(now))
 	buf.discard(n)
 	if err != nil {

@@ -24,7 +24,9 @@ type Event struct {
 	Alternative                string  `json:"alternative,omitempty"`
 	AlternativeTokensPerSecond float64 `json:"alternative_tokens_per_second,omitempty"`
 
-	Slots int `json:"slots,omitempty"`
+	// Inferred means that the acceptances were worked out from speed alone.
+	Inferred bool `json:"inferred,omitempty"`
+	Slots    int  `json:"slots,omitempty"`
 }
 
 // An EventKind says what happened.

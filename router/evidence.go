@@ -67,7 +67,7 @@ func (r *Router) badness(p *pool, category profiles.Category, reply tally, low b
 	if reply.Drafted == 0 {
 		return 0
 	}
-	if threshold := r.threshold(p); threshold > 0 {
+	if threshold := r.threshold(p); threshold > 0 && !reply.inferred() {
 		if low {
 			threshold += min(0.03, (1-threshold)/2)
 		}

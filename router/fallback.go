@@ -69,6 +69,7 @@ func (r *Router) healthEvent(now time.Time, p *pool, category profiles.Category,
 	if fallen {
 		e.Kind = EventFallback
 	}
+	e.Inferred = p.cells[category].recent.inferred()
 	usual, _ := p.usual(category)
 	e.UsualAcceptance = profiles.ReportedAcceptance(usual, p.workingDepth())
 	e.Threshold, _ = r.breakEven(p, category)

@@ -52,12 +52,13 @@ type member struct {
 	host    *host
 	retired bool // it has left the plan
 
-	pace   pace
-	cache  cache
-	drafts draftHistory
-	health memberHealth
-	probes probeState
-	used   int64 // model.requests at its last lease
+	pace    pace
+	cache   cache
+	drafts  draftHistory
+	anchors anchors
+	health  memberHealth
+	probes  probeState
+	used    int64 // model.requests at its last lease
 	// abandoned counts the clients that waited on it and then left, since its last whole reply.
 	abandoned int
 

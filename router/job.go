@@ -86,6 +86,13 @@ func (m *model) choices() []string {
 // Only beats a pin.
 func (r *Router) applyRules(j *job) {
 	j.only, j.onlyReason, j.prefer = j.Pin, ReasonPinned, ""
+	if j.Backend != "" {
+		j.only, j.onlyReason = "", ReasonAffinity
+		if h := r.hosts[j.Backend]; h != nil && h.memberOf(j.model) != nil {
+			j.only = h.memberOf(j.model).pool.Name
+		}
+		return
+	}
 	// llama-server gives zeros for logprobs while it speculates, so a preference
 	// that wasn't written for them yields to a baseline.
 	if j.Features&Logprobs != 0 && j.model.has(string(profiles.Baseline)) {
@@ -137,6 +144,7 @@ func (j *job) fitContext() error {
 // permits applies the limits that don't depend on the member's state.
 func (j *job) permits(m *member) bool {
 	return (j.only == "" || m.pool.is(j.only)) &&
+		(j.Backend == "" || m.host.ID == j.Backend) &&
 		(!j.plainOnly || m.pool.role == profiles.Baseline) &&
 		!slices.Contains(j.Skip, m.host.ID)
 }

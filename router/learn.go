@@ -44,7 +44,12 @@ func (s *sample) tally(depth int) tally {
 	tokens, steps := s.counts()
 	weight := float64(steps) / float64(steps+25)
 	yield := float64(tokens) / float64(steps)
+	inferred := 0.0
+	if s.Uncounted {
+		inferred = float64(s.Drafted)
+	}
 	return tally{
+		Inferred: inferred,
 		Weight:   weight,
 		Steps:    weight / yield,
 		A:        weight * profiles.TokenAcceptance(yield, depth),
@@ -77,14 +82,14 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 		return tally{}
 	}
 
-	tokens, steps := s.counts()
-	r.noteDrafts(now, m, s.Drafted, steps)
-	if s.Drafted == 0 && !m.drafts.off() && !p.irregular {
-		// It may have drafted and lost the counts, and then its steps are unknown.
+	m.split(s)
+	teachesStep, usable := r.count(now, m, s)
+	if !usable {
 		return tally{}
 	}
+	tokens, steps := s.counts()
 	reply := s.tally(p.workingDepth())
-	if s.Decode > 0 {
+	if teachesStep && s.Decode > 0 {
 		step := s.Decode.Seconds() / float64(steps)
 		m.pace.addStep(s.Concurrency, step, reply.Weight)
 		if !m.drafts.off() || p.workingDepth() == 0 {
@@ -97,8 +102,10 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 	c.work.CachedTokens += int64(max(s.CachedTokens, 0))
 	c.work.OutputTokens += int64(tokens + 1)
 	c.work.Steps += int64(steps)
-	c.drafted += int64(s.Drafted)
-	c.accepted += int64(s.Accepted)
+	if !s.Uncounted {
+		c.drafted += int64(s.Drafted)
+		c.accepted += int64(s.Accepted)
+	}
 	if m.drafts.off() {
 		r.judgeSpeed(now, p.model, s.Category)
 		return tally{}
@@ -114,6 +121,25 @@ func (r *Router) learn(now time.Time, m *member, s *sample) tally {
 	}
 	r.judgeSpeed(now, p.model, s.Category)
 	return reply
+}
+
+// count settles how many steps a reply took, if that can be known.
+func (r *Router) count(now time.Time, m *member, s *sample) (teachesStep, usable bool) {
+	if s.Uncounted = s.Uncounted && s.Drafted == 0; s.Uncounted {
+		if s.Decode <= 0 {
+			return false, false
+		}
+		loadKnown := m.anchors.note(s.Concurrency)
+		if m.drafts.off() || m.pool.workingDepth() == 0 {
+			return true, true
+		}
+		return m.infer(s, loadKnown), true
+	}
+	m.anchors.note(s.Concurrency)
+	_, steps := s.counts()
+	r.noteDrafts(now, m, s.Drafted, steps)
+	// Without counts it may have drafted and lost them, so its steps are unknown.
+	return true, s.Drafted > 0 || m.drafts.off() || m.pool.irregular
 }
 
 // noteDrafts follows whether a member drafts, and how deep.

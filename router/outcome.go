@@ -19,6 +19,12 @@ type Outcome struct {
 	Looping bool `json:"looping,omitempty"` // the reply repeats itself, which any draft predicts
 	Empty   bool `json:"empty,omitempty"`   // tokens were generated, but the reply has no content
 
+	// Uncounted means that the backend may draft, but says nothing of it in such a
+	// reply. Its steps are then inferred from its time.
+	Uncounted bool `json:"uncounted,omitempty"`
+	// Elapsed is the whole reply's time, where Prefill and Decode can't be told apart.
+	Elapsed time.Duration `json:"elapsed_ns,omitempty"`
+
 	// NeedContext is the prompt's true size, if a FaultContext named it.
 	NeedContext int `json:"need_context,omitempty"`
 }

@@ -54,6 +54,7 @@ func (s *storm) randomOutcome(lease *Lease) Outcome {
 		return Outcome{
 			PromptTokens: odd(), CachedTokens: odd(), Prefill: time.Duration(odd()), Decode: time.Duration(odd()),
 			OutputTokens: odd(), Drafted: odd(), Accepted: odd(), Steps: odd(), Empty: odd() == 0,
+			Uncounted: odd() < 2, Elapsed: time.Duration(odd()),
 		}
 	}
 	return reply(s.depth(lease), float64(s.now.Unix()/20%2)*0.9)

@@ -218,3 +218,18 @@ func TestRequestsWaitForAHeldBackendThroughItsMove(t *testing.T) {
 		t.Errorf("afterwards: %+v", r.granted[waiting])
 	}
 }
+
+func TestRequestForOneBackendWaitsForIt(t *testing.T) {
+	plan := testPlan(fast("f1", "f2"), plain("p"))
+	plan.Rules = []Rule{{Only: "plain"}}
+	r := newRig(t, plan)
+	req := code()
+	req.Backend = "f2"
+	running, waiting := r.start(req), r.submit(req)
+	r.complete(running)
+	r.want(r.granted[waiting].Lease, "f2", ReasonAffinity)
+	req.Backend = "gone"
+	if _, _, err := r.Submit(r.now, req); !errors.Is(err, ErrNoBackend) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -39,6 +39,9 @@ type Request struct {
 	Digest uint64
 
 	Skip []string // backends that must not get it
+	// Backend, if set, holds state that the request refers to, so only it may serve.
+	// That beats rules and pins.
+	Backend string
 }
 
 // A Prefix identifies the start of a prompt.

@@ -85,6 +85,9 @@ type CategoryStatus struct {
 	BreakEven       *float64 `json:"break_even"` // the acceptance under which it loses
 	TokensPerStep   *float64 `json:"tokens_per_step"`
 	TokensPerSecond *float64 `json:"tokens_per_second"` // for a lone request
+	// Inferred is set where replies carry no draft counts, so that the state follows
+	// from their speed alone.
+	Inferred bool `json:"inferred,omitempty"`
 }
 
 // Work sums the replies behind a CategoryStatus. A reply's first token comes
@@ -174,6 +177,8 @@ func (r *Router) categoryStatus(p *pool, category profiles.Category) CategorySta
 	seen := c.recent
 	seen.add(c.health.watch.run)
 	switch {
+	case seen.inferred():
+		status.Inferred = true
 	case seen.Drafted > 0:
 		status.Acceptance = figure(seen.reported(), true)
 		status.TokensPerStep = figure(seen.Weight/seen.Steps, true)

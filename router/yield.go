@@ -16,14 +16,17 @@ type tally struct {
 	A        float64 `json:"a,omitempty"`     // per-token acceptance, times weight
 	Drafted  float64 `json:"drafted,omitempty"`
 	Accepted float64 `json:"accepted,omitempty"`
+	Inferred float64 `json:"inferred,omitempty"` // the part of Drafted that no engine counted
 }
 
+func (t *tally) inferred() bool { return t.Inferred > t.Drafted/2 }
+
 func (t *tally) scale(by float64) {
-	*t = tally{t.Weight * by, t.Steps * by, t.A * by, t.Drafted * by, t.Accepted * by}
+	*t = tally{t.Weight * by, t.Steps * by, t.A * by, t.Drafted * by, t.Accepted * by, t.Inferred * by}
 }
 
 func (t *tally) add(o tally) {
-	*t = tally{t.Weight + o.Weight, t.Steps + o.Steps, t.A + o.A, t.Drafted + o.Drafted, t.Accepted + o.Accepted}
+	*t = tally{t.Weight + o.Weight, t.Steps + o.Steps, t.A + o.A, t.Drafted + o.Drafted, t.Accepted + o.Accepted, t.Inferred + o.Inferred}
 }
 
 func (t *tally) merge(o tally, window float64) {
