@@ -216,7 +216,7 @@ func TestMeasure(t *testing.T) {
 func TestUntimedMessagesSayNothingOfDrafting(t *testing.T) {
 	scanner := openai.NewReplyScanner(openai.Messages, false, 1)
 	_, _ = scanner.Write([]byte(`{"content":[{"type":"text","text":"a"}],"usage":{"input_tokens":9,"output_tokens":20}}`))
-	a := attempt{exchange: &exchange{endpoint: openai.Messages}, reportsDrafts: true}
+	a := attempt{exchange: &exchange{endpoint: openai.Messages}, reports: reports{drafts: true}}
 	if got, want := a.measure(scanner), (router.Outcome{PromptTokens: 9}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
