@@ -90,6 +90,7 @@ func TestMetricsAreThoseInTheManual(t *testing.T) {
 	setEnv(t)
 	tel := start(t, fullState())
 	serve(tel)
+	tel.Switch("m", "fast", "trial", "done")
 	text := scrape(tel)
 	got := map[string]string{}
 	for _, family := range regexp.MustCompile(`# TYPE (draftgate_\w+) (\w+)\n\w+(.*)`).FindAllStringSubmatch(text, -1) {
