@@ -19,6 +19,7 @@ need() {
 		goreleaser) once "$tool" from_conda goreleaser=2.11.2 goreleaser ;;
 		prometheus) once "$tool" from_conda prometheus=2.34.0 prometheus ;;
 		promtool) once "$tool" from_debian promtool promtool prometheus ;; # conda-forge leaves it out
+		chromium) once "$tool" from_apt chromium ;;
 		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 ;;
 		node) once "$tool" from_npm openai@7.79.0 ;;
 		*) die "no tool is named $tool; add it to e2e/tools.sh" ;;
@@ -112,6 +113,20 @@ from_debian() {
 	done
 	rm -rf lists cache ./*.deb
 	expose "$dir/usr/bin/$program"
+}
+
+# from_apt DIR PROGRAM takes PROGRAM from the machine, or else installs Debian's
+# package of that name. It is for programs with too many libraries to unpack.
+from_apt() {
+	local dir=$1 program=$2 apt=(apt-get)
+	mkdir -p "$dir"
+	if ! on_machine "$program"; then
+		((EUID == 0)) || apt=(sudo --non-interactive apt-get)
+		if ! "${apt[@]}" update || ! "${apt[@]}" install --yes --no-install-recommends "$program"; then
+			die "install $program, put it on PATH, and run this again"
+		fi
+	fi
+	expose "$(on_machine "$program")"
 }
 
 # from_pip DIR SPEC... installs Python packages into a virtual environment.

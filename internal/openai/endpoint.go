@@ -16,14 +16,49 @@ const (
 	Completions
 	Responses
 	Embeddings
-	Messages // Anthropic's
+	Messages    // Anthropic's
+	CountTokens // Anthropic's too
+	Rerank
+	Infill           // llama-server's own, as are the next two
+	NativeCompletion // not to be confused with OpenAI's Completions
+	Tokenize
 )
 
-// Path returns the endpoint's URL path, such as "/v1/chat/completions".
-func (e Endpoint) Path() string {
-	return [...]string{"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"}[e]
+var endpoints = [...]struct{ name, path string }{
+	Chat:             {"chat", "/v1/chat/completions"},
+	Completions:      {"completions", "/v1/completions"},
+	Responses:        {"responses", "/v1/responses"},
+	Embeddings:       {"embeddings", "/v1/embeddings"},
+	Messages:         {"messages", "/v1/messages"},
+	CountTokens:      {"count_tokens", "/v1/messages/count_tokens"},
+	Rerank:           {"rerank", "/v1/rerank"},
+	Infill:           {"infill", "/infill"},
+	NativeCompletion: {"completion", "/completion"},
+	Tokenize:         {"tokenize", "/tokenize"},
 }
 
-func (e Endpoint) String() string {
-	return [...]string{"chat", "completions", "responses", "embeddings", "messages"}[e]
+// Endpoints yields every endpoint.
+func Endpoints(yield func(Endpoint) bool) {
+	for e := range Endpoint(len(endpoints)) {
+		if !yield(e) {
+			return
+		}
+	}
 }
+
+// Path returns the endpoint's URL path, such as "/v1/chat/completions".
+func (e Endpoint) Path() string { return endpoints[e].path }
+
+func (e Endpoint) String() string { return endpoints[e].name }
+
+// Generates reports whether the endpoint's replies hold new tokens.
+func (e Endpoint) Generates() bool {
+	return e != Embeddings && e != Rerank && !e.OnlyCounts()
+}
+
+// OnlyCounts reports whether the endpoint needs the tokenizer alone, and not
+// the model.
+func (e Endpoint) OnlyCounts() bool { return e == CountTokens || e == Tokenize }
+
+// Anthropic reports whether the endpoint's errors take Anthropic's envelope.
+func (e Endpoint) Anthropic() bool { return e == Messages || e == CountTokens }
