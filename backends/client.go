@@ -81,11 +81,17 @@ func newTransport(connect time.Duration) *http.Transport {
 
 func (c *client) closeIdle() { c.pooled.CloseIdleConnections() }
 
-// Post sends body to a path such as /v1/completions, adding the backend's
-// credentials to header. The body isn't kept once it is written. An error never
-// holds a secret, and wraps ErrUnreachable if the request reached no server.
+// Post is Do with the method POST.
 func (b *Backend) Post(ctx context.Context, path string, header http.Header, body []byte) (*http.Response, error) {
-	resp, dead, err := b.client.do(ctx, http.MethodPost, path, header, body)
+	return b.Do(ctx, http.MethodPost, path, header, body)
+}
+
+// Do sends a request to an unescaped path such as /v1/completions, which a query
+// may follow, adding the backend's credentials to header. The body isn't kept once
+// it is written. An error never holds a secret, and wraps ErrUnreachable if the
+// request reached no server.
+func (b *Backend) Do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
+	resp, dead, err := b.client.do(ctx, method, path, header, body)
 	if dead != nil {
 		b.setState(router.Down, b.explain(dead).Error())
 		b.probeSoon()

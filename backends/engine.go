@@ -22,6 +22,7 @@ type facts struct {
 	slots      int  // zero if unknown
 	context    int  // for each slot; zero if unknown
 	healthPath string
+	weights    string // see Backend.Weights
 }
 
 // An engine fills in what one kind of server tells beyond its list of models,

@@ -1,12 +1,17 @@
 package backends
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"strings"
+)
 
 // llamaProps is llama-server's /props. Like /health, it answers at once and
 // lets a sleeping server sleep. /slots and /metrics do neither, and polling
 // them also keeps the server from noticing that a client has left.
 type llamaProps struct {
 	Role       string `json:"role"`
+	ModelPath  string `json:"model_path"`
 	TotalSlots int    `json:"total_slots"`
 	Settings   struct {
 		Context int `json:"n_ctx"` // for each slot
@@ -16,6 +21,24 @@ type llamaProps struct {
 // routes reports whether the server is in router mode, where a request's model
 // picks one of several presets.
 func (p llamaProps) routes() bool { return p.Role == "router" }
+
+// weights names the loaded file. Its folder differs from machine to machine, and
+// the sizes tell apart two files that are both called model.gguf.
+func (p llamaProps) weights(m listedModel) string {
+	file := p.ModelPath[strings.LastIndexAny(p.ModelPath, `/\`)+1:]
+	if file == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s/%d/%d", file, m.Meta.Params, m.Meta.Size)
+}
+
+// Weights identifies the model file that a llama-server has loaded, by its name,
+// parameter count and size. It is empty if unknown.
+func (b *Backend) Weights() string { return b.facts.Load().weights }
+
+// TakesPrefill reports whether the backend is a llama-server, which continues a
+// final assistant message. It doesn't tell if --no-prefill-assistant forbids that.
+func (b *Backend) TakesPrefill() bool { return b.facts.Load().engine == engineLlamaCpp }
 
 // isLlamaCpp recognises a llama-server whose list of models doesn't say so.
 func isLlamaCpp(ctx context.Context, get getter) bool {
@@ -37,6 +60,9 @@ func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts)
 		return nil
 	}
 	f.anyName = true
+	if len(list.Data) == 1 {
+		f.weights = props.weights(list.Data[0])
+	}
 	f.slots = max(props.TotalSlots, 0)
 	if props.Settings.Context > 0 {
 		f.context = props.Settings.Context

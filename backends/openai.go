@@ -9,16 +9,29 @@ const (
 
 // A modelList is the reply to /v1/models, with the fields that engines add.
 type modelList struct {
-	Data []struct {
-		ID          string `json:"id"`
-		OwnedBy     string `json:"owned_by"`
-		MaxModelLen int    `json:"max_model_len"` // vLLM and SGLang
-		Meta        struct {
-			Context int `json:"n_ctx"` // llama-server
-		} `json:"meta"`
-	} `json:"data"`
+	Data []listedModel `json:"data"`
 
 	missing error // why the server has no list
+}
+
+type listedModel struct {
+	ID          string `json:"id"`
+	OwnedBy     string `json:"owned_by"`
+	MaxModelLen int    `json:"max_model_len"` // vLLM and SGLang
+	Meta        struct {
+		Context int   `json:"n_ctx"`
+		Params  int64 `json:"n_params"`
+		Size    int64 `json:"size"`
+	} `json:"meta"` // llama-server
+}
+
+func (l modelList) find(id string) listedModel {
+	for _, m := range l.Data {
+		if m.ID == id {
+			return m
+		}
+	}
+	return listedModel{}
 }
 
 func listModels(ctx context.Context, get getter) (modelList, error) {

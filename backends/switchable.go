@@ -3,6 +3,7 @@ package backends
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -87,10 +88,13 @@ func (b *Backend) Refresh(ctx context.Context) {
 
 func (b *Backend) inspect(ctx context.Context, was Loadout) (Loadout, *facts, error) {
 	now := Loadout{Preset: was.Preset, Context: was.Context, readyAt: was.readyAt}
-	var list routermode.List
-	if err := b.get(ctx, modelsPath, &list); err != nil {
+	var page json.RawMessage
+	if err := b.get(ctx, modelsPath, &page); err != nil {
 		return now, nil, err
 	}
+	var list routermode.List
+	var models modelList
+	_, _ = json.Unmarshal(page, &list), json.Unmarshal(page, &models) // Presets judges what is left.
 	presets, err := list.Presets()
 	if err != nil {
 		return now, nil, err
@@ -117,6 +121,7 @@ func (b *Backend) inspect(ctx context.Context, was Loadout) (Loadout, *facts, er
 			return now, nil, err
 		}
 		f := &facts{engine: engineLlamaCpp, slots: max(props.TotalSlots, 0), context: max(props.Settings.Context, 0)}
+		f.weights = props.weights(models.find(p.Name))
 		return Loadout{Presets: presets, Preset: name, Ready: true, Context: f.context, readyAt: time.Now()}, f, nil
 	}
 	now.Presets = presets

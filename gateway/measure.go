@@ -45,11 +45,6 @@ func (p *pace) excuse(d time.Duration) {
 	p.blocked += d
 }
 
-// shortPrompt is the most prompt tokens for each output token at which a whole
-// reply's time can stand for its decoding. Prefill is some twenty times faster
-// by the token, so the error stays around a fifth.
-const shortPrompt = 4
-
 // measure is what a whole reply teaches the router: the engine's own timings
 // where it gives them, and else what the clock and the usage show.
 func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
@@ -80,14 +75,11 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 		if decode := p.last.Sub(p.first); p.blocked < decode/2 {
 			o.Decode = decode
 		}
-	case o.OutputTokens > 0 && o.PromptTokens <= shortPrompt*o.OutputTokens:
-		o.Decode = p.last.Sub(p.sent)
+	case o.OutputTokens > 0:
+		o.Elapsed = p.last.Sub(p.sent)
 	}
-	// llama-server leaves the timings out of these two APIs. Output without draft
-	// counts would tell the router that it has stopped drafting.
-	if a.reports.drafts && (a.endpoint == openai.Responses || a.endpoint == openai.Messages) {
-		o.OutputTokens, o.Decode = 0, 0
-	}
+	// Output without draft counts would tell the router that drafting has stopped.
+	o.Uncounted = !a.reports.drafts || a.endpoint == openai.Responses || a.endpoint == openai.Messages
 	return o
 }
 
