@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -134,7 +133,7 @@ on standard error what it leaves out, such as variables that only forks know.`,
 			if err != nil {
 				return err
 			}
-			chosen, err := chooseProfiles(catalog, ids)
+			chosen, err := catalog.Choose(ids)
 			if err != nil {
 				return err
 			}
@@ -156,19 +155,4 @@ on standard error what it leaves out, such as variables that only forks know.`,
 	cmd.Flags().StringVar(&format, "format", string(profiles.FormatPreset), "preset (for --models-preset), env or args")
 	cmd.Flags().StringArrayVar(&ids, "profile", nil, "export only the profile with this `ID`; may be repeated")
 	return cmd
-}
-
-func chooseProfiles(catalog *profiles.Catalog, ids []string) (chosen []profiles.Profile, err error) {
-	if len(ids) == 0 {
-		return catalog.Profiles, nil
-	}
-	for _, id := range ids {
-		match, _ := yamldoc.Match(id, catalog.IDs())
-		p, ok := catalog.Find(match)
-		if !ok {
-			return nil, fmt.Errorf("unknown profile %q; %s", id, yamldoc.Suggest(id, catalog.IDs()))
-		}
-		chosen = append(chosen, p)
-	}
-	return chosen, nil
 }

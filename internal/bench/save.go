@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // CheckWritable refuses a path before any time is spent on measuring.
@@ -35,29 +36,5 @@ func (r *Result) Save(path string, write func(io.Writer) error) (saved string, e
 	if err := write(&text); err != nil {
 		return "", err
 	}
-	return path, WriteFile(path, text.Bytes())
-}
-
-// WriteFile leaves either the old content or the new at path, even if power
-// fails. It keeps an existing file's mode, and writes through a link.
-func WriteFile(path string, data []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	mode := fs.FileMode(0o644)
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // The first error says more.
-	}
-	return err
+	return path, textfile.Write(path, text.Bytes(), 0o644)
 }

@@ -150,29 +150,12 @@ func (f *File) save() {
 	f.err = err
 }
 
-// replace leaves either the old content or the new at path, even if power fails.
+// replace writes the file whole, for this user alone.
 func replace(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*") // with mode 0600
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // The first error says more.
-		return err
-	}
-	if folder, err := os.Open(dir); err == nil {
-		_ = folder.Sync() // Not every system can sync a folder.
-		folder.Close()
-	}
-	return nil
+	return textfile.Write(path, data, 0o600)
 }
 
 // resolve follows links, so that a rename replaces their target and not them.

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -129,7 +130,7 @@ models:
 
 	files = []string{filepath.Join(dir, presetsFile), filepath.Join(dir, configFile)}
 	for i, text := range []string{presets, config.String()} {
-		if err := writeFile(files[i], []byte(text)); err != nil {
+		if err := textfile.Write(files[i], []byte(text), 0o644); err != nil {
 			return files[:i], nil, err
 		}
 	}

@@ -93,7 +93,7 @@ func evidenceStem(dir string, at time.Time) string {
 }
 
 func (r *Report) write(path string, data []byte) error {
-	err := writeFile(path, data)
+	err := textfile.Write(path, data, 0o644)
 	if err == nil {
 		r.Files = append(r.Files, path)
 	}
@@ -113,7 +113,7 @@ func (s *session) runOwnServer(ctx context.Context, in *input, stem string) (*sc
 	if err != nil {
 		return nil, err
 	}
-	if err := writeFile(presets, []byte(text)); err != nil {
+	if err := textfile.Write(presets, []byte(text), 0o644); err != nil {
 		return nil, err
 	}
 	server, err := launch(in.program, filepath.Dir(s.File), presets, stem+".log")

@@ -144,7 +144,7 @@ func (r *Report) worst(name string, ratio func(*Row) Estimate, target float64) C
 func (r *Report) falseFallbacks() Check {
 	var fallbacks, requests int
 	for _, cell := range r.Cells {
-		if cell.Scenario == sim.Mixed || cell.Scenario == sim.Chat {
+		if cell.Scenario == sim.Mixed || cell.Scenario == sim.Chat || cell.Scenario == sim.Agents {
 			fallbacks += cell.Rows[0].Fallbacks
 			requests += cell.Rows[0].Requests
 		}
@@ -152,7 +152,7 @@ func (r *Report) falseFallbacks() Check {
 	rate := 10_000 * float64(fallbacks) / float64(requests)
 	return Check{
 		Name: "false fallbacks in 10,000 requests", Figure: Estimate{Value: rate},
-		Detail: fmt.Sprintf("%d in %d of mixed and chat", fallbacks, requests),
+		Detail: fmt.Sprintf("%d in %d of mixed, chat and agents", fallbacks, requests),
 	}.judged("under 1", rate < 1)
 }
 
