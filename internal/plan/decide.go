@@ -45,11 +45,15 @@ func (p *Pilot) Next(now time.Time) (Switch, bool) {
 	if p.busy || !p.fresh || p.model == nil {
 		return Switch{}, false
 	}
-	p.fresh = false
+	// The queue may be waiting for a rescue, so only the others wait for the queue.
+	proposals := []func(time.Time, Mix) *Switch{p.rescue}
+	if !p.backlog.clearing(now, p.loadTime) {
+		p.fresh, proposals = false, append(proposals, p.rollback, p.improvement, p.trial, p.retry)
+	}
 	today := p.mix(p.model)
-	for _, propose := range []func(time.Time, Mix) *Switch{p.rescue, p.rollback, p.improvement, p.trial, p.retry} {
+	for _, propose := range proposals {
 		if s := propose(now, today); s != nil {
-			p.busy, p.leaving, s.Gain = true, p.pace(p.backend(s.Backend)), round(s.Gain)
+			p.busy, p.fresh, p.leaving, s.Gain = true, false, p.pace(p.backend(s.Backend)), round(s.Gain)
 			return *s, true
 		}
 	}
@@ -59,7 +63,7 @@ func (p *Pilot) Next(now time.Time) (Switch, bool) {
 // Done ends a Switch. Took is how long the backend was out of service once it
 // had drained. With an error, the caller has put the backend back if it could.
 func (p *Pilot) Done(now time.Time, s Switch, took time.Duration, err error) {
-	p.busy, p.fresh, p.planned = false, false, time.Time{}
+	p.busy, p.fresh, p.planned, p.backlog = false, false, time.Time{}, backlog{}
 	if err != nil {
 		p.forbid(now, ban{backend: s.Backend, pool: s.To}, 4*p.dwell)
 		p.forbid(now, ban{pool: s.To}, p.dwell) // the fault may be the profile's

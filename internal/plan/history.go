@@ -150,9 +150,9 @@ func (h *history) rate(span time.Duration) float64 {
 }
 
 // trim drops the traffic from before a change in its acceptance or its
-// categories, and reports whether there was one and whether it was in the
-// categories. It keeps at least keep of steady traffic.
-func (h *history) trim(pools []Profile, keep time.Duration) (changed, shifted bool) {
+// categories, and returns it, or nil if there was no change. It keeps at least
+// keep of steady traffic.
+func (h *history) trim(pools []Profile, keep time.Duration) (dropped ledger) {
 	for len(h.marks) > 1 && h.now.replies-h.marks[1].replies > maxReplies && h.now.at.Sub(h.marks[1].at) > keep {
 		h.marks = h.marks[1:]
 	}
@@ -162,17 +162,16 @@ func (h *history) trim(pools []Profile, keep time.Duration) (changed, shifted bo
 		earlier, later := h.marks[i].totals.minus(h.marks[0].totals), h.now.totals.minus(h.marks[i].totals)
 		before, n := meanAcceptance(earlier, pools, &usual)
 		after, m := meanAcceptance(later, pools, &usual)
-		shares := shareScore(earlier, later)
-		score := shares
+		score := shareScore(earlier, later)
 		if n > 0 && m > 0 {
 			score = max(score, math.Abs(after-before)/acceptanceSpread/math.Sqrt(1/n+1/m))
 		}
 		if score > highest {
-			cut, highest, shifted = i, score, shares > changeScore/2
+			cut, highest, dropped = i, score, earlier
 		}
 	}
 	h.marks = h.marks[cut:]
-	return cut > 0, shifted
+	return dropped
 }
 
 // shareScore says how far the categories' shares differ, on the scale of

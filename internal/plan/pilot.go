@@ -97,13 +97,14 @@ type Pilot struct {
 	fleet    Fleet
 	backends []*backend // in the status's order
 	history  history
+	backlog  backlog
 	pools    map[string]*record
 	retries  int // in a row, of drafts that had lost
 	fallen   int // categories in fallback
 	bans     map[ban]*backoff
 
 	changed time.Time // when the traffic last did, or began
-	shifted bool      // that change was in its categories
+	before  ledger    // the traffic before that change
 	planned time.Time
 	model   *Model // nil until there is enough to plan on
 	advice  *Advice
@@ -181,6 +182,7 @@ func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
 	}
 	p.fleet = fleet
 	p.history.add(now, &status)
+	p.backlog.see(now, status.Queued)
 	p.track(now, &status)
 	fallen := 0
 	for _, pool := range status.Pools {
@@ -238,9 +240,11 @@ func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
 		}
 		m.Profiles = append(m.Profiles, profile)
 	}
-	if changed, shifted := p.history.trim(m.Profiles, patience*p.dwell); changed {
+	if dropped := p.history.trim(m.Profiles, patience*p.dwell); dropped != nil {
 		// One change may be found twice, the second time more exactly.
-		p.shifted = shifted || p.shifted && now.Sub(p.changed) < p.dwell
+		if p.before == nil || now.Sub(p.changed) >= p.dwell {
+			p.before = dropped
+		}
 		p.changed, p.retries = now, 0
 		// What was slower for the old traffic may suit the new.
 		maps.DeleteFunc(p.bans, func(b ban, _ *backoff) bool { return b.slower })

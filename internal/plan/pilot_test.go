@@ -28,6 +28,7 @@ type rig struct {
 	slow       map[string]float64 // a backend's step in the plain pool
 	loadTime   time.Duration
 	broken     bool
+	queue      func(sinceSwitch time.Duration) int
 
 	in       []string // each backend's pool
 	since    []time.Time
@@ -52,6 +53,9 @@ func newRig(t *testing.T, in ...string) *rig {
 }
 
 func (r *rig) serve() (status router.ModelStatus) {
+	if r.queue != nil && len(r.times) > 0 {
+		status.Queued = r.queue(r.now.Sub(r.times[len(r.times)-1]))
+	}
 	for _, name := range []string{"deep", "plain"} {
 		pool, c := router.PoolStatus{Name: name, DraftDepth: new(depths[name])}, r.counts[name]
 		for i, in := range r.in {
@@ -218,5 +222,30 @@ func TestSwitchesOnlyWhenTheGainRepaysTheLoad(t *testing.T) {
 			r.run(3)
 		}
 		r.want(test.want...)
+	}
+}
+
+func TestWaitsForTheQueueThatASwitchLeaves(t *testing.T) {
+	const load = dwell / 10
+	for name, test := range map[string]struct {
+		queue func(loads float64) int
+		wait  time.Duration
+	}{
+		"none":         {func(float64) int { return 0 }, 0},
+		"clearing":     {func(loads float64) int { return max(30-int(10*loads), 0) }, 3 * load},
+		"barely":       {func(loads float64) int { return 1000 - int(2*loads) }, 8 * load},
+		"steady":       {func(float64) int { return 30 }, load},
+		"overwhelming": {func(loads float64) int { return 30 + int(10*loads) }, load},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "plain", "deep", "deep")
+			r.acceptance, r.loadTime = 0.1, load
+			r.queue = func(since time.Duration) int { return test.queue(float64(since) / float64(load)) }
+			r.run(3)
+			r.want("plain", "plain", "plain")
+			if waited := r.times[1].Sub(r.times[0]) - load; waited < test.wait || waited > test.wait+load/2 {
+				t.Errorf("the second switch waited %s, want %s", waited, test.wait)
+			}
+		})
 	}
 }

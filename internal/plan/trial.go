@@ -71,6 +71,10 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 	return best
 }
 
+// shifted reports whether the traffic's last change was in its categories. That
+// is asked afterwards: a change shows in acceptance before it shows in the shares.
+func (p *Pilot) shifted() bool { return shareScore(p.before, p.history.window()) > changeScore/2 }
+
 // retry returns to a deeper draft now and then, when nothing else would show
 // that its acceptance has recovered: no backend uses its drafter, or there is
 // only one backend.
@@ -96,7 +100,7 @@ func (p *Pilot) retry(now time.Time, today Mix) *Switch {
 			doublings += 2 // it would take more than acceptance to make it win
 		case p.changed.After(vacated):
 			return true
-		case p.shifted && today.total() > 1:
+		case today.total() > 1 && p.shifted():
 			// These categories draft badly, and nothing collapsed that could recover.
 			doublings = maxDoublings + 1
 		}
