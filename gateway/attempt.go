@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -21,6 +22,8 @@ import (
 // maxErrorBody bounds what is kept of a reply whose status is an error.
 const maxErrorBody = 1 << 20
 
+const brokeOff = "the backend's reply broke off before its end"
+
 // maxStale bounds how often a request starts over because a preset was changed.
 const maxStale = 3
 
@@ -36,8 +39,9 @@ type attempt struct {
 	status   int      // the backend's; zero until it answers
 	failure  *failure // nil unless it has failed
 
-	begun   bool // the client has had bytes, so there is no going back
+	begun   bool // the client has had the model's bytes, so there is no going back
 	torn    bool // and the last of them stop in the middle of an event or a body
+	whole   bool // the reply is no stream, so a comment would spoil it
 	settled bool // the lease has been given back
 
 	reports reports
@@ -63,6 +67,8 @@ type failure struct {
 	// reply, or else err. With neither, the client has been told or has left.
 	reply *heldReply
 	err   *openai.Error
+	// said is what the backend reported, for a client whose stream is open.
+	said *openai.Error
 }
 
 // run makes the attempt. If it failed in a way that another backend may mend,
@@ -80,9 +86,12 @@ func (a *attempt) run() (next claim, again bool) {
 	}
 	a.watchdog.stop() // The backend must let go before another takes over.
 	a.failure = f
-	if a.begun || f.fault == router.FaultCanceled {
+	if a.begun || a.continuing() || f.fault == router.FaultCanceled {
 		// The backend did the work, so leaving before the usage saves a key nothing.
 		a.bill.input, a.bill.output = a.bill.estimate, a.pace.events
+		if a.following() {
+			a.bill.output = a.resume.generated()
+		}
 	}
 	if f.fault == router.FaultBackend && a.ctx.Err() == nil && a.dispatcher.suspect(a.lease) {
 		f.verdict = backends.Inconclusive
@@ -90,13 +99,16 @@ func (a *attempt) run() (next claim, again bool) {
 	a.logFailure()
 	a.record.Failed(f.outcome(), a.status)
 
-	if f.stale && a.stale < maxStale && a.ctx.Err() == nil {
+	if f.stale && !a.continuing() && a.stale < maxStale && a.ctx.Err() == nil {
 		// Unlike a retry, this may wait for the same backend and its next preset.
 		a.stale++
 		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive)
 		return a.dispatcher.submit(&a.routing), true
 	}
 	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping}
+	if a.resume != nil && a.ctx.Err() == nil && f.fault != router.FaultCanceled {
+		return a.mend(outcome)
+	}
 	if a.begun || a.ctx.Err() != nil || f.fault == router.FaultRequest || f.fault == router.FaultCanceled {
 		a.settle(outcome, f.verdict)
 		a.reportFailure()
@@ -128,6 +140,9 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	reply := scanner.Reply()
 	a.noteStored(scanner)
 	a.bill.input, a.bill.output = a.tokensUsed(reply)
+	if a.continuing() {
+		a.bill.input, a.bill.output = a.resume.seam.Usage(a.bill.input, a.bill.output)
+	}
 	a.bill.settle()
 	a.recordSuccess(&reply, &outcome)
 	if a.log.Enabled(a.ctx, slog.LevelDebug) {
@@ -149,12 +164,14 @@ func (a *attempt) call() *failure {
 			err: unavailable("the backend was taken out of service")}
 	}
 
-	request := a.askForReports(backend, a.bodyFor(backend))
+	request, f := a.body(backend)
+	if request == nil {
+		return f
+	}
+	request = a.askForReports(backend, request)
 	a.pace.start(time.Now())
 	a.watch()
-	header := backendHeader(a.header, a.client.Header()[headerRequestID])
-	a.record.Inject(header)
-	resp, err := backend.Post(a.upstream, a.endpoint.Path(), header, request)
+	resp, err := backend.Post(a.upstream, a.endpoint.Path(), a.headerForBackend(), request)
 	if err != nil {
 		return a.broke(err)
 	}
@@ -171,6 +188,22 @@ func (a *attempt) call() *failure {
 	default:
 		return a.relayWhole(resp, body)
 	}
+}
+
+// body returns what to send to b, or nil if the attempt is over.
+func (a *attempt) body(b *backends.Backend) ([]byte, *failure) {
+	if !a.continuing() {
+		return a.bodyFor(b), nil
+	}
+	a.pace.start(time.Now())
+	a.watchFor(a.config.Timeouts.Idle) // It has only questions to answer so far.
+	return a.continuation(b)
+}
+
+func (a *attempt) headerForBackend() http.Header {
+	header := backendHeader(a.header, []string{a.record.ID})
+	a.record.Inject(header)
+	return header
 }
 
 // decoded returns a reply's plain bytes. We ask for no compression, but a proxy
@@ -192,7 +225,15 @@ func (a *attempt) watch() {
 	if a.pace.first.IsZero() {
 		limit = a.config.Timeouts.FirstByte
 	}
-	a.watchdog.expect(a.pace.heard, limit)
+	a.watchFor(limit)
+}
+
+func (a *attempt) watchFor(limit time.Duration) {
+	var client commenter
+	if a.keepalive > 0 && !a.torn && !a.whole {
+		client = a
+	}
+	a.watchdog.attend(a.pace.heard, limit, client)
 }
 
 // rejected handles a reply whose status isn't a success.
@@ -222,7 +263,7 @@ func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 
 // reported is the failure for an error that the backend put into words.
 func reported(e *openai.Error, reply *heldReply) *failure {
-	f := &failure{cause: fmt.Errorf("the backend reported error %d", e.Status), needContext: e.PromptTokens, reply: reply}
+	f := &failure{cause: fmt.Errorf("the backend reported error %d", e.Status), needContext: e.PromptTokens, reply: reply, said: e}
 	f.fault, f.verdict = judge(e)
 	return f
 }
@@ -247,7 +288,7 @@ func (a *attempt) broke(err error) *failure {
 			f.connectTimeout = true
 		}
 	default:
-		f.err = badGateway("backend_failed", "the backend's reply broke off before its end")
+		f.err = badGateway("backend_failed", brokeOff)
 	}
 	return f
 }
@@ -276,11 +317,9 @@ func (a *attempt) reportFailure() {
 		a.outcome = telemetry.Canceled
 	}
 	switch {
-	case a.begun:
-		// The SDKs take a stream that just stops for a finished one. So say that
-		// it broke, and then leave the HTTP body without its proper end too.
-		if f.err != nil && !a.torn {
-			_ = a.client.writeNow(time.Now(), f.err.Event(a.endpoint))
+	case a.client.committed():
+		if e := cmp.Or(f.err, f.said); e != nil && !a.torn {
+			a.breakOff(e)
 		}
 		if f.err != nil || f.fault == router.FaultCanceled || a.ctx.Err() != nil {
 			panic(http.ErrAbortHandler)
@@ -298,6 +337,9 @@ func (a *attempt) reportFailure() {
 
 // label tells the client where its request went, and why.
 func (a *attempt) label() {
+	if a.client.committed() {
+		return
+	}
 	values := []string{a.lease.Pool, a.lease.Category.String(), string(a.lease.Reason)}
 	h := a.client.Header()
 	h[headerPool], h[headerCategory], h[headerReason] = values[0:1:1], values[1:2:2], values[2:3:3]

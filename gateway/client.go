@@ -24,11 +24,12 @@ type clientWriter struct {
 	stall   time.Duration
 	latest  time.Time // zero without a total deadline
 	renewAt time.Time
-	status  int // zero until the header is sent
+	status  int       // zero until the header is sent
+	wrote   time.Time // the last write, or else the request's arrival
 }
 
 func newClientWriter(w http.ResponseWriter, t Timeouts, arrived time.Time) clientWriter {
-	c := clientWriter{ResponseWriter: w, control: http.NewResponseController(w), stall: cmp.Or(t.Idle, defaultStall)}
+	c := clientWriter{ResponseWriter: w, control: http.NewResponseController(w), stall: cmp.Or(t.Idle, defaultStall), wrote: arrived}
 	if t.Total > 0 {
 		c.latest = arrived.Add(t.Total + lastWords)
 	}
@@ -40,7 +41,11 @@ func (c *clientWriter) WriteHeader(status int) {
 	c.ResponseWriter.WriteHeader(status)
 }
 
+// committed reports whether the header has been sent.
+func (c *clientWriter) committed() bool { return c.status != 0 }
+
 func (c *clientWriter) write(now time.Time, p []byte) error {
+	c.wrote = now
 	for piece := range slices.Chunk(p, writePiece) {
 		if len(p) > writePiece {
 			now = time.Now()

@@ -123,6 +123,16 @@ func (d *Dispatcher) retry(lease *router.Lease, outcome router.Outcome) (c claim
 	return c
 }
 
+// resume is retry, for the rest of a reply that broke off.
+func (d *Dispatcher) resume(lease *router.Lease, outcome router.Outcome, rest router.Remainder) (c claim) {
+	d.Do(func(now time.Time, r *router.Router) []router.Grant {
+		ticket, grants, err := r.Resume(now, lease, outcome, rest)
+		c = d.enroll(ticket, grants, err)
+		return grants
+	})
+	return c
+}
+
 func (d *Dispatcher) enroll(ticket router.Ticket, grants []router.Grant, err error) claim {
 	if err != nil {
 		return claim{grant: router.Grant{Err: err}}

@@ -30,12 +30,15 @@ type exchange struct {
 	outcome  telemetry.Outcome // set with the client's answer
 
 	// request holds the body. It is nil once the reply has begun, so that a long
-	// stream doesn't keep a long prompt in memory.
+	// stream doesn't keep a long prompt in memory, unless it may be resumed.
 	request *openai.Request
 	asked   string // the client's name for the model
 	model   string // the configured name
 	stream  bool
 	choices int
+
+	keepalive time.Duration // zero unless the reply is a stream that gets comments
+	resume    *resumption   // nil until a chat stream begins with resume on
 
 	// routing is kept to submit the request anew, after an attempt that was stale.
 	routing router.Request
@@ -90,6 +93,9 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 		return claim{}, err
 	}
 	x.asked, x.model, x.stream, x.choices = asked, req.Model, x.request.Stream, x.request.Choices
+	if x.stream && x.endpoint.Generates() {
+		x.keepalive = x.config.Timeouts.Keepalive
+	}
 	x.record.Model, x.record.Stream, x.record.MaxTokens = x.model, x.stream, req.MaxOutput
 	if err := x.bill.charge(time.Now(), w.Header(), req.Model, req.PromptTokens); err != nil {
 		return claim{}, err
@@ -112,6 +118,9 @@ func (x *exchange) run(c claim) {
 		lease, err := x.await(c)
 		switch {
 		case err == nil:
+		case x.continuing() && x.ctx.Err() == nil:
+			last.giveUp("no backend with the same weights would take it")
+			return
 		case last != nil && x.ctx.Err() == nil:
 			// Why the last attempt failed says more than why there is no next.
 			last.reportFailure()
@@ -162,7 +171,18 @@ func (x *exchange) sendError(err error) {
 	}
 	e := refusal(err)
 	x.log.LogAttrs(x.ctx, slog.LevelDebug, "request refused", x.record.IDs(), slog.Int("status", e.Status), slog.String("code", e.Code))
+	if x.client.committed() {
+		x.breakOff(e)
+	}
 	x.send(heldReply{e.Status, http.Header{"Content-Type": jsonValue}, e.Body(x.endpoint)})
+}
+
+// breakOff ends a stream whose status has been sent, and does not return. The
+// SDKs take a stream that just stops for a finished one. So it says that it
+// broke, and then leaves the HTTP body without its proper end too.
+func (x *exchange) breakOff(e *openai.Error) {
+	_ = x.client.writeNow(time.Now(), e.Event(x.endpoint))
+	panic(http.ErrAbortHandler)
 }
 
 // send writes a whole reply.

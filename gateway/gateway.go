@@ -30,6 +30,10 @@ type Config struct {
 	Backends *backends.Set // holds every backend of the Plan
 	Timeouts Timeouts
 
+	// ResumeAttempts is how often a chat stream may be continued on another
+	// backend. Zero turns that off.
+	ResumeAttempts int
+
 	MaxBody     int64    // bytes in a request; zero means no limit
 	CORSOrigins []string // "*", or scheme://host[:port]
 }
@@ -38,6 +42,7 @@ type Config struct {
 type Timeouts struct {
 	FirstByte time.Duration // from sending to the model's first event, for each attempt
 	Idle      time.Duration // between events; also how long a client may stall
+	Keepalive time.Duration // how long a stream's client hears nothing before it gets a comment
 	Total     time.Duration // for the whole request, with its waits and retries
 }
 
@@ -49,6 +54,7 @@ type Gateway struct {
 	telemetry  *telemetry.Telemetry
 	engine     *gin.Engine
 	started    time.Time
+	holders    holders
 
 	config   atomic.Pointer[Config]
 	stopping atomic.Bool
@@ -64,6 +70,7 @@ func New(o Options) *Gateway {
 		g.keys = keys.NewRing()
 	}
 	g.config.Store(&Config{Plan: &router.Plan{}, Backends: &backends.Set{}})
+	g.holders = newHolders(maxHoldings)
 	g.engine = g.routes()
 	return g
 }

@@ -32,7 +32,7 @@ func (x *exchange) await(c claim) (*router.Lease, error) {
 	if c.waiter != nil {
 		since = time.Now()
 	}
-	lease, err := x.dispatcher.await(x.ctx, c)
+	lease, err := x.awaitWithComments(c)
 	switch {
 	case err == nil:
 		x.record.Granted(lease)
@@ -49,7 +49,7 @@ func (a *attempt) recordSuccess(reply *openai.Reply, measured *router.Outcome) {
 		Input: a.bill.input, Cached: cmp.Or(reply.Usage.CachedTokens, reply.Timings.CachedTokens), Output: a.bill.output,
 	}
 	switch p := &a.pace; {
-	case a.endpoint == openai.Embeddings:
+	case !a.endpoint.Generates():
 	case p.events > 0:
 		r.FirstToken = p.first
 	case measured.Prefill > 0:

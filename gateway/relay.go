@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+	"github.com/draftgate/draftgate/telemetry"
 )
 
 const (
@@ -23,8 +25,9 @@ const (
 var (
 	errTruncated = errors.New("the reply ended before it was complete")
 
-	doneMarker = []byte("[DONE]")
-	blankLine  = []byte("\n\n")
+	doneMarker    = []byte("[DONE]")
+	byteOrderMark = []byte("\uFEFF")
+	blankLine     = []byte("\n\n")
 )
 
 // relayStream passes on an event stream. Nothing goes out before the model's
@@ -56,23 +59,35 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 			if scanner.Started() || scanner.Progress() > 0 || scanner.Finished() || len(buf.data) > maxHeldEvent {
 				a.noteStored(scanner)
 				a.begin(resp, true)
+				if bytes.HasPrefix(buf.data, byteOrderMark) && !a.client.wrote.Equal(a.arrived) {
+					buf.discard(len(byteOrderMark)) // It is only allowed at the very start.
+					ready -= len(byteOrderMark)
+				}
 			}
 		}
 		if a.begun {
 			if a.torn = ready < 0 || len(buf.data)-ready > maxHeldEvent; a.torn {
 				ready = len(buf.data)
 			}
+			ends := !a.settled && a.streamEnds(scanner, buf.data[:ready])
+			out, err := a.outgoing(buf.data[:ready])
+			if err != nil && !a.settled {
+				return unfit(err)
+			}
 			// Settle first: a client may send its next request the moment it sees
 			// the end, and should find the slot free.
-			if !a.settled && a.streamEnds(scanner, buf.data[:ready]) {
+			if ends {
 				a.succeed(scanner)
 			}
-			if err := a.forward(now, buf, ready); err != nil && readErr == nil {
+			if err := a.forward(now, out); err != nil && readErr == nil {
 				readErr = err
 			}
+			buf.discard(ready)
 		}
 
 		switch {
+		case a.following() && scanner.Err() != nil && !a.settled:
+			return reported(scanner.Err(), nil) // The Transcript has held it back.
 		case readErr != nil:
 			return a.endStream(scanner, readErr)
 		case a.settled:
@@ -99,10 +114,7 @@ func (a *attempt) streamEnds(scanner *openai.ReplyScanner, events []byte) bool {
 	if !scanner.Finished() {
 		return false
 	}
-	if a.endpoint == openai.Responses || a.endpoint == openai.Messages {
-		return true
-	}
-	return endsInDone(events)
+	return a.endpoint != openai.Chat && a.endpoint != openai.Completions || endsInDone(events)
 }
 
 // endStream judges a stream that stopped with err.
@@ -111,7 +123,9 @@ func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
 	case a.settled:
 		return nil
 	case scanner.Err() != nil:
-		return reported(scanner.Err(), nil)
+		f := reported(scanner.Err(), nil)
+		f.said = nil // The client has had it.
+		return f
 	case errors.Is(err, io.EOF) && scanner.Finished():
 		a.succeed(scanner)
 		return nil
@@ -125,6 +139,11 @@ func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
 // complete, so that another backend can take over if it breaks, and so that a
 // slow client doesn't hold the slot.
 func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
+	a.whole = true
+	a.watch() // No comments from here on.
+	if a.client.committed() {
+		return a.notAStream(body)
+	}
 	scanner := openai.NewReplyScanner(a.endpoint, false, a.choices)
 	buf := newBuffer()
 	defer buf.release()
@@ -140,9 +159,10 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 			a.torn = true
 		}
 		if a.begun {
-			if writeErr := a.forward(now, buf, len(buf.data)); writeErr != nil {
+			if writeErr := a.forward(now, a.unasked(buf.data)); writeErr != nil {
 				err = writeErr
 			}
+			buf.discard(len(buf.data))
 		}
 		if err == nil {
 			a.watch()
@@ -169,15 +189,40 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 	}
 }
 
-// begin sends the reply's header, which ends the time for retries.
+// notAStream is the failure for a whole reply to a client whose stream is open.
+func (a *attempt) notAStream(body io.Reader) *failure {
+	scanner := openai.NewReplyScanner(a.endpoint, false, a.choices)
+	if _, err := io.Copy(scanner, io.LimitReader(body, maxErrorBody)); err != nil {
+		return a.broke(err)
+	}
+	if e := scanner.Err(); e != nil {
+		return reported(e, nil)
+	}
+	e := badGateway("backend_failed", "the backend did not answer with a stream")
+	return &failure{fault: router.FaultUnsupported, cause: e, err: e}
+}
+
+// begin ends the time for retries, and sends the reply's header unless a comment
+// or an earlier attempt has.
 func (a *attempt) begin(resp *http.Response, stream bool) {
-	a.begun, a.request = true, nil
+	a.watchdog.pause()
+	a.begun = true
+	switch {
+	case !stream:
+		a.request = nil
+	case a.continuing():
+		a.record.Resume(telemetry.Continued, a.resume.seam.Generated, "")
+	default:
+		a.prepareToResume()
+	}
+	if a.client.committed() {
+		return
+	}
 	h := a.client.Header()
 	copyReplyHeader(h, resp.Header)
 	a.label()
 	if stream {
-		h.Set("Cache-Control", "no-cache")
-		h.Set("X-Accel-Buffering", "no") // Or an nginx in front would hold events back.
+		unbuffered(h)
 	}
 	a.client.WriteHeader(resp.StatusCode)
 }
@@ -185,16 +230,25 @@ func (a *attempt) begin(resp *http.Response, stream bool) {
 // A writeError is a failure on the client's side of the relay.
 type writeError struct{ error }
 
-// forward sends the client the first n bytes of buf. The time that takes is not
-// charged to the backend.
-func (a *attempt) forward(now time.Time, buf *buffer, n int) error {
-	if n == 0 {
+// outgoing returns what the client is to get of events.
+func (a *attempt) outgoing(events []byte) ([]byte, error) {
+	if len(events) == 0 {
+		return nil, nil
+	}
+	if events = a.unasked(events); a.following() {
+		return a.follow(events)
+	}
+	return events, nil
+}
+
+// forward sends the client out. The time that takes is not charged to the backend.
+func (a *attempt) forward(now time.Time, out []byte) error {
+	if len(out) == 0 {
 		return nil
 	}
 	a.watchdog.pause()
-	err := a.client.writeNow(now, a.unasked(buf.data[:n]))
+	err := a.client.writeNow(now, out)
 	a.pace.excuse(time.Since(now))
-	buf.discard(n)
 	if err != nil {
 		return writeError{err}
 	}

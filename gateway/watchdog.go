@@ -10,40 +10,58 @@ import (
 // errSilent is the cause with which a watchdog cancels an attempt.
 var errSilent = errors.New("the backend is silent")
 
-// A watchdog cancels an attempt whose backend is overdue. Each event moves the
-// deadline but leaves the timer alone: when that fires early, it is set again.
+// A watchdog acts while an attempt waits for its backend: it has comments sent,
+// and cancels the attempt when the backend is overdue. Each event moves both
+// times but leaves the timer alone: when that fires early, it is set again.
 type watchdog struct {
 	cancel context.CancelCauseFunc
 
 	mu     sync.Mutex
 	timer  *time.Timer
 	due    time.Time // zero while nothing is expected
+	client commenter // nil while no comment may be sent
 	wakeAt time.Time // zero while the timer is off
 }
 
-// expect gives the backend until limit after since. A zero limit is none.
-func (w *watchdog) expect(since time.Time, limit time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if limit == 0 {
-		w.due = time.Time{}
-		return
-	}
-	w.due = since.Add(limit)
-	if w.wakeAt.IsZero() || w.due.Before(w.wakeAt) {
-		w.arm()
-	}
+// A commenter keeps a client's stream open.
+type commenter interface {
+	commentDue() time.Time
+	comment()
 }
 
-// pause suspends the deadline until the next call to expect.
+// expect gives the backend until limit after since. A zero limit is none.
+func (w *watchdog) expect(since time.Time, limit time.Duration) { w.attend(since, limit, nil) }
+
+// attend is expect, with comments for client unless that is nil. The reply is
+// then the watchdog's to write, until the next call to any of its methods.
+func (w *watchdog) attend(since time.Time, limit time.Duration, client commenter) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.due, w.client = time.Time{}, client
+	if limit != 0 {
+		w.due = since.Add(limit)
+	}
+	w.arm()
+}
+
+// pause suspends the watch until the next call to expect.
 func (w *watchdog) pause() { w.expect(time.Time{}, 0) }
 
 func (w *watchdog) arm() {
-	w.wakeAt = w.due
+	next := w.due
+	if w.client != nil {
+		if at := w.client.commentDue(); next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	if next.IsZero() || !w.wakeAt.IsZero() && !next.Before(w.wakeAt) {
+		return
+	}
+	w.wakeAt = next
 	if w.timer == nil {
-		w.timer = time.AfterFunc(time.Until(w.due), w.wake)
+		w.timer = time.AfterFunc(time.Until(next), w.wake)
 	} else {
-		w.timer.Reset(time.Until(w.due))
+		w.timer.Reset(time.Until(next))
 	}
 }
 
@@ -51,20 +69,22 @@ func (w *watchdog) wake() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.wakeAt = time.Time{}
-	switch {
-	case w.due.IsZero():
-	case time.Now().Before(w.due):
-		w.arm()
-	default:
+	now := time.Now()
+	if !w.due.IsZero() && !now.Before(w.due) {
 		w.cancel(errSilent)
+		return
 	}
+	if w.client != nil && !now.Before(w.client.commentDue()) {
+		w.client.comment()
+	}
+	w.arm()
 }
 
 // stop ends the watch, and the attempt with it.
 func (w *watchdog) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.due = time.Time{}
+	w.due, w.client = time.Time{}, nil
 	if w.timer != nil {
 		w.timer.Stop()
 	}

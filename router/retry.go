@@ -90,6 +90,37 @@ func (m *member) outlastsPeers() bool {
 // Retry finishes a failed lease and submits its request again, for another
 // backend. The grants are valid even with an error, which is ErrNoRetry.
 func (r *Router) Retry(now time.Time, lease *Lease, outcome Outcome) (Ticket, []Grant, error) {
+	return r.resubmit(now, lease, outcome, nil)
+}
+
+// A Remainder is what is left of a request whose reply broke off.
+type Remainder struct {
+	Prompt    int      // Request.PromptTokens, with the reply so far
+	MaxOutput int      // zero if the client set no limit
+	Skip      []string // backends that can't continue it
+}
+
+// Resume is Retry for the rest of a reply. The caller bounds how often, as the
+// limits on retries would end a long reply that has outlived two backends.
+func (r *Router) Resume(now time.Time, lease *Lease, outcome Outcome, rest Remainder) (Ticket, []Grant, error) {
+	return r.resubmit(now, lease, outcome, &rest)
+}
+
+// Alternatives lists the other backends of a lease's model.
+func (r *Router) Alternatives(lease *Lease) (backends []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if model := r.models[lease.Model]; model != nil {
+		for _, m := range model.members {
+			if m.host.ID != lease.Backend {
+				backends = append(backends, m.host.ID)
+			}
+		}
+	}
+	return backends
+}
+
+func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Remainder) (Ticket, []Grant, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := lease.held.job
@@ -99,7 +130,12 @@ func (r *Router) Retry(now time.Time, lease *Lease, outcome Outcome) (Ticket, []
 	}
 	h := lease.held.member.host
 	knownKiller := before.everywhere && outcome.Fault == FaultBackend
-	retried := !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
+	allowed := j.attempt < maxAttempts && j.crashes < maxCrashes
+	if rest != nil {
+		allowed = true
+		j.PromptTokens, j.MaxOutput, j.Skip = rest.Prompt, rest.MaxOutput, slices.Concat(j.Skip, rest.Skip)
+	}
+	retried := allowed && !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
 	// A backend that has just turned a request away may be gone. Its report is
 	// given a moment to arrive before the queue is fed to it.
 	if outcome.Fault == FaultUnavailable {
@@ -116,9 +152,6 @@ func (r *Router) Retry(now time.Time, lease *Lease, outcome Outcome) (Ticket, []
 // prepareRetry narrows the job to the backends that may do better, and reports
 // whether it gets another attempt.
 func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
-	if j.attempt >= maxAttempts || j.crashes >= maxCrashes {
-		return false
-	}
 	switch outcome.Fault {
 	case FaultNone, FaultCanceled, FaultRequest:
 		return false

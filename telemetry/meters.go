@@ -32,7 +32,7 @@ var background = context.Background()
 // meters are the instruments that are told of things as they happen.
 type meters struct {
 	requests, attempts, failures, transitions, reloads metric.Int64Counter
-	tokens, drafted, accepted, switches                metric.Int64Counter
+	tokens, drafted, accepted, switches, resumes       metric.Int64Counter
 	predicted, actual                                  metric.Float64Counter
 	duration, firstToken, speed, wait, prediction      metric.Float64Histogram
 
@@ -50,6 +50,7 @@ func newMeters(meter metric.Meter, state func() State) (*meters, error) {
 		transitions: b.counter("fallback_transitions", "Moves into and out of fallback."),
 		reloads:     b.counter("config_reloads", "Reloads of the config."),
 		switches:    b.counter("profile_switches", "Switches of a backend to the pool, by the autopilot."),
+		resumes:     b.counter("resumes", "Streams that broke while resume was on."),
 		tokens:      b.counter("tokens", "Tokens of whole replies and their prompts."),
 		drafted:     b.counter("drafted_tokens", "Tokens that were drafted."),
 		accepted:    b.counter("accepted_tokens", "Drafted tokens that were accepted."),

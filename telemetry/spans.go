@@ -94,10 +94,16 @@ func (s *spans) beginAttempt(now time.Time, call *Call, lease *router.Lease) {
 // format, whichever engine speaks it.
 func api(route string) (operation, provider string) {
 	switch route {
-	case "/v1/completions":
+	case "/v1/completions", "/completion", "/infill":
 		return "text_completion", "openai"
 	case "/v1/embeddings":
 		return "embeddings", "openai"
+	case "/v1/rerank":
+		return "rerank", "openai"
+	case "/tokenize":
+		return "count_tokens", "openai"
+	case "/v1/messages/count_tokens":
+		return "count_tokens", "anthropic"
 	case "/v1/messages":
 		return "chat", "anthropic"
 	}

@@ -91,6 +91,8 @@ func TestMetricsAreThoseInTheManual(t *testing.T) {
 	tel := start(t, fullState())
 	serve(tel)
 	tel.Switch("m", "fast", "trial", "done")
+	broken := tel.Begin(nil, Call{Model: "m"})
+	broken.Resume(Continued, 3, "")
 	text := scrape(tel)
 	got := map[string]string{}
 	for _, family := range regexp.MustCompile(`# TYPE (draftgate_\w+) (\w+)\n\w+(.*)`).FindAllStringSubmatch(text, -1) {

@@ -81,11 +81,15 @@ func clientKeys(s *config.Settings) []keys.Key {
 }
 
 func gatewayConfig(s *config.Settings, set *backends.Set) *gateway.Config {
-	return &gateway.Config{
+	c := &gateway.Config{
 		Plan:        Plan(s),
 		Backends:    set,
-		Timeouts:    gateway.Timeouts{FirstByte: s.Timeouts.FirstByte, Idle: s.Timeouts.Idle, Total: s.Timeouts.Total},
+		Timeouts:    gateway.Timeouts{FirstByte: s.Timeouts.FirstByte, Idle: s.Timeouts.Idle, Keepalive: s.Timeouts.Keepalive, Total: s.Timeouts.Total},
 		MaxBody:     s.Limits.Body,
 		CORSOrigins: s.CORS.Origins,
 	}
+	if s.Resume.Enabled {
+		c.ResumeAttempts = s.Resume.MaxAttempts
+	}
+	return c
 }

@@ -101,13 +101,11 @@ models:
 	}
 }
 
-func TestKeysWithoutEffectWarn(t *testing.T) {
+func TestKeysWithEffectDoNotWarn(t *testing.T) {
 	got := mustParse(t, `models: [{name: m, switchable: [gpu3:8080], pools: [{name: p}]}]
 autopilot: {mode: switch}
 resume: {enabled: true}`).Warnings
-	for i, key := range []string{"resume.enabled"} {
-		if len(got) != 1 || !strings.Contains(got[i], key) || !strings.Contains(got[i], "no effect") {
-			t.Fatalf("got %q, want a warning about %s", got, key)
-		}
+	if len(got) != 0 {
+		t.Fatalf("got the warnings %q, want none", got)
 	}
 }

@@ -151,9 +151,6 @@ func (l *loader) read(root yamldoc.Value) {
 	resume := top.Get("resume").Fields("enabled", "max_attempts")
 	l.Resume.Enabled = resume.Get("enabled").Bool(l.Resume.Enabled)
 	l.Resume.MaxAttempts = resume.Get("max_attempts").Int(l.Resume.MaxAttempts, 1, 100)
-	if l.Resume.Enabled {
-		resume.Get("enabled").Warnf("has no effect in this version; a broken stream ends with an error")
-	}
 }
 
 func (l *loader) readBounds(top yamldoc.Mapping) {

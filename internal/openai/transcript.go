@@ -1,0 +1,194 @@
+package openai
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+)
+
+const (
+	// MaxTranscript bounds the text that a Transcript keeps, in bytes.
+	MaxTranscript = 1 << 20
+	// longestToken is more bytes than a chunk of new text plausibly repeats.
+	longestToken = 32
+)
+
+// A Transcript follows a chat stream of one choice on its way to the client, so
+// that another backend can continue it. The zero value is ready for use.
+type Transcript struct {
+	head               members // what names the stream, from its first chunk
+	content, reasoning strings.Builder
+	chunks             int // those with text; each took a token or more
+	hasRole, hasUsage  bool
+	finishReason       string
+	obstacle           string
+
+	seam     *Seam // nil until the stream has been continued
+	joined   bool  // text has come since the seam
+	repeated bool
+}
+
+// A Seam is where one backend's stream gives way to another's.
+type Seam struct {
+	Prefilled int // tokens that the reply so far adds to the prompt
+	Generated int // tokens that it took to generate
+}
+
+// members are a JSON object whose values are left as they were written.
+type members map[string]json.RawMessage
+
+type chatChunk struct {
+	Choices []struct {
+		FinishReason string `json:"finish_reason"`
+		Delta        struct {
+			Role, Content string
+			Reasoning     string `json:"reasoning_content"`
+			ToolCalls     []any  `json:"tool_calls"`
+		}
+	}
+	Usage *struct{}
+	Error any
+}
+
+// Obstacle says why the stream can't be continued, or is empty if it can.
+func (t *Transcript) Obstacle() string { return t.obstacle }
+
+// Chunks returns how many chunks have had text.
+func (t *Transcript) Chunks() int { return t.chunks }
+
+// Finished reports whether the finish reason has passed.
+func (t *Transcript) Finished() bool { return t.finishReason != "" }
+
+// HasUsage reports whether the usage has passed.
+func (t *Transcript) HasUsage() bool { return t.hasUsage }
+
+// Repeated reports whether the continuation began by sending its prefill back.
+// Relay passes nothing on from there.
+func (t *Transcript) Repeated() bool { return t.repeated }
+
+// Splice makes the events that follow look like more of the same stream.
+func (t *Transcript) Splice(seam Seam) { t.seam, t.joined, t.repeated = &seam, false, false }
+
+// Relay notes whole events, and returns what the client is to get of them. It
+// stops short of an error, which a continuation may yet make good.
+func (t *Transcript) Relay(events []byte) []byte {
+	var spliced []byte
+	passed := 0
+	for line := range bytes.Lines(events) {
+		out, ok := t.relayLine(line)
+		if !ok {
+			break
+		}
+		passed += len(line)
+		spliced = append(spliced, out...)
+	}
+	if t.seam == nil {
+		return events[:passed]
+	}
+	return spliced
+}
+
+// relayLine relies on llama-server's framing: one line of data to an event. Past
+// a seam, it returns the event that takes the line's place.
+func (t *Transcript) relayLine(line []byte) (out []byte, ok bool) {
+	data, isData := bytes.CutPrefix(line, []byte("data:"))
+	if !isData {
+		return nil, !bytes.HasPrefix(line, []byte("error:"))
+	}
+	if data = bytes.TrimSpace(data); string(data) == "[DONE]" {
+		return []byte(doneEvent), true
+	}
+	var chunk chatChunk
+	if json.Unmarshal(data, &chunk) != nil || len(chunk.Choices) > 1 {
+		t.obstruct("a chunk had an unknown form")
+		return append(bytes.Clone(line), '\n'), true
+	}
+	if chunk.Error != nil {
+		return nil, false
+	}
+	if t.head == nil {
+		t.head = headOf(data)
+	}
+	t.hasUsage = t.hasUsage || chunk.Usage != nil
+	hadRole := t.hasRole
+	for _, c := range chunk.Choices {
+		d := c.Delta
+		t.hasRole = t.hasRole || d.Role != ""
+		if !t.noteText(d.Content, d.Reasoning) {
+			return nil, false
+		}
+		if len(d.ToolCalls) > 0 {
+			t.obstruct("a tool call is under way")
+		}
+		if c.FinishReason != "" {
+			t.finishReason = c.FinishReason
+		} else if hadRole && d.Content == "" && d.Reasoning == "" && d.ToolCalls == nil && d.Role != "" {
+			return nil, true
+		}
+	}
+	if t.seam == nil {
+		return nil, true
+	}
+	return t.rewrite(data, hadRole), true
+}
+
+func (t *Transcript) noteText(content, reasoning string) (isNew bool) {
+	if content == "" && reasoning == "" {
+		return true
+	}
+	if t.seam != nil && !t.joined {
+		repeats := func(text, before string) bool {
+			return len(before) > longestToken && strings.HasPrefix(text, before)
+		}
+		if t.repeated = t.repeated || repeats(content, t.content.String()) || repeats(reasoning, t.reasoning.String()); t.repeated {
+			return false
+		}
+		t.joined = true
+	}
+	t.chunks++
+	switch {
+	case t.obstacle != "":
+	case reasoning != "" && t.content.Len() > 0:
+		t.obstruct("reasoning followed the answer")
+	case t.content.Len()+t.reasoning.Len()+len(content)+len(reasoning) > MaxTranscript:
+		t.obstruct("the reply is too long to keep")
+	default:
+		t.content.WriteString(content)
+		t.reasoning.WriteString(reasoning)
+	}
+	return true
+}
+
+func (t *Transcript) obstruct(why string) {
+	t.obstacle = why
+	t.content.Reset()
+	t.reasoning.Reset()
+}
+
+func headOf(chunk []byte) members {
+	all, head := membersOf(chunk), members{}
+	for _, name := range [...]string{"id", "object", "created", "model", "system_fingerprint"} {
+		if v, ok := all[name]; ok {
+			head[name] = v
+		}
+	}
+	return head
+}
+
+// membersOf returns no members for anything but an object.
+func membersOf(object []byte) members {
+	var m members
+	if json.Unmarshal(object, &m) != nil || m == nil {
+		return members{}
+	}
+	return m
+}
+
+// marshal is for values that always encode. It leaves <, > and & as they are.
+func marshal(v any) json.RawMessage {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	_ = e.Encode(v)
+	return bytes.TrimSpace(b.Bytes())
+}
