@@ -40,11 +40,8 @@ standard error.`,
 			if err != nil {
 				return err
 			}
-			for _, run := range report.Unpaired {
-				fmt.Fprintln(cmd.ErrOrStderr(), "unpaired:", run)
-			}
-			for _, pair := range report.Mismatched {
-				fmt.Fprintln(cmd.ErrOrStderr(), "mismatched:", pair)
+			for _, note := range report.Notes() {
+				fmt.Fprintln(cmd.ErrOrStderr(), note)
 			}
 			if len(report.Groups) == 0 {
 				return errors.New("no two runs make a pair; measure both sides with the same prompts, lengths and concurrency")

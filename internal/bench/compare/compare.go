@@ -44,6 +44,8 @@ type Report struct {
 	// Mismatched names each pair whose runs differ in more than speed. It counts
 	// in the figures that both have.
 	Mismatched []string `json:"mismatched"`
+
+	redrafted []int // the places in Mismatched of the pairs whose draft counts differ
 }
 
 // A Group summarizes the pairs of one model, prompt length and concurrency.
@@ -139,7 +141,7 @@ func (r *Report) summarize(key Key, pairs []pair) Group {
 			}
 		}
 		if a.Drafted != b.Drafted || a.Accepted != b.Accepted {
-			g.DraftCountsMatch = false
+			g.DraftCountsMatch, r.redrafted = false, append(r.redrafted, len(r.Mismatched))
 			mismatch(p, fmt.Sprintf("the draft counts differ: %d of %d accepted, then %d of %d", a.Accepted, a.Drafted, b.Accepted, b.Drafted))
 		}
 		if a.PromptN != b.PromptN {

@@ -123,3 +123,17 @@ func TestNamesEveryOddRun(t *testing.T) {
 		t.Errorf("got %+v", g)
 	}
 }
+
+func TestNotesFoldTheDraftCountsOfTwoDepths(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	before, after := series(random, 30, 100, 0), series(random, 30, 100, 0)
+	for i := range after {
+		after[i].Drafted += 9
+	}
+	after[20].Output = "b"
+	report := Compare(before, after, 1)
+	notes := report.Notes()
+	if len(report.Mismatched) != 31 || len(notes) != 5 || !strings.Contains(notes[3], "outputs differ") || !strings.Contains(notes[4], "27 more pairs") {
+		t.Errorf("%d mismatches gave:\n%s", len(report.Mismatched), strings.Join(notes, "\n"))
+	}
+}

@@ -3,6 +3,7 @@ package compare
 import (
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -37,6 +38,28 @@ func (r *Report) WriteTable(w io.Writer) error {
 	}
 	fmt.Fprintln(table, "Verdict:", verdict)
 	return table.Flush()
+}
+
+// Notes returns a line for each run that isn't in a clean pair. Two depths differ
+// in the draft counts of every pair, so those are cut short lest they bury the rest.
+func (r *Report) Notes() (lines []string) {
+	const shown = 3
+	var folded []int
+	if len(r.redrafted) > shown+1 {
+		folded = r.redrafted[shown:]
+	}
+	for _, run := range r.Unpaired {
+		lines = append(lines, "unpaired: "+run)
+	}
+	for i, pair := range r.Mismatched {
+		if _, found := slices.BinarySearch(folded, i); !found {
+			lines = append(lines, "mismatched: "+pair)
+		}
+	}
+	if len(folded) > 0 {
+		lines = append(lines, fmt.Sprintf("mismatched: the draft counts differ in %d more pairs; --json names them all", len(folded)))
+	}
+	return lines
 }
 
 func matchWord(match bool) string {
