@@ -154,11 +154,13 @@ func words(c *cursor, turn *passage) span {
 	if c.peek() != '"' {
 		return c.data()
 	}
-	t := c.text()
+	t := c.text().withoutBillingHeader()
 	if len(t.raw) == 0 {
 		return span{}
 	}
-	turn.add(t.raw)
+	if !isReminder(t.raw) {
+		turn.add(t.raw)
+	}
 	return t.span()
 }
 

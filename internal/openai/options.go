@@ -8,7 +8,7 @@ import (
 // options are the top-level members, other than the prompt, that bear on
 // routing. Engines spell many of them in their own ways.
 type options struct {
-	stream, streamOptions, n, previous                        value
+	stream, streamOptions, n, previous, conversation          value
 	nPredict, maxCompletionTokens, maxOutputTokens, maxTokens value
 	temperature, topK                                         value
 	templateArgs, enableThinking, thinking, reasoning, effort value
@@ -29,6 +29,8 @@ func (o *options) set(key []byte, v value) {
 		o.n = v
 	case "previous_response_id":
 		o.previous = v
+	case "conversation":
+		o.conversation = v
 	case "n_predict":
 		o.nPredict = v
 	case "max_completion_tokens":
@@ -79,6 +81,7 @@ func (o *options) apply(r *Request) {
 	r.Stream = o.stream.isTrue()
 	r.IncludeUsage = o.streamOptions.get("include_usage").isTrue()
 	r.PreviousResponseID = o.previous.str()
+	r.Conversation = cmp.Or(o.conversation.str(), o.conversation.get("id").str())
 	r.MaxOutput = cmp.Or(o.nPredict.count(), o.maxCompletionTokens.count(), o.maxOutputTokens.count(), o.maxTokens.count())
 
 	temperature, ok := o.temperature.number()

@@ -34,7 +34,9 @@ type Request struct {
 	Schema   bool // or a grammar, or JSON mode
 	Logprobs bool
 
+	// These name state that one backend holds.
 	PreviousResponseID string
+	Conversation       string
 
 	// PromptTokens is an estimate, and MinPromptTokens is a figure that no
 	// ordinary tokenizer goes under. A batch counts as its longest member.
@@ -43,7 +45,8 @@ type Request struct {
 
 	// Prefixes are the points at which an earlier request of the conversation
 	// may have ended, shortest first. The last is the whole prompt, or for a
-	// long completion prompt, at least four fifths of it. Embeddings have none.
+	// long completion prompt, at least four fifths of it. A request that
+	// generates nothing has none.
 	Prefixes []Prefix
 	// Shared is the system prompt and the tools, or zero without either.
 	Shared Prefix

@@ -69,7 +69,7 @@ func (s *scan) field(key []byte) span {
 		s.prompt = prompt{}
 		s.prompt.conversation(&s.cursor)
 		return s.prompt.whole
-	case name == "prompt" && endpoint == Completions, name == "input" && endpoint == Embeddings:
+	case endpoint.holdsPlainPrompt(name):
 		s.prompt = prompt{}
 		s.prompt.plain(&s.cursor)
 		return s.prompt.whole
@@ -91,13 +91,33 @@ func (s *scan) field(key []byte) span {
 		s.tools = member
 	case "functions":
 		s.functions = member
-	case "suffix":
+	case "suffix", "input_suffix", "query":
 		s.suffix = member
-	case "previous_response_id":
-		s.previous = span{hash: member.hash}
+	case "input_extra":
+		s.instructions.whole = member // other files, which an editor sends again and again
+	case "previous_response_id", "conversation":
+		if member.hash != 0 {
+			s.previous = span{hash: member.hash}
+		}
 	}
 	s.options.set(key, s.since(start))
 	return member
+}
+
+// holdsPlainPrompt reports whether a member is the prompt, where that isn't a
+// conversation.
+func (e Endpoint) holdsPlainPrompt(name string) bool {
+	switch e {
+	case Completions, NativeCompletion:
+		return name == "prompt"
+	case Infill:
+		return name == "input_prefix"
+	case Embeddings:
+		return name == "input"
+	case Rerank:
+		return name == "documents" || name == "texts"
+	}
+	return false
 }
 
 func (s *scan) model() span {
@@ -129,7 +149,7 @@ func (s *scan) measure() {
 	r.Images = p.media || s.instructions.media
 	r.Tools = s.tools.hash != 0 || s.functions.hash != 0
 	r.Choices = toCount(float64(max(1, s.options.n.count())) * float64(max(1, p.batch)))
-	if r.Endpoint == Embeddings {
+	if !r.Endpoint.Generates() {
 		r.Choices = 1
 	}
 
@@ -142,10 +162,10 @@ func (s *scan) measure() {
 	whole := start.then(p.whole)
 	whole.size += s.suffix.size
 	r.PromptTokens = whole.tokens()
-	if !s.options.truncates() {
+	if !s.options.truncates() && r.Endpoint != Infill { // Infill is always cut to fit.
 		r.MinPromptTokens = whole.minTokens()
 	}
-	if r.Endpoint == Embeddings {
+	if !r.Endpoint.Generates() {
 		return
 	}
 	kept := min(p.nCuts, len(p.cuts))
@@ -155,7 +175,7 @@ func (s *scan) measure() {
 	}
 	// Nothing marks where an earlier plain prompt ended inside a later one, so
 	// it has to be remembered by its last cut.
-	if r.Endpoint != Completions || kept == 0 {
+	if chat := r.Endpoint == Chat || r.Endpoint == Responses || r.Endpoint == Messages; chat || kept == 0 {
 		r.Prefixes = append(r.Prefixes, whole.prefix())
 	}
 }
