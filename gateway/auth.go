@@ -46,11 +46,16 @@ type bill struct {
 
 // charge holds the request to its key's models and limits.
 func (b *bill) charge(now time.Time, h http.Header, model string, promptTokens int) error {
-	if b.key == nil {
-		return nil
-	}
 	if !b.key.May(model) {
 		return forbidden(model)
+	}
+	return b.spend(now, h, promptTokens)
+}
+
+// spend holds the request to its key's limits.
+func (b *bill) spend(now time.Time, h http.Header, promptTokens int) error {
+	if b.key == nil {
+		return nil
 	}
 	ruling := b.key.Admit(now, promptTokens)
 	showQuota(h, "Requests", ruling.Requests)

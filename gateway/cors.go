@@ -45,7 +45,7 @@ func (g *Gateway) cors(c *gin.Context) {
 		h.Set("Access-Control-Allow-Headers", strings.Join(asked, ", "))
 	}
 	h.Add("Vary", "Access-Control-Request-Headers")
-	h.Set("Access-Control-Allow-Methods", "GET, HEAD, POST")
+	h.Set("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE")
 	h.Set("Access-Control-Max-Age", "600")
 	c.AbortWithStatus(http.StatusNoContent)
 }

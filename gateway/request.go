@@ -57,7 +57,7 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		PromptTokens:    in.PromptTokens,
 		MinPromptTokens: in.MinPromptTokens,
 		MaxOutput:       in.MaxOutput,
-		NoOutput:        in.Endpoint == openai.Embeddings,
+		NoOutput:        !in.Endpoint.Generates(),
 		Prefixes:        make([]router.Prefix, len(in.Prefixes)),
 		Shared:          router.Prefix(in.Shared),
 		Digest:          in.Digest,
@@ -85,6 +85,8 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		if req.Category, err = profiles.ParseCategory(name); err != nil {
 			return req, "", &openai.Error{Status: http.StatusBadRequest, Code: "unknown_category", Message: headerCategory + ": " + err.Error()}
 		}
+	} else if in.Endpoint == openai.Infill {
+		req.Category = profiles.Code
 	} else if !req.NoOutput {
 		result := classify.Conversation(in.Turns, in.System)
 		req.Odds = result.Odds

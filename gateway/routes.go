@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/draftgate/draftgate/internal/openai"
 )
-
-var endpoints = []openai.Endpoint{openai.Chat, openai.Completions, openai.Responses, openai.Embeddings, openai.Messages}
 
 func (g *Gateway) routes() *gin.Engine {
 	gin.SetMode(gin.ReleaseMode) // The default mode prints to standard output.
@@ -20,9 +19,13 @@ func (g *Gateway) routes() *gin.Engine {
 	e.HandleMethodNotAllowed = true
 	e.Use(g.recoverPanic, setRequestID, g.cors)
 
-	for _, endpoint := range endpoints {
-		e.POST(endpoint.Path(), func(c *gin.Context) { g.serve(c.Writer, c.Request, endpoint) })
+	for endpoint := range openai.Endpoints {
+		e.POST(endpoint.Path(), g.handler(endpoint))
 	}
+	e.GET(responsesPath+":id", g.serveStored(""))
+	e.DELETE(responsesPath+":id", g.serveStored(""))
+	e.POST(responsesPath+":id/cancel", g.serveStored("/cancel"))
+	e.GET(responsesPath+":id/input_items", g.serveStored("/input_items"))
 	read := []string{http.MethodGet, http.MethodHead}
 	e.Match(read, "/v1/models", g.listModels)
 	e.Match(read, "/v1/models/*id", g.showModel) // Names may hold slashes.
@@ -38,6 +41,15 @@ func (g *Gateway) routes() *gin.Engine {
 			"%.128q takes %s", c.Request.URL.Path, c.Writer.Header().Get("Allow"))})
 	})
 	return e
+}
+
+func (g *Gateway) handler(endpoint openai.Endpoint) gin.HandlerFunc {
+	if !endpoint.OnlyCounts() {
+		return func(c *gin.Context) { g.serve(c.Writer, c.Request, endpoint) }
+	}
+	return func(c *gin.Context) {
+		g.serveDirect(c.Writer, c.Request, endpoint, endpoint.Path(), func(x *exchange) error { return x.count(c.Writer, c.Request) })
+	}
 }
 
 func (g *Gateway) ready(c *gin.Context) {
@@ -74,7 +86,7 @@ func (g *Gateway) recoverPanic(c *gin.Context) {
 // fail answers with an error of the gateway's own, in the envelope of the path.
 func fail(c *gin.Context, e *openai.Error) {
 	endpoint := openai.Chat
-	if c.Request.URL.Path == openai.Messages.Path() {
+	if strings.HasPrefix(c.Request.URL.Path, openai.Messages.Path()) {
 		endpoint = openai.Messages
 	}
 	c.Data(e.Status, jsonType, e.Body(endpoint))

@@ -54,7 +54,7 @@ func TestBadInputReachesNoBackend(t *testing.T) {
 func TestOnlyTheModelChanges(t *testing.T) {
 	r := newRig(t, nil, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) })
 	const rest = `, "house_knob":{"a":1},"seed":9007199254740993 }`
-	for _, endpoint := range endpoints {
+	for endpoint := range openai.Endpoints {
 		for _, model := range []string{`"m"`, `"org/alias"`, `"m@p0"`} {
 			r.do("POST", endpoint.Path(), `{ "model": `+model+rest).expect(t, 200, `{ "model": "m"`+rest)
 		}

@@ -1,0 +1,181 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
+	"github.com/draftgate/draftgate/telemetry"
+)
+
+// Some requests leave the model alone, and engines answer them while every slot
+// is busy. They go straight to a backend: no queue, no lease, and no say in a
+// breaker, since their success shows nothing of whether it can generate.
+
+// serveDirect runs an exchange of that kind, once its key is known. An error from
+// answer is sent to the client.
+func (g *Gateway) serveDirect(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
+	config := g.config.Load()
+	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, endpoint: endpoint, arrived: time.Now()}
+	x.client = newClientWriter(w, config.Timeouts, x.arrived)
+	if total := config.Timeouts.Total; total > 0 {
+		var cancel context.CancelFunc
+		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
+		defer cancel()
+	}
+	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: route, Arrived: x.arrived})
+	defer x.endRecord()
+	defer x.bill.settle()
+
+	var err error
+	if x.bill.key, err = x.authenticate(w, r); err == nil {
+		x.record.Key = x.keyName()
+		err = answer(x)
+	}
+	if err != nil {
+		x.refuse(err)
+	}
+}
+
+// keyName is empty if no keys are configured.
+func (x *exchange) keyName() string {
+	if x.bill.key == nil {
+		return ""
+	}
+	return x.bill.key.Name
+}
+
+// A directReply is a backend's answer, read under timeouts.idle. Its holder
+// closes it.
+type directReply struct {
+	*http.Response
+	exchange *exchange
+	body     io.Reader
+	upstream context.Context
+	watchdog watchdog
+}
+
+// askDirect sends a request outside the router. An error is fit for the client.
+func (x *exchange) askDirect(ctx context.Context, b *backends.Backend, method, path string, body []byte) (*directReply, error) {
+	if b == nil {
+		return nil, unavailable("the backend was taken out of service")
+	}
+	r := &directReply{exchange: x}
+	r.upstream, r.watchdog.cancel = context.WithCancelCause(ctx)
+	r.watchdog.expect(time.Now(), x.config.Timeouts.Idle)
+	var err error
+	if r.Response, err = b.Do(r.upstream, method, path, backendHeader(x.header, []string{x.record.ID}), body); err != nil {
+		defer r.watchdog.stop()
+		return nil, r.broke(err)
+	}
+	if e := misconfigured(r.StatusCode); e != nil {
+		r.close()
+		return nil, e
+	}
+	if r.body, err = decoded(r.Response); err != nil {
+		defer r.close()
+		return nil, r.broke(err)
+	}
+	return r, nil
+}
+
+// misconfigured is the error for a status that, relayed, would tell the client
+// to mend its own key or URL.
+func misconfigured(status int) *openai.Error {
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return badGateway("backend_auth", fmt.Sprintf("the backend refused the gateway's credentials with %d; check its api_key in the gateway's config", status))
+	case status/100 == 3:
+		return badGateway("backend_redirect", fmt.Sprintf("the backend answered %d, and redirects are not followed; check its url in the gateway's config", status))
+	}
+	return nil
+}
+
+func (r *directReply) Read(p []byte) (int, error) {
+	r.watchdog.expect(time.Now(), r.exchange.config.Timeouts.Idle)
+	defer r.watchdog.pause()
+	n, err := r.body.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = r.broke(err)
+	}
+	return n, err
+}
+
+func (r *directReply) close() {
+	_ = r.Body.Close()
+	r.watchdog.stop()
+}
+
+// broke gives the client's form of an error from the connection.
+func (r *directReply) broke(err error) error {
+	x := r.exchange
+	switch cause := context.Cause(r.upstream); {
+	case errors.Is(cause, errSilent):
+		return timedOut("the backend sent nothing", "idle", x.config.Timeouts.Idle)
+	case cause != nil:
+		return cause
+	}
+	x.log.LogAttrs(x.ctx, slog.LevelWarn, "request to a backend failed", x.record.IDs(), slog.String("cause", err.Error()))
+	if errors.Is(err, backends.ErrUnreachable) {
+		return unavailable("the backend is unreachable")
+	}
+	return badGateway("backend_failed", brokeOff)
+}
+
+// relay passes the reply on as it comes.
+func (r *directReply) relay() {
+	x := r.exchange
+	x.outcome = outcomeOfStatus(r.StatusCode)
+	copyReplyHeader(x.client.Header(), r.Header)
+	if isEventStream(r.Header) {
+		unbuffered(x.client.Header())
+	}
+	x.client.WriteHeader(r.StatusCode)
+	for buf := make([]byte, 32<<10); ; {
+		n, err := r.Read(buf)
+		if n > 0 && x.client.writeNow(time.Now(), buf[:n]) != nil {
+			err = context.Canceled
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return
+		case err != nil:
+			x.outcome = outcomeOf(err)
+			panic(http.ErrAbortHandler) // Or the reply would pass for whole.
+		}
+	}
+}
+
+func outcomeOfStatus(status int) telemetry.Outcome {
+	switch {
+	case status < http.StatusBadRequest:
+		return telemetry.OK
+	case status < http.StatusInternalServerError:
+		return telemetry.BadRequest
+	}
+	return telemetry.BackendError
+}
+
+// A member is a backend in its place in the plan.
+type member struct {
+	model, pool string
+	router.Backend
+}
+
+func members(plan *router.Plan) (all []member) {
+	for _, m := range plan.Models {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				all = append(all, member{m.Name, p.Name, b})
+			}
+		}
+	}
+	return all
+}
