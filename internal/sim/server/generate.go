@@ -16,13 +16,17 @@ import (
 
 const maxBody = 64 << 20
 
-// generate handles chat completions, or else plain ones.
+// generate handles chat completions and messages, or else plain ones.
 func (s *Server) generate(chat bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req, err := readRequest(w, r, chat)
 		if err != nil {
 			writeRefusal(w, err)
 			return
+		}
+		anthropic := r.URL.Path == messagesPath
+		if anthropic {
+			req.asChat()
 		}
 		prompt := req.spans()
 		text := compose(prompt, min(req.length(), s.options.Context))
@@ -39,9 +43,14 @@ func (s *Server) generate(chat bool) http.HandlerFunc {
 		defer s.release(c)
 
 		reply := reply{server: s, request: req, text: text, id: "chatcmpl-" + rand.Text(), created: time.Now().Unix()}
-		if req.Stream {
+		switch {
+		case anthropic && req.Stream:
+			reply.streamMessage(r.Context(), w, c)
+		case anthropic:
+			reply.sendMessage(r.Context(), w, c)
+		case req.Stream:
 			reply.stream(r.Context(), w, c)
-		} else {
+		default:
 			reply.send(r.Context(), w, c)
 		}
 	}

@@ -22,6 +22,7 @@ const (
 // A request is the part of a body that the simulation heeds.
 type request struct {
 	Messages            []message       `json:"messages"`
+	System              text            `json:"system"` // in Messages
 	Tools               json.RawMessage `json:"tools"`
 	Prompt              *text           `json:"prompt"`
 	MaxTokens           int             `json:"max_tokens"`

@@ -113,6 +113,7 @@ func (s *Server) route() {
 		s.mux.HandleFunc("POST "+prefix+"/embeddings", unsupported("embeddings"))
 	}
 	s.mux.HandleFunc("POST /v1/completions", s.generate(false))
+	s.mux.HandleFunc("POST "+messagesPath, s.generate(true))
 	s.mux.HandleFunc("GET /props", s.props)
 	s.mux.HandleFunc("GET /slots", s.slots)
 	s.mux.HandleFunc("GET /metrics", unsupported("metrics"))
