@@ -19,7 +19,9 @@ type Backend struct {
 
 	facts   atomic.Pointer[facts] // never nil
 	breaker atomic.Pointer[breaker]
-	served  atomic.Bool // a request succeeded since the last probe
+	served  atomic.Bool   // a request succeeded since the last probe
+	refused atomic.Uint32 // the openai.Extras that the server won't be asked for again
+	meter   meter
 
 	loadout    atomic.Pointer[Loadout] // never nil
 	moved      func()                  // see Fleet.Moved
@@ -45,6 +47,7 @@ func newBackend(c Config, observer Observer, log *slog.Logger) *Backend {
 		client:   newClient(c),
 		observer: observer,
 		log:      log.With("backend", c.ID),
+		meter:    meter{turn: make(chan struct{}, 1)},
 		poke:     make(chan struct{}, 1),
 		probed:   make(chan struct{}),
 		stopped:  make(chan struct{}),
@@ -103,15 +106,12 @@ func (b *Backend) ModelName(asked, configured string) (name string, rename bool)
 	return asked, true
 }
 
-// ReportsDrafts reports whether the engine counts drafts in those replies that
-// carry its timings. Then a reply without timings may hide drafting too.
-func (b *Backend) ReportsDrafts() bool { return b.facts.Load().engine == engineLlamaCpp }
-
 func (b *Backend) setState(state router.State, detail string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if state == router.Up && b.state != router.Up && b.state != "" {
 		// It has restarted, and the old process's failures say nothing of the new.
+		b.refused.Store(0)
 		b.breaker.Store(newBreaker(b.publish))
 	}
 	b.state, b.detail = state, detail
@@ -144,6 +144,7 @@ func (b *Backend) publishLocked() {
 		Context: f.context,
 		Detail:  b.detail,
 	}
+	report.Others, report.Queues = b.meter.others()
 	if report == b.reported {
 		return
 	}

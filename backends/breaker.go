@@ -86,6 +86,7 @@ func (b *Backend) Admit() (pass Pass, ok bool) {
 		b.publish() // The router chose it, so it may not have heard yet.
 		return Pass{}, false
 	}
+	b.meter.addOurs(1)
 	return Pass{backend: b, breaker: br, done: done}, true
 }
 
@@ -97,6 +98,7 @@ func (p *Pass) Close(v Verdict) {
 	}
 	p.done(verdictErrors[v])
 	p.done = nil
+	p.backend.meter.addOurs(-1)
 	if p.breaker.changed.Swap(false) {
 		p.backend.publish()
 	}

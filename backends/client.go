@@ -81,9 +81,22 @@ func newTransport(connect time.Duration) *http.Transport {
 
 func (c *client) closeIdle() { c.pooled.CloseIdleConnections() }
 
-// Post is Do with the method POST.
+// Post is Do with the method POST. See also Inquire.
 func (b *Backend) Post(ctx context.Context, path string, header http.Header, body []byte) (*http.Response, error) {
-	return b.Do(ctx, http.MethodPost, path, header, body)
+	resp, err := b.Do(ctx, http.MethodPost, path, header, body)
+	if err != nil {
+		return nil, err
+	}
+	plain, refused := retract(ctx, resp)
+	if refused == 0 {
+		return resp, nil
+	}
+	resp, err = b.Do(ctx, http.MethodPost, path, header, plain)
+	// An error may merely have quoted the request. Only success shows the cause.
+	if err == nil && resp.StatusCode == http.StatusOK && b.refused.Or(uint32(refused))&uint32(refused) != uint32(refused) {
+		b.log.Warn("the backend refuses a field that asks for its draft counts, which is now left out")
+	}
+	return resp, err
 }
 
 // Do sends a request to an unescaped path such as /v1/completions, which a query

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+
+	"github.com/draftgate/draftgate/internal/openai"
 )
 
 // The engines' names.
@@ -12,7 +14,24 @@ const (
 	engineVLLM     = "vllm"
 	engineSGLang   = "sglang"
 	engineOpenAI   = "openai"
+
+	// These are only discovered.
+	engineLMStudio  = "lmstudio"
+	engineTabbyAPI  = "tabbyapi"
+	engineOllama    = "ollama"
+	engineLlamaSwap = "llama-swap"
 )
+
+// owners are the names with which engines sign their lists of models.
+var owners = map[string]string{
+	"llamacpp":           engineLlamaCpp, // ik_llama.cpp too
+	"vllm":               engineVLLM,
+	"sglang":             engineSGLang,
+	"organization_owner": engineLMStudio,
+	"tabbyAPI":           engineTabbyAPI,
+	"library":            engineOllama,
+	"llama-swap":         engineLlamaSwap,
+}
 
 // facts are what a server has told of itself. They don't change once stored.
 type facts struct {
@@ -23,6 +42,13 @@ type facts struct {
 	context    int  // for each slot; zero if unknown
 	healthPath string
 	weights    string // see Backend.Weights
+
+	extras      openai.Extras // to ask for, as it reports its drafts in them
+	metering    *metering     // nil if its metrics aren't read
+	countsZero  bool          // a count of zero drafts is meant, and no mere placeholder
+	neverDrafts bool          // it says that it has no draft
+	draftWidth  int           // tokens drafted in each step; zero if unknown
+	partial     bool          // it didn't tell its slots and its drafting this time
 }
 
 // An engine fills in what one kind of server tells beyond its list of models,
@@ -34,7 +60,19 @@ func engineNamed(name string) (engine, bool) {
 	switch name {
 	case engineLlamaCpp:
 		return describeLlamaCpp, true
-	case "", engineOpenAI, engineVLLM, engineSGLang:
+	case engineVLLM:
+		return describeVLLM, true
+	case engineSGLang:
+		return describeSGLang, true
+	case engineLMStudio:
+		return describeLMStudio, true
+	case engineTabbyAPI:
+		return describeTabbyAPI, true
+	case engineOllama:
+		return describeOllama, true
+	case engineLlamaSwap:
+		return describeLlamaSwap, true
+	case "", engineOpenAI:
 		return describeOpenAI, true
 	}
 	return nil, false
@@ -61,6 +99,9 @@ func discover(ctx context.Context, get getter, configured string) (*facts, error
 		}
 	}
 	describe, _ := engineNamed(f.engine)
+	if list.owner() == engineLlamaSwap {
+		describe = describeLlamaSwap
+	}
 	if err := describe(ctx, get, list, f); err != nil {
 		return nil, err
 	}

@@ -53,9 +53,8 @@ func (l modelList) names() []string {
 // owner returns the engine that signed the list, if it is one that we know.
 func (l modelList) owner() string {
 	for _, m := range l.Data {
-		switch m.OwnedBy {
-		case engineLlamaCpp, engineVLLM, engineSGLang:
-			return m.OwnedBy
+		if engine, ok := owners[m.OwnedBy]; ok {
+			return engine
 		}
 	}
 	return ""
@@ -80,7 +79,7 @@ func (l modelList) context() int {
 func describeOpenAI(ctx context.Context, get getter, list modelList, f *facts) error {
 	f.context = list.context()
 	f.healthPath = modelsPath
-	if f.engine == engineSGLang || list.owner() == engineSGLang {
+	if list.owner() == engineSGLang {
 		return list.missing // Its /health runs a generation.
 	}
 	err := get(ctx, healthPath, nil)

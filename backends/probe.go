@@ -29,6 +29,7 @@ type prober struct {
 	*Backend
 	misses    int
 	described time.Time
+	metered   time.Time
 }
 
 // watch probes the backend until ctx ends.
@@ -75,6 +76,7 @@ func (p *prober) probe(ctx context.Context) {
 	switch {
 	case err == nil:
 		p.misses = 0
+		p.readMeter(ctx)
 		p.setState(router.Up, "")
 	case status == http.StatusServiceUnavailable:
 		p.setState(router.Loading, err.Error())
@@ -91,15 +93,31 @@ func (p *prober) probe(ctx context.Context) {
 	}
 }
 
+// readMeter keeps the load and the counters fresh. A server that shows no metrics is
+// asked less often.
+func (p *prober) readMeter(ctx context.Context) {
+	how := p.facts.Load().metering
+	if how == nil || p.meter.last().at.IsZero() && p.isUp() && time.Since(p.metered) < describeEvery {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, meterTimeout)
+	defer cancel()
+	p.metered = time.Now()
+	p.measure(ctx, how, p.metered.Add(-meterFresh))
+}
+
 // examine checks the backend's health, and renews the facts if they are old.
 func (p *prober) examine(ctx context.Context) error {
-	f := p.facts.Load()
+	was := p.facts.Load()
 	if p.isUp() && p.misses == 0 && time.Since(p.described) < describeEvery {
-		return p.get(ctx, f.healthPath, nil)
+		return p.get(ctx, was.healthPath, nil)
 	}
 	f, err := discover(ctx, p.get, p.config.Engine)
 	if err != nil {
 		return err
+	}
+	if f.partial && p.isUp() {
+		f.slots, f.draftWidth, f.neverDrafts = was.slots, was.draftWidth, was.neverDrafts
 	}
 	p.facts.Store(f)
 	p.described = time.Now()

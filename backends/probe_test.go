@@ -38,7 +38,7 @@ func TestDiscovery(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if p := r.URL.Path; p == "/slots" || p == "/metrics" || p == tt.forbidden || r.Method != http.MethodGet {
+				if p := r.URL.Path; p == "/slots" || p == "/metrics" && tt.want.Engine != "vllm" && tt.want.Engine != "sglang" || p == tt.forbidden || r.Method != http.MethodGet {
 					t.Errorf("a probe asked for %s %s", r.Method, p)
 				}
 				tt.pages.ServeHTTP(w, r)

@@ -64,22 +64,28 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 		o.OutputTokens = p.events
 	}
 	switch {
-	case a.choices > 1:
-		// The choices shared the time, so it says little about one.
-		o.OutputTokens /= a.choices
-	case a.endpoint == openai.Embeddings:
-		o.Prefill = p.first.Sub(p.sent)
-	case p.events > 0:
-		o.Prefill = p.first.Sub(p.sent)
-		// Past this, it was the client that set the pace.
-		if decode := p.last.Sub(p.first); p.blocked < decode/2 {
-			o.Decode = decode
+	case !a.endpoint.Generates():
+		o.OutputTokens = 0
+		if !a.endpoint.OnlyCounts() {
+			o.Prefill = p.first.Sub(p.sent)
 		}
-	case o.OutputTokens > 0:
+		return o
+	case a.choices > 1:
+		// The choices shared the time and the counts, so they say little about one.
+		o.OutputTokens, o.Uncounted = o.OutputTokens/a.choices, true
+		return o
+	case reply.Decode > 0:
+		o.Prefill, o.Decode = reply.Prefill, reply.Decode
+	case p.events == 0:
 		o.Elapsed = p.last.Sub(p.sent)
+	case p.blocked >= p.last.Sub(p.first)/2:
+		o.Prefill = p.first.Sub(p.sent) // From there on, the client set the pace.
+	case a.endpoint == openai.Responses && a.reports.opensEarly:
+		o.Elapsed = p.last.Sub(p.sent)
+	default:
+		o.Prefill, o.Decode = p.first.Sub(p.sent), p.last.Sub(p.first)
 	}
-	// Output without draft counts would tell the router that drafting has stopped.
-	o.Uncounted = !a.reports.drafts || a.endpoint == openai.Responses || a.endpoint == openai.Messages
+	a.countDrafts(&o, &reply)
 	return o
 }
 

@@ -57,6 +57,9 @@ func (h *host) expected() bool { return h.usable() || h.held() && !h.drained }
 // load counts the requests of all replicas.
 func (h *host) load() int { return len(h.running) + h.peers.sum.InFlight }
 
+// foreign counts the requests that reached the host through no replica.
+func (h *host) foreign() int { return max(h.report.Others-h.peers.sum.InFlight, 0) }
+
 // slots is zero if unknown.
 func (h *host) slots() int {
 	if h.Slots > 0 {
@@ -82,7 +85,13 @@ func (h *host) capacity(now time.Time) int {
 		return 1
 	}
 	capacity := h.slots()
-	if capacity == 0 {
+	switch foreign := h.foreign(); {
+	case capacity > 0:
+		// One always goes, to take its turn among the others in the engine's queue.
+		capacity = max(capacity-foreign, 1)
+	case foreign > 0 && h.report.Queues:
+		capacity = 1
+	default:
 		capacity = math.MaxInt
 	}
 	if h.crowd.limit > 0 && now.Before(h.crowd.until) {

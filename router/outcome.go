@@ -62,6 +62,10 @@ type Report struct {
 	Slots   int    // zero if unknown
 	Context int    // tokens for each slot; zero if unknown
 	Detail  string // why it isn't up; never holds a secret
+
+	// Others is how many requests run or wait there that this gateway didn't send.
+	Others int
+	Queues bool // there are such, and the backend has no room for all it holds
 }
 
 // A State is a backend's health. Until its first Report, a backend is down.

@@ -26,7 +26,7 @@ type eventFields struct {
 	numbers [numberFields]float64
 	given   uint32 // a bit for each of numbers
 
-	isObject, isDone, isProgress, isError bool
+	isObject, isDone, isProgress, isError, isStop bool
 
 	status, finishReason string
 	choiceEnded          bool
@@ -101,6 +101,8 @@ func (e *event) setAtom(f field, v value) {
 	switch {
 	case f == root:
 		e.isDone = string(v) == "DONE" // "[DONE]" walks like an array
+	case f == stop:
+		e.isStop = v.isTrue()
 	case f == errorCode:
 		e.err.Status = v.count()
 	case f != ignored && f < numberFields:
@@ -116,21 +118,36 @@ func (e *event) count(f field) int { return toCount(e.numbers[f]) }
 // has reports whether any number from first to last was given.
 func (e *event) has(first, last field) bool { return e.given&(1<<(last+1)-1<<first) != 0 }
 
-func (e *event) timings() Timings {
-	duration := func(f field) time.Duration {
-		const longest = 1e12 // milliseconds; within what a Duration holds
-		if ms := e.numbers[f]; ms > 0 && ms < longest {
-			return time.Duration(ms * float64(time.Millisecond))
-		}
-		return 0
+func (e *event) duration(f field) time.Duration {
+	const longest = 1e12 // milliseconds; within what a Duration holds
+	if ms := e.numbers[f]; ms > 0 && ms < longest {
+		return time.Duration(ms * float64(time.Millisecond))
 	}
+	return 0
+}
+
+// drafts returns the event's draft counts. An accepted count alone gives no rate.
+func (e *event) drafts() Drafts {
+	d := Drafts{Known: true, Drafted: e.count(draftTotal), Accepted: e.count(draftAccepted), Steps: e.count(draftSteps)}
+	switch {
+	case !e.has(draftAccepted, draftAccepted):
+	case e.has(draftTotal, draftTotal):
+		return d
+	case e.has(draftRejected, draftRejected):
+		d.Drafted = d.Accepted + e.count(draftRejected)
+		return d
+	}
+	return Drafts{}
+}
+
+func (e *event) timings() Timings {
 	return Timings{
 		Known:        true,
 		CachedTokens: e.count(timingCached),
 		PromptTokens: e.count(timingPrompt),
-		Prefill:      duration(timingPromptMS),
+		Prefill:      e.duration(timingPromptMS),
 		OutputTokens: e.count(timingOutput),
-		Decode:       duration(timingOutputMS),
+		Decode:       e.duration(timingOutputMS),
 		Drafted:      e.count(timingDrafted),
 		Accepted:     e.count(timingAccepted),
 	}

@@ -19,6 +19,12 @@ const (
 	timingOutputMS
 	timingDrafted
 	timingAccepted
+	draftTotal
+	draftAccepted
+	draftRejected
+	draftSteps
+	prefillMS
+	decodeMS
 	choiceIndex
 	errorPromptTokens
 	errorContextSize
@@ -37,6 +43,8 @@ const (
 	errorMessage
 	output // generated text
 	echo   // a sign of output that isn't itself new text
+
+	stop // true in the last event of a native completion
 
 	// Objects.
 	root
@@ -83,6 +91,22 @@ var replyFields = branch("", root,
 	),
 	leaf("prompt_progress", progress),
 
+	// vLLM, SGLang and LM Studio.
+	branch("metrics", ignored,
+		leaf("time_to_first_token_ms", prefillMS), leaf("generation_time_ms", decodeMS),
+		branch("speculative_decoding", ignored,
+			leaf("num_draft_tokens", draftTotal), leaf("num_accepted_draft_tokens", draftAccepted), leaf("num_spec_steps", draftSteps),
+		),
+	),
+	branch("sglext", ignored, branch("spec_tokens_details", ignored,
+		leaf("spec_num_proposed_drafts", draftTotal), leaf("spec_num_correct_drafts", draftAccepted), leaf("spec_verify_ct", draftSteps),
+	)),
+	branch("stats", ignored, studioDrafted, studioAccepted),
+
+	// llama-server's own completions. Their text is the "content" below.
+	leaf("index", choiceIndex), leaf("stop", stop), leaf("stop_type", finishReason),
+	leaf("tokens_evaluated", promptTokens), leaf("tokens_predicted", outputTokens),
+
 	// A string in Responses events, and an object in Messages events.
 	branch("delta", output,
 		leaf("text", output), leaf("thinking", output), leaf("partial_json", output), leaf("stop_reason", finishReason),
@@ -109,7 +133,15 @@ var (
 		branch("prompt_tokens_details", ignored, leaf("cached_tokens", cachedTokens)),
 		branch("input_tokens_details", ignored, leaf("cached_tokens", cachedTokens)),
 		leaf("cache_read_input_tokens", cacheReadTokens), leaf("cache_creation_input_tokens", cacheWriteTokens),
+		studioDrafted, studioAccepted,
+		branch("completion_tokens_details", ignored, // TabbyAPI
+			leaf("accepted_prediction_tokens", draftAccepted), leaf("rejected_prediction_tokens", draftRejected),
+		),
 	)
+	// LM Studio has put these in "stats" and in "usage".
+	studioDrafted  = leaf("total_draft_tokens_count", draftTotal)
+	studioAccepted = leaf("accepted_draft_tokens_count", draftAccepted)
+
 	errorFields = branch("error", failure,
 		leaf("type", errorType), leaf("code", errorCode), leaf("param", errorParam), leaf("message", errorMessage),
 		leaf("n_prompt_tokens", errorPromptTokens), leaf("n_ctx", errorContextSize),
@@ -137,5 +169,5 @@ func responseOutput(text field) node {
 }
 
 func contentBlock(name string) node {
-	return branch(name, ignored, leaf("text", output), leaf("thinking", output), leaf("name", echo), leaf("data", echo))
+	return branch(name, output, leaf("text", output), leaf("thinking", output), leaf("name", echo), leaf("data", echo))
 }

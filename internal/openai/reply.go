@@ -18,6 +18,10 @@ type Reply struct {
 	Usage   Usage
 	Timings Timings
 
+	// What engines other than llama-server report.
+	Drafts          Drafts
+	Prefill, Decode time.Duration
+
 	Empty   bool // tokens were generated, but no text, reasoning or tool call came
 	Looping bool // the output ends in a long run of one short phrase
 }
@@ -27,6 +31,16 @@ type Usage struct {
 	PromptTokens int // including those cached
 	CachedTokens int
 	OutputTokens int
+}
+
+// Drafts are the counts of a reply's speculation. They are not checked against each
+// other.
+type Drafts struct {
+	Known bool // they were reported, if only as zero
+
+	Drafted  int
+	Accepted int
+	Steps    int // those that had a draft to verify
 }
 
 // Timings are llama-server's own measurements, as it last reported them. With

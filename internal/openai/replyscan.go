@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"math/bits"
+	"time"
 )
 
 // A ReplyScanner reads a reply in passing, in constant memory. Write it the
@@ -22,6 +23,8 @@ type ReplyScanner struct {
 	err              *Error
 	usage            [cacheWriteTokens + 1]int
 	timings          Timings
+	drafts           Drafts
+	prefill, decode  time.Duration
 }
 
 // NewReplyScanner returns a scanner for one reply. Stream says whether the
@@ -45,7 +48,7 @@ func (s *ReplyScanner) Write(p []byte) (int, error) {
 	if !ended && w.begun && w.depth == 0 {
 		s.record(false, false)
 	}
-	s.finished = w.complete() && w.event.isObject
+	s.finished = w.complete() && (w.event.isObject || s.endpoint == Rerank) // It may be an empty list.
 	return len(p), nil
 }
 
@@ -83,6 +86,17 @@ func (s *ReplyScanner) record(isError, isPing bool) {
 	}
 	if e.has(timingCached, timingAccepted) {
 		s.timings = e.timings()
+	}
+	if d := e.drafts(); d.Known {
+		s.drafts = d
+	}
+	if e.has(prefillMS, decodeMS) {
+		s.prefill, s.decode = e.duration(prefillMS), e.duration(decodeMS)
+	}
+	if e.isStop && (s.endpoint == NativeCompletion || s.endpoint == Infill) {
+		e.choiceEnded = true
+		e.closedChoice()
+		s.endChoices(e)
 	}
 	switch string(e.kind) {
 	case "response.completed", "response.incomplete", "message_stop":
@@ -143,6 +157,9 @@ func (s *ReplyScanner) Reply() Reply {
 		FinishReason: s.finishReason,
 		Err:          s.err,
 		Timings:      s.timings,
+		Drafts:       s.drafts,
+		Prefill:      s.prefill,
+		Decode:       s.decode,
 		Usage: Usage{
 			PromptTokens: s.usage[promptTokens],
 			CachedTokens: cmp.Or(s.usage[cachedTokens], s.usage[cacheReadTokens]),
@@ -155,7 +172,7 @@ func (s *ReplyScanner) Reply() Reply {
 		r.Usage.PromptTokens += s.usage[cacheReadTokens] + s.usage[cacheWriteTokens]
 	}
 	// A lone token may be the end mark, which is a fair answer.
-	r.Empty = !e.hasOutput && s.endpoint != Embeddings && max(r.Usage.OutputTokens, r.Timings.OutputTokens) > 1
+	r.Empty = !e.hasOutput && s.endpoint.Generates() && max(r.Usage.OutputTokens, r.Timings.OutputTokens) > 1
 	return r
 }
 
@@ -163,7 +180,7 @@ func (s *ReplyScanner) Reply() Reply {
 // show that: llama-server says it at the token limit too.
 func stoppedItself(finishReason string) bool {
 	switch finishReason {
-	case "stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use":
+	case "stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use", "eos", "word":
 		return true
 	}
 	return false

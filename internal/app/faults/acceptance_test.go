@@ -180,7 +180,7 @@ func TestMissingCounters(t *testing.T) {
 		}
 		wantFigure(t, "llama-server's acceptance", g.code("steady").Acceptance, 0.85)
 		want(t, "acceptance without counters", g.code("fast").Acceptance, nil)
-		want(t, "state without counters", g.code("fast").State, router.CategoryOK)
+		want(t, "fallen back without counters", g.code("fast").State == router.CategoryFallback, false)
 	})
 }
 

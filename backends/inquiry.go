@@ -1,0 +1,83 @@
+package backends
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/draftgate/draftgate/internal/openai"
+)
+
+// maxRefusal is how much of an error reply is searched for a field's name.
+const maxRefusal = 64 << 10
+
+// An Inquiry finds out what a backend drafted for one request, in whichever way
+// its engine tells. It is not safe for concurrent use.
+type Inquiry struct {
+	// Added is what the reply will hold that the client didn't ask for.
+	Added openai.Extras
+
+	backend *Backend
+	facts   *facts
+	before  reading
+	plain   []byte // the client's own body, until the server has taken ours
+}
+
+type inquiryKey struct{}
+
+// Inquire begins an inquiry into a request that is about to be sent, and returns
+// the body and the context to send it with. Should the server refuse a field that
+// was added, Post then repeats the request without it.
+func (b *Backend) Inquire(ctx context.Context, q *Inquiry, endpoint openai.Endpoint, body []byte) (context.Context, []byte) {
+	*q = Inquiry{backend: b, facts: b.facts.Load()}
+	if q.facts.metering != nil {
+		q.before = b.meter.last()
+	}
+	wanted := q.facts.extras &^ openai.Extras(b.refused.Load()) //nolint:gosec // It only ever holds Extras.
+	if wanted == 0 || endpoint != openai.Chat && endpoint != openai.Completions {
+		return ctx, body
+	}
+	asking, added := wanted.Ask(body)
+	if added == 0 {
+		return ctx, body
+	}
+	q.Added, q.plain = added, body
+	return context.WithValue(ctx, inquiryKey{}, q), asking
+}
+
+// retract takes the server's answer to a request that may belong to an inquiry. If
+// that refuses what was added, it closes it and returns the client's own body.
+func retract(ctx context.Context, resp *http.Response) (plain []byte, refused openai.Extras) {
+	q, _ := ctx.Value(inquiryKey{}).(*Inquiry)
+	if q == nil || q.plain == nil {
+		return nil, 0
+	}
+	plain, q.plain = q.plain, nil
+	if resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusUnprocessableEntity {
+		return nil, 0
+	}
+	head, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // The next reader meets the error again.
+	if refused = q.Added.NamedIn(head); refused == 0 {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(head), resp.Body), resp.Body}
+		return nil, 0
+	}
+	resp.Body.Close()
+	q.Added = 0
+	return plain, refused
+}
+
+// Drafts returns what was drafted for a whole reply of so many tokens. It may wait
+// a moment for the engine's counters.
+func (q *Inquiry) Drafts(ctx context.Context, reply *openai.Reply, tokens int) openai.Drafts {
+	switch d := reply.Drafts; {
+	case q.backend == nil, d.Drafted > 0:
+		return d
+	case d.Known && q.facts.countsZero, q.facts.neverDrafts:
+		return openai.Drafts{Known: true}
+	}
+	return q.backend.draftsSince(ctx, q.before, tokens)
+}

@@ -1,0 +1,147 @@
+package backends
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/openai"
+)
+
+const (
+	metricsPath = "/metrics"
+	// meterPatience is the longest that a reply's end is held for the counters.
+	meterPatience = 250 * time.Millisecond
+	// meterFresh is how long a reading serves the replies that end after it, which
+	// keeps a busy engine from being read once for each.
+	meterFresh   = 250 * time.Millisecond
+	meterTimeout = 2 * time.Second
+)
+
+// A metering says how to read an engine's Prometheus page.
+type metering struct {
+	names  map[string]metric
+	worker string        // the label that tells its schedulers apart
+	lag    time.Duration // for which its gauges may show requests that have ended
+	// complete, if set, works out the draft counts that the counters leave out. It
+	// reports false if it can't.
+	complete func(change *figures, f *facts) bool
+}
+
+// A reading is what a meter knew at one time.
+type reading struct {
+	at     time.Time // zero if the server shows no metrics
+	totals figures   // the counters' growth since we began to watch, and metricYield
+	slow   bool      // the page took too long to hold a reply for
+}
+
+// A meter follows a server's counters and its load.
+type meter struct {
+	turn chan struct{} // held while the page is read
+	page metricsPage   // the last one; guarded by turn
+
+	mu     sync.Mutex
+	latest reading
+	load   load
+}
+
+func (m *meter) last() reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}
+
+// measure reads the server's metrics, unless another caller has begun to since.
+func (b *Backend) measure(ctx context.Context, how *metering, since time.Time) {
+	m := &b.meter
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return
+	}
+	if m.last().at.After(since) {
+		return
+	}
+	start := time.Now()
+	page, err := b.fetchMetrics(ctx, how)
+
+	m.mu.Lock()
+	m.latest.slow = time.Since(start) > meterPatience*9/10
+	switch {
+	case err != nil && ctx.Err() != nil:
+		// It is only slow, or the client has left.
+	case len(page) == 0:
+		m.latest.at, m.load.others, m.load.queues = time.Time{}, 0, false
+	default:
+		if m.page != nil {
+			for i, gained := range page.growth(m.page) {
+				m.latest.totals[i] += gained
+			}
+		}
+		m.page, m.latest.at = page, start
+		m.latest.totals[metricYield] = page.meanYield()
+		m.load.see(start, count(page.gauge(metricRunning, how.worker)), count(page.gauge(metricWaiting, how.worker)), how.lag)
+	}
+	m.mu.Unlock()
+	b.publish()
+}
+
+func (p metricsPage) meanYield() float64 {
+	var sum, n float64
+	for _, f := range p {
+		if f[metricYield] > 0 {
+			sum, n = sum+f[metricYield], n+1
+		}
+	}
+	return sum / max(n, 1)
+}
+
+func count(v float64) int { return int(math.Round(min(max(v, 0), 1<<24))) }
+
+func (b *Backend) fetchMetrics(ctx context.Context, how *metering) (metricsPage, error) {
+	header := http.Header{"Accept": {"text/plain"}, "User-Agent": {"draftgate"}}
+	resp, _, err := b.client.do(ctx, http.MethodGet, metricsPath, header, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, &statusError{metricsPath, resp.StatusCode}
+	}
+	return readMetrics(resp.Body, how.names)
+}
+
+// draftsSince returns a reply's share of what the server has drafted since a
+// reading. That is exact for a request that ran alone. Beside others, it is the
+// average of them all.
+func (b *Backend) draftsSince(ctx context.Context, before reading, tokens int) openai.Drafts {
+	f, now := b.facts.Load(), b.meter.last()
+	if f.metering == nil || before.at.IsZero() || tokens == 0 {
+		return openai.Drafts{}
+	}
+	covered := now.totals[metricTokens]-before.totals[metricTokens] >= float64(tokens)
+	if !now.slow && (!covered || time.Since(now.at) > meterFresh) {
+		ctx, cancel := context.WithTimeout(ctx, meterPatience)
+		defer cancel()
+		b.measure(ctx, f.metering, time.Now())
+		now = b.meter.last()
+	}
+	change := now.totals
+	for m := range counterCount {
+		change[m] -= before.totals[m]
+	}
+	// A few tokens say too little to stand for the whole reply.
+	if change[metricTokens] < float64(tokens)/4 || f.metering.complete != nil && !f.metering.complete(&change, f) {
+		return openai.Drafts{}
+	}
+	share := float64(tokens) / change[metricTokens]
+	return openai.Drafts{
+		Known:    true,
+		Drafted:  count(change[metricDrafted] * share),
+		Accepted: count(change[metricAccepted] * share),
+		Steps:    count(change[metricSteps] * share),
+	}
+}

@@ -1,0 +1,179 @@
+package faults
+
+import (
+	"maps"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/draftgate/draftgate/router"
+)
+
+// healthy is 0.75 of a stand-in's drafts.
+const healthy = 60
+
+const (
+	withUsage   = `"stream_options":{"include_usage":true}`
+	withDetails = `"return_spec_tokens_details":true`
+)
+
+func dialectsNamed(prefixes ...string) map[string]dialect {
+	chosen := dialects()
+	maps.DeleteFunc(chosen, func(name string, _ dialect) bool {
+		for _, prefix := range prefixes {
+			if strings.HasPrefix(name, prefix) {
+				return false
+			}
+		}
+		return true
+	})
+	return chosen
+}
+
+// direct posts a request to the stand-in itself.
+func (g *gateway) direct(s *standIn, body string) result {
+	return read(g.do(g.t.Context(), http.MethodPost, s.mock.URL+chatPath, body))
+}
+
+func TestEnginesAreDiscovered(t *testing.T) {
+	each(t, dialects(), func(t *testing.T, d dialect) {
+		s := newStandIn(t, d, 2, healthy)
+		g := start(t, "", fast(s.mock))
+		b := g.backend(s.mock)
+		want(t, "state", b.State, router.Up)
+		want(t, "engine", b.Engine, d.engine)
+		if d.slots > 0 {
+			want(t, "slots", *b.Slots, d.slots)
+		} else {
+			want(t, "slots", b.Slots, nil)
+		}
+		want(t, "generations by probes", len(s.seen()), 0)
+	})
+}
+
+func TestEnginesReportAcceptance(t *testing.T) {
+	for name, mode := range bothModes {
+		t.Run(name, func(t *testing.T) {
+			each(t, dialects(), func(t *testing.T, d dialect) {
+				s := newStandIn(t, d, 2, healthy)
+				g := start(t, "routing: {fallback: {below: 0.55}}", fast(s.mock))
+				for range 5 {
+					g.must(g.fresh(mode), category("code"))
+				}
+				want(t, "not_drafting", g.backend(s.mock).NotDrafting, false)
+				if d.blind {
+					want(t, "acceptance without counters", g.code("fast").Acceptance, nil)
+					return
+				}
+				wantFigure(t, "acceptance", g.code("fast").Acceptance, 0.75)
+				if mode == streamed && g.code("fast").TokensPerSecond == nil {
+					t.Error("the speed is unknown")
+				}
+			})
+		})
+	}
+}
+
+func TestEnginesRepliesHoldOnlyWhatWasAsked(t *testing.T) {
+	each(t, dialects(), func(t *testing.T, d dialect) {
+		s := newStandIn(t, d, 2, healthy)
+		g := start(t, "", fast(s.mock))
+		for _, fields := range [][]string{
+			nil, {withDetails}, {streamed}, {streamed, withUsage}, {streamed, withDetails}, {streamed, withUsage, withDetails},
+			{streamed, `"stream_options":{"include_usage":false}`}, {streamed, `"stream_options":null`},
+		} {
+			body := g.fresh(fields...)
+			want(t, "the reply to "+body, g.must(body).body, g.direct(s, body).body)
+		}
+	})
+}
+
+func TestEnginesShowSpeculationIsOff(t *testing.T) {
+	cases := dialectsNamed("llama", "ik", "vLLM counters", "SGLang per", "Tabby")
+	sglang := cases["SGLang per request"]
+	sglang.pages = map[string]string{"/server_info": `{"speculative_algorithm":null}`}
+	cases["SGLang per request"] = sglang
+	each(t, cases, func(t *testing.T, d dialect) {
+		s := newStandIn(t, d, 0, 0)
+		g := start(t, "", fast(s.mock))
+		g.traffic(6)
+		want(t, "not_drafting", g.backend(s.mock).NotDrafting, true)
+		want(t, "warnings", strings.Count(g.log.String(), "speculation is off"), 1)
+	})
+}
+
+func TestEnginesCollapseAndRecover(t *testing.T) {
+	for name, send := range map[string]func(*gateway) result{
+		"whole":  func(g *gateway) result { return g.must(g.fresh(), category("code")) },
+		"stream": func(g *gateway) result { return g.must(g.fresh(streamed), category("code")) },
+		"messages": func(g *gateway) result {
+			return read(g.do(g.t.Context(), http.MethodPost, g.url("/v1/messages"), g.fresh(), category("code")))
+		},
+	} {
+		cases := dialectsNamed("vLLM", "SGLang")
+		if name == "messages" {
+			cases = dialectsNamed("vLLM counters", "SGLang counters")
+		}
+		t.Run(name, func(t *testing.T) {
+			each(t, cases, func(t *testing.T, d dialect) {
+				s := newStandIn(t, d, 2, healthy)
+				// The other pool is so slow that no noise in the measured times favours it.
+				g := start(t, "routing: {fallback: {below: 0.55}, rules: [{when: {category: code}, prefer: speed}]}",
+					fast(s.mock), steady(newMock(t, drafting(1, 85, 20).serve)))
+				until := func(limit int, what string, holds func() bool) {
+					t.Helper()
+					for sent := 0; !holds(); sent++ {
+						if r := send(g); !r.ok() || sent == limit {
+							t.Fatalf("after %d requests, got %v while waiting until %s", sent, r, what)
+						}
+					}
+				}
+				until(40, "it has 20 replies", func() bool { return len(s.seen()) == 20 })
+				wantFigure(t, "healthy acceptance", g.code("fast").Acceptance, 0.75)
+
+				s.change(func() { s.accepted = 0 })
+				until(12, "it falls back", func() bool { return g.code("fast").State == router.CategoryFallback })
+				want(t, "pool", send(g).pool, "steady")
+
+				// A restart mends it, and resets its counters.
+				s.change(func() { s.accepted, s.total = healthy, work{} })
+				until(200, "it recovers", func() bool { return g.code("fast").State == router.CategoryOK })
+				want(t, "pool", send(g).pool, "fast")
+				want(t, "not_drafting", g.backend(s.mock).NotDrafting, false)
+			})
+		})
+	}
+}
+
+func TestEnginesThatRefuseAField(t *testing.T) {
+	each(t, map[string]string{"details": "return_spec_tokens_details", "usage": "stream_options"}, func(t *testing.T, field string) {
+		s := newStandIn(t, dialects()["SGLang counters"], 2, healthy)
+		s.change(func() { s.rejects = field })
+		g := start(t, "", fast(s.mock))
+		for range 4 {
+			wantText(t, g.must(g.fresh(streamed), category("code")).body, done)
+		}
+		want(t, "requests, with one repeated", len(s.seen()), 5)
+		want(t, "warnings", strings.Count(g.log.String(), "refuses a field"), 1)
+		// The client's own use of it is the client's to hear of.
+		want(t, "status", g.post(g.fresh(streamed, withUsage, withDetails)).status, 400)
+		g.wantIdle(s.mock)
+	})
+}
+
+func TestEnginesBusyWithOtherClients(t *testing.T) {
+	each(t, dialectsNamed("vLLM counters", "SGLang counters"), func(t *testing.T, d dialect) {
+		s := newStandIn(t, d, 2, healthy)
+		release := make(chan struct{})
+		s.change(func() { s.others, s.hold = 4, release })
+		g := start(t, "", fast(s.mock))
+		pending := g.together(t.Context(), 3)
+		eventually(t, "one request goes and two wait", func() bool { return g.model().Queued == 2 && len(s.seen()) == 1 })
+		s.change(func() { s.others = 0 })
+		eventually(t, "the others' slots are used", func() bool { return len(s.seen()) == 3 })
+		close(release)
+		for _, r := range pending {
+			want(t, "served", (<-r).ok(), true)
+		}
+	})
+}

@@ -1,0 +1,146 @@
+package openai
+
+import (
+	"bytes"
+	"slices"
+)
+
+// Extras are reports that an engine adds to a chat or completions reply only if
+// the request asks for them.
+type Extras uint8
+
+// The extras.
+const (
+	StreamUsage Extras = 1 << iota // a last chunk with the usage
+	SpecDetails                    // SGLang's draft counts
+)
+
+const (
+	streamOptionsField = "stream_options"
+	includeUsageField  = "include_usage"
+	specDetailsField   = "return_spec_tokens_details"
+)
+
+// Ask returns a request's body that asks for x, and the extras that it didn't
+// ask for already. All its other bytes stay as they were.
+func (x Extras) Ask(body []byte) ([]byte, Extras) {
+	o, ok := parseObject(body)
+	if !ok {
+		return body, 0
+	}
+	var added Extras
+	if x&StreamUsage != 0 && o.get("stream").isTrue() {
+		if options, ok := askUsage(o.get(streamOptionsField)); ok {
+			o, added = o.with(streamOptionsField, options), added|StreamUsage
+		}
+	}
+	if x&SpecDetails != 0 && isOff(o.get(specDetailsField)) {
+		o, added = o.with(specDetailsField, value("true")), added|SpecDetails
+	}
+	return o.text, added
+}
+
+// isOff reports whether a flag is plainly off. Engines take 1 and "yes" for on,
+// and any other value is theirs to refuse.
+func isOff(v value) bool { return isNull(v) || v.isFalse() }
+
+func isNull(v value) bool { return len(v) == 0 || string(v) == "null" }
+
+func askUsage(options value) (value, bool) {
+	if isNull(options) {
+		options = value("{}")
+	}
+	o, ok := parseObject(options)
+	// With usage in every chunk, ours couldn't be told from the client's.
+	if !ok || !isOff(o.get(includeUsageField)) || !isOff(o.get("continuous_usage_stats")) {
+		return nil, false
+	}
+	return o.with(includeUsageField, value("true")).text, true
+}
+
+// NamedIn returns those of x whose fields an error reply mentions.
+func (x Extras) NamedIn(reply []byte) Extras {
+	var named Extras
+	if bytes.Contains(reply, []byte(streamOptionsField)) || bytes.Contains(reply, []byte(includeUsageField)) {
+		named |= StreamUsage
+	}
+	if bytes.Contains(reply, []byte(specDetailsField)) {
+		named |= SpecDetails
+	}
+	return x & named
+}
+
+// mayBeIn spares nearly every event the parsing.
+func (x Extras) mayBeIn(data []byte) bool {
+	return x&StreamUsage != 0 && bytes.Contains(data, []byte(`"prompt_tokens"`)) ||
+		x&SpecDetails != 0 && bytes.Contains(data, []byte(`"spec_tokens_details"`))
+}
+
+// RemoveFromBody returns a whole reply without x. It doesn't change body.
+func (x Extras) RemoveFromBody(body []byte) []byte {
+	if x &^= StreamUsage; x.mayBeIn(body) {
+		body, _ = x.remove(body)
+	}
+	return body
+}
+
+// RemoveFromEvents returns whole events without x, and without those that held
+// nothing else: clients read choices[0] of every chunk. It doesn't change events.
+func (x Extras) RemoveFromEvents(events []byte) []byte {
+	if !x.mayBeIn(events) {
+		return events
+	}
+	out := make([]byte, 0, len(events))
+	start, drop := 0, false // of the event being copied
+	for len(events) > 0 {
+		var line, end []byte
+		line, end, events = cutLine(events)
+		if data, ok := bytes.CutPrefix(line, []byte("data:")); ok && x.mayBeIn(data) {
+			data, drop = x.remove(data)
+			out = append(append(out, "data:"...), data...)
+		} else {
+			out = append(out, line...)
+		}
+		out = append(out, end...)
+		if len(line) == 0 || len(events) == 0 {
+			if drop {
+				out = out[:start]
+			}
+			start, drop = len(out), false
+		}
+	}
+	return out
+}
+
+func cutLine(p []byte) (line, end, rest []byte) {
+	i := bytes.IndexAny(p, "\r\n")
+	if i < 0 {
+		return p, nil, nil
+	}
+	next := i + 1
+	if bytes.HasPrefix(p[i:], []byte("\r\n")) {
+		next++
+	}
+	return p[:i], p[i:next], p[next:]
+}
+
+// remove takes x out of a JSON object, and reports whether x was all it had to say.
+func (x Extras) remove(data []byte) (rest []byte, emptied bool) {
+	o, ok := parseObject(data)
+	if !ok {
+		return data, false
+	}
+	if x&StreamUsage != 0 && !isNull(o.get("usage")) {
+		o = o.without("usage")
+	}
+	if ext, ok := parseObject(o.get("sglext")); ok && x&SpecDetails != 0 {
+		ext = ext.without("spec_tokens_details")
+		if slices.ContainsFunc(ext.members, func(m placed) bool { return !isNull(ext.text[m.value:m.end]) }) {
+			o = o.with("sglext", ext.text)
+		} else {
+			o = o.without("sglext")
+		}
+	}
+	says := o.get("choices").isSet() || o.get("usage").isSet() || o.get("sglext").isSet() || o.get("error").isSet()
+	return o.text, !says && len(o.text) < len(data)
+}
