@@ -132,6 +132,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 		concurrency = max((h.device.area-held.area)/elapsed, 1)
 	}
 
+	r.decisions.note(now, lease, outcome)
 	r.retries.note(now, held.job, h, outcome.Fault)
 	if outcome.Looping {
 		m.looping++ // even if it failed, as an endless loop must

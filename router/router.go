@@ -35,6 +35,7 @@ type Router struct {
 	grants     []Grant     // made by the current call
 	candidates []Candidate // reused between choices
 	events     []Event
+	decisions  decisions
 }
 
 // New returns a Router with an empty plan.

@@ -21,7 +21,8 @@ func newDemoCommand() *cobra.Command {
 		Long: `Run the real gateway over three simulated backends, send it traffic, and tell what
 it does: healthy routing, a collapse in acceptance, the fallback and the recovery.
 
-It goes on serving, and repeats the story, until Ctrl-C.`,
+It goes on serving, and repeats the story, until Ctrl-C. The dashboard, whose URL
+it prints, has buttons that cause a collapse or kill a backend.`,
 		Example: `  draftgate demo
   draftgate demo --once --speed 10`,
 		Args: cobra.NoArgs,
@@ -36,7 +37,7 @@ It goes on serving, and repeats the story, until Ctrl-C.`,
 	flags.BoolVar(&options.Once, "once", false, "tell the story once and exit; fail if a stage doesn't happen")
 	flags.Float64Var(&options.Speed, "speed", 1, "run the backends this many times as fast as the hardware")
 	flags.StringVar(&options.Listen, "listen", "", "`address` for clients (default "+config.DefaultListen+", or a free port)")
-	flags.StringVar(&options.AdminListen, "admin-listen", "", "`address` for the admin API (default "+config.DefaultAdminListen+", or a free port)")
+	flags.StringVar(&options.AdminListen, "admin-listen", "", "`address` for the dashboard and the admin API (default "+config.DefaultAdminListen+", or a free port)")
 	cmd.AddCommand(newTrafficCommand())
 	return cmd
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/admin/dashboard"
+	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/state"
@@ -28,6 +30,11 @@ type Gateway interface {
 	SetDrained(url string, drained bool) ([]string, error)
 	// Metrics serves Prometheus's format.
 	Metrics() http.Handler
+	// Decisions returns a copy of the latest, newest first.
+	Decisions() []router.Decision
+	History() *history.History
+	// Demo returns nil unless the backends are the demo's.
+	Demo() Demo
 }
 
 // Access says what the admin port accepts.
@@ -39,11 +46,13 @@ type Access struct {
 // A Status is the body of GET /api/status.
 type Status struct {
 	Config ConfigStatus `json:"config"`
+	Listen string       `json:"listen"` // the client port's address
 	router.Status
 	Keys  []keys.Usage  `json:"keys,omitempty"`
 	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone
 
 	Autopilot autopilot.Status `json:"autopilot"`
+	Demo      *DemoStatus      `json:"demo,omitempty"`
 }
 
 // A ConfigStatus describes the configuration in force.
@@ -62,13 +71,17 @@ type server struct{ gateway Gateway }
 func New(gateway Gateway) http.Handler {
 	s := &server{gateway}
 	mux := http.NewServeMux()
+	dashboard.Register(mux)
 	// Scrapers come by any name and without the token. Metrics hold no secret.
 	mux.Handle("GET /metrics", gateway.Metrics())
 	mux.Handle("GET /api/status", s.guard(s.status))
+	mux.Handle("GET /api/decisions", s.guard(s.decisions))
+	mux.Handle("GET /api/history", s.guard(s.history))
 	mux.Handle("POST /api/explain", s.guard(s.explain))
 	mux.Handle("POST /api/reload", s.guard(s.reload))
 	mux.Handle("POST /api/drain", s.guard(s.drain(true)))
 	mux.Handle("POST /api/restore", s.guard(s.drain(false)))
+	mux.Handle("POST /api/demo", s.guard(s.demo))
 	return mux
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/admin"
+	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/keys"
@@ -29,6 +30,7 @@ type Options struct {
 	// ConfigFile is where the settings came from. It is watched, and Reload
 	// reads it. Without one, the settings are for life.
 	ConfigFile string
+	Demo       admin.Demo // nil outside the demo
 }
 
 // An App is a running gateway.
@@ -47,6 +49,10 @@ type App struct {
 	placement  placement
 	autopilot  *autopilot.Autopilot
 
+	history     history.History
+	stopHistory func()
+	demo        admin.Demo
+
 	client, admin *port
 	failed        chan error
 }
@@ -58,6 +64,7 @@ const firstProbes = 2 * time.Second
 // Start listens and serves until Shutdown. The context bounds only the start.
 func Start(ctx context.Context, settings *config.Settings, options Options) (*App, error) {
 	a := &App{log: options.Logger, router: router.New(rand.Uint64()), keys: keys.NewRing(), failed: make(chan error, 2)}
+	a.demo = options.Demo
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
 	}
@@ -70,6 +77,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	}
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
+	a.startHistory()
 	a.startAutopilot()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)
@@ -128,11 +136,13 @@ func (a *App) Failed() <-chan error { return a.failed }
 func (a *App) Status() admin.Status {
 	return admin.Status{
 		Config: *a.reloads.status.Load(),
+		Listen: a.Addr(),
 		Status: a.router.Status(time.Now()),
 		Keys:   a.keys.Usage(),
 		State:  a.stateStatus(),
 
 		Autopilot: a.autopilot.Status(),
+		Demo:      a.demoStatus(),
 	}
 }
 

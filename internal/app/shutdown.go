@@ -49,6 +49,7 @@ func (a *App) Shutdown(ctx context.Context) error {
 	a.admin.server.Close()
 	// Until now, other replicas' switches had to hear of this one's requests.
 	a.autopilot.Stop()
+	a.stopHistory()
 	a.stopState()
 	a.release()
 

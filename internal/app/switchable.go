@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/plan"
@@ -149,4 +150,7 @@ func (p piloted) Hold(backend string, expected time.Duration) func() {
 
 func (p piloted) Switched(r autopilot.Record) {
 	p.app.telemetry.Switch(r.Model, r.To, string(r.Kind), r.Result)
+	p.app.history.Mark(history.Mark{
+		Time: time.Now(), Kind: history.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, Detail: r.Result,
+	})
 }

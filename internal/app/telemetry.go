@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/gateway"
+	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
 )
@@ -43,10 +44,20 @@ func (a *App) gatewayOptions() gateway.Options {
 	return gateway.Options{Dispatcher: a.dispatcher, Logger: a.log, Keys: a.keys, Telemetry: a.telemetry.Telemetry}
 }
 
-func (a *App) noteEvent(e router.Event) { a.telemetry.Event(e) }
+func (a *App) noteEvent(e router.Event) {
+	a.telemetry.Event(e)
+	a.history.Event(e)
+}
 
 // noteReload counts a reload, which failed unless err is nil.
-func (a *App) noteReload(err error) { a.telemetry.Reload(err) }
+func (a *App) noteReload(err error) {
+	a.telemetry.Reload(err)
+	kind := history.Reload
+	if err != nil {
+		kind = history.Refused
+	}
+	a.history.Mark(history.Mark{Time: time.Now(), Kind: kind})
+}
 
 // Metrics implements admin.Gateway. The admin port, which is built last, calls it once.
 func (a *App) Metrics() http.Handler {

@@ -15,7 +15,6 @@ import (
 	"github.com/draftgate/draftgate/internal/app"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/sim/server"
-	"github.com/draftgate/draftgate/profiles"
 )
 
 const (
@@ -39,34 +38,26 @@ type Options struct {
 	Logger *slog.Logger // the gateway's
 }
 
-// A pool is one simulated backend, named after its role.
-type pool struct {
-	role    profiles.Role
-	url     string
-	backend *server.Server
-}
-
 // Run tells the story once, or over and over until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	if err := server.CheckSpeed(options.Speed); err != nil {
 		return err
 	}
 	// The backends outlive ctx, so that the gateway can drain.
-	backendCtx, stopBackends := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopBackends()
-	pools, err := startPools(backendCtx, options.Speed)
+	pools, err := startPools(options.Speed)
+	s := &story{screen: screen{out: options.Out, color: options.Color}, controls: controls{pools: pools}, speed: options.Speed}
+	defer s.controls.close()
 	if err != nil {
 		return err
 	}
 
-	s := &story{screen: screen{out: options.Out, color: options.Color}, pools: pools, speed: options.Speed}
 	settings, err := newSettings(pools, options.Speed,
 		s.address(ctx, options.Listen, config.DefaultListen),
 		s.address(ctx, options.AdminListen, config.DefaultAdminListen))
 	if err != nil {
 		return err
 	}
-	s.gateway, err = app.Start(ctx, settings, app.Options{Logger: options.Logger, OnEvent: s.events.add})
+	s.gateway, err = app.Start(ctx, settings, app.Options{Logger: options.Logger, OnEvent: s.events.add, Demo: &s.controls})
 	if err != nil {
 		return err
 	}
@@ -89,31 +80,9 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
-// startPools serves a backend for each role until ctx ends.
-func startPools(ctx context.Context, speed float64) ([]pool, error) {
-	roles := profiles.Roles()
-	var pools []pool
-	for i, role := range roles {
-		backend, err := server.New(server.Options{
-			Hardware: hardware, Depth: len(roles) - 1 - i, Model: model, Speed: speed, Seed: uint64(i),
-		})
-		if err != nil {
-			return nil, err
-		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)
-		if err != nil {
-			return nil, err
-		}
-		// If it fails, the gateway's status and replies say so.
-		go func() { _ = backend.Serve(ctx, listener) }()
-		pools = append(pools, pool{role: role, url: "http://" + listener.Addr().String(), backend: backend})
-	}
-	return pools, nil
-}
-
 // newSettings is what 'serve --backend ROLE=URL ...' would run: no depths, no
 // priors and no rules, with fallback on auto.
-func newSettings(pools []pool, speed float64, listen, adminListen string) (*config.Settings, error) {
+func newSettings(pools []*pool, speed float64, listen, adminListen string) (*config.Settings, error) {
 	var specs []string
 	for _, p := range pools {
 		specs = append(specs, string(p.role)+"="+p.url)

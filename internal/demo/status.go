@@ -14,7 +14,7 @@ func (s *story) introduce() {
 	s.say("%s", s.paint(bold, "draftgate demo"))
 	s.say("The gateway is real. Its backends are simulated, and so is every speed below.\n")
 	s.say("  %-10s  %-22s  admin on http://%s", "gateway", s.client.url, s.gateway.AdminAddr())
-	for _, p := range s.pools {
+	for _, p := range s.controls.pools {
 		draft := "drafts nothing"
 		if depth := p.backend.Options().Depth; depth > 0 {
 			draft = "drafts " + count(depth, "token", "tokens") + " a step"
@@ -32,7 +32,7 @@ func (s *story) invite() {
 	if addr := s.gateway.AdminAddr(); addr != config.DefaultAdminListen {
 		status += " --admin " + addr
 	}
-	s.heading("Try it", "In another terminal:")
+	s.heading("Try it", "Watch the dashboard at "+s.paint(bold, "http://%s/", s.gateway.AdminAddr())+", or in another terminal:")
 	s.say(`  curl -i %s/v1/chat/completions \
     -H 'Content-Type: application/json' \
     -d '{"model":%q,"messages":[{"role":"user","content":"Write a poem."}]}'

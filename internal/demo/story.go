@@ -31,12 +31,12 @@ var errStage = errors.New("a stage of the demo didn't happen")
 
 type story struct {
 	screen
-	pools   []pool
-	speed   float64
-	gateway *app.App
-	client  client
-	prompts prompter
-	events  eventLog
+	controls controls
+	speed    float64
+	gateway  *app.App
+	client   client
+	prompts  prompter
+	events   eventLog
 }
 
 func (s *story) run(ctx context.Context, once bool) error {
@@ -45,22 +45,33 @@ func (s *story) run(ctx context.Context, once bool) error {
 	}
 	s.introduce()
 	s.invite()
-	if once {
-		return s.tell(ctx)
-	}
 	for {
-		// A visitor's own traffic can upset a stage, which is no reason to quit.
-		if err := s.tell(ctx); errors.Is(err, errStage) {
-			s.say("\n%s", s.paint(red, "%v", err))
-		} else if err != nil {
+		err := s.tell(ctx)
+		if !once {
+			err = s.intermit(ctx, err)
+		}
+		if errors.Is(err, errManual) {
+			err = s.standBy(ctx)
+		} else if once {
 			return err
 		}
-		s.invite()
-		s.say("\nTraffic goes on, and the story repeats shortly. Ctrl-C stops it.")
-		if err := s.send(ctx, intermission, func(reply) bool { return false }); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// intermit fills the time between two tellings, given how the first one ended.
+func (s *story) intermit(ctx context.Context, told error) error {
+	// A visitor's own traffic can upset a stage, which is no reason to quit.
+	if errors.Is(told, errStage) {
+		s.say("\n%s", s.paint(red, "%v", told))
+	} else if told != nil {
+		return told
+	}
+	s.invite()
+	s.say("\nTraffic goes on, and the story repeats shortly. Ctrl-C stops it.")
+	return s.send(ctx, intermission, func(reply) bool { return false })
 }
 
 func (s *story) tell(ctx context.Context) error {
@@ -141,19 +152,16 @@ func atHome(r reply) bool {
 
 func (s *story) setCollapsed(collapsed bool) {
 	s.asides()
-	for _, p := range s.pools {
-		if collapsed {
-			p.backend.Collapse(hero)
-		} else {
-			p.backend.Recover(hero)
-		}
-	}
+	s.controls.direct(collapsed)
 }
 
 // send makes up to n requests, one at a time, until done returns true.
 func (s *story) send(ctx context.Context, n int, done func(reply) bool) error {
 	for range n {
 		r, err := s.client.ask(ctx, s.prompts.next())
+		if s.controls.touched() {
+			return errManual
+		}
 		if err != nil || done(r) {
 			return err
 		}

@@ -1,0 +1,79 @@
+// One category's acceptance over time, against each pool's break-even.
+
+import { byId, h, show, svg } from "./dom.js";
+import { choice, clock, empty, host, look, percent, poolName, words } from "./parts.js";
+
+const spans = { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" };
+const margin = { top: 22, right: 8, bottom: 24, left: 38 };
+const height = 232;
+
+const kinds = {
+  fallback: { sign: "▼", tone: "bad", text: (m) => `Fallback from ${m.backend ? host(m.backend) : m.pool}` },
+  recovery: { sign: "▲", tone: "good", text: (m) => `Recovery on ${m.backend ? host(m.backend) : m.pool}` },
+  down: { sign: "✕", tone: "bad", text: (m) => `${host(m.backend)} went down` },
+  up: { sign: "✓", tone: "good", text: (m) => `${host(m.backend)} came up` },
+  reload: { sign: "↻", tone: "idle", text: () => "Config reloaded" },
+  refused: { sign: "!", tone: "warn", text: () => "Config refused" },
+  switch: { sign: "⇄", tone: "idle", text: (m) => `Switch to ${m.pool}: ${words(m.detail)}` },
+};
+
+export const isSpan = (span) => Object.hasOwn(spans, span);
+
+export function showChart(model, row, history, span) {
+  show("spans", Object.entries(spans).map(([value, label]) => choice("span", value, span, label)));
+  show("chart-title", row ? `Acceptance of ${words(row.category)}` : "Acceptance");
+  if (!row) return show("chart", empty("Acceptance is drawn here against its break-even line."));
+  const pools = model.pools.map((pool) => pool.name).filter((name) => Object.hasOwn(history.pools, name));
+  const silence = row.cells.some((cell) => cell.inferred) ? "These replies carry no draft counts." : "No drafts in this span.";
+  show("chart",
+    h("p", "legend hint", pools.map((name) => poolName(model, name)), h("span", "dashed", "break-even: under it, another pool wins")),
+    plot(model, pools, history, silence),
+    h("ol", { class: "marks hint", "aria-label": "Latest changes" }, history.marks.slice(-4).map((mark) =>
+      h("li", {}, h("span", { class: kinds[mark.kind].tone, "aria-hidden": true }, kinds[mark.kind].sign),
+        h("time", {}, clock(mark.time)), kinds[mark.kind].text(mark)))));
+}
+
+function plot(model, pools, history, silence) {
+  const width = Math.max(byId("chart").clientWidth, 240);
+  const [left, right] = [margin.left, width - margin.right];
+  const to = Date.parse(history.to);
+  const from = Math.min(Date.parse(history.from), to - 30_000);
+  const x = (time) => +(left + ((right - left) * (new Date(time) - from)) / (to - from)).toFixed(1);
+  const y = (share) => +(margin.top + (height - margin.top - margin.bottom) * (1 - Math.min(share, 1))).toFixed(1);
+  const latest = pools.map((name) => `${name} ${percent(accepted(history.pools[name].at(-1)))}`).join(", ");
+  return svg("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": latest ? `Latest acceptance: ${latest}` : silence },
+    svg("g", {}, [0, 0.25, 0.5, 0.75, 1].map((share) => [
+      svg("line", { class: "grid", x1: left, x2: right, y1: y(share), y2: y(share) }),
+      svg("text", { x: left - 8, y: y(share) + 4, "text-anchor": "end" }, percent(share))])),
+    svg("g", {}, ticks(from, to, width).filter(({ time }) => x(time) < right - 20).map(({ time, label }) =>
+      svg("text", { x: x(time), y: height - 5, "text-anchor": "middle" }, label))),
+    svg("g", {}, history.marks.map((mark) => svg("g", `mark ${kinds[mark.kind].tone}`,
+      svg("title", {}, `${clock(mark.time)} ${kinds[mark.kind].text(mark)}`),
+      svg("line", { x1: x(mark.time), x2: x(mark.time), y1: margin.top - 5, y2: y(0) }),
+      svg("text", { x: x(mark.time), y: 13, "text-anchor": "middle" }, kinds[mark.kind].sign)))),
+    pools.toReversed().map((name) => series(name, history.pools[name], look(model, name), x, y, history.step_s)),
+    pools.length === 0 && svg("text", { x: (left + right) / 2, y: y(0.6), "text-anchor": "middle" }, silence));
+}
+
+const accepted = (point) => point.accepted / point.drafted;
+
+function series(name, points, style, x, y, stepSeconds) {
+  // A line across a long lull would claim figures that nobody measured.
+  const apart = (a, b) => !a || new Date(b.time) - new Date(a.time) > 15_000 * stepSeconds;
+  const path = (among, share) => among.map((p, i) => `${apart(among[i - 1], p) ? "M" : "L"}${x(p.time)} ${y(share(p))}`).join("");
+  return svg("g", style.class,
+    svg("path", { class: "break-even", d: path(points.filter((p) => p.break_even != null), (p) => p.break_even) }),
+    svg("path", { class: "line", d: path(points, accepted) }),
+    points.map((p) => svg("path", { class: "point", d: style.shape, transform: `translate(${x(p.time)} ${y(accepted(p))}) scale(${points.length > 60 ? 0.45 : 0.7})` },
+      svg("title", {}, `${clock(p.time)} ${name}: ${percent(accepted(p))} of ${p.drafted} drafted; break-even ${percent(p.break_even)}`))));
+}
+
+function ticks(from, to, width) {
+  const seconds = [10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600].find((s) => (to - from) / (1000 * s) <= width / 90) ?? 43_200;
+  const step = 1000 * seconds;
+  const found = [];
+  for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
+    found.push({ time, label: clock(time).slice(0, seconds < 60 ? 8 : 5) });
+  }
+  return found;
+}

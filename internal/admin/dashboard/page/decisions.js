@@ -1,0 +1,27 @@
+// The latest finished attempts, and why each went where it did.
+
+import { h, show } from "./dom.js";
+import { clock, duration, empty, host, percent, poolName, reasons, state, table, words } from "./parts.js";
+
+const columns = [
+  ["Time", "roomy quiet"], "Category", "Pool", "Reason",
+  ["Waited", "number roomy quiet"], ["Predicted", "number roomy quiet"], ["Took", "number"], ["Accepted", "number"],
+];
+
+const faults = {
+  canceled: "cancelled", request: "bad request", context: "too long",
+  unavailable: "unavailable", unsupported: "unsupported", backend: "failed",
+};
+
+export function showDecisions(model, decisions) {
+  show("decisions", decisions.length === 0 ? empty("Each finished request is listed here, without its text.") : table(columns, decisions.map((d) => [
+    clock(d.time),
+    words(d.category),
+    h("span", { title: host(d.backend) }, poolName(model, d.pool)),
+    h("span", { class: `reason ${d.reason}`, title: reasons[d.reason] }, d.reason),
+    d.wait_ms >= 1 ? duration(d.wait_ms) : "–",
+    duration(d.predicted_ms),
+    duration(d.actual_ms),
+    d.fault ? state("bad", faults[d.fault]) : percent(d.drafted > 0 ? d.accepted / d.drafted : null),
+  ])));
+}

@@ -1,0 +1,131 @@
+// Polls the gateway, keeps the reader's choices, and hands each panel its share.
+
+import { describe, get, hasToken, post, Refusal, setToken } from "./api.js";
+import { assess } from "./assess.js";
+import { showBackends } from "./backends.js";
+import { isSpan, showChart } from "./chart.js";
+import { showDecisions } from "./decisions.js";
+import { showDemo } from "./demo.js";
+import { byId, show } from "./dom.js";
+import { startExplain } from "./explain.js";
+import { showMap } from "./map.js";
+import { choice, clock, count } from "./parts.js";
+import { showPlan } from "./plan.js";
+import { showVerdict } from "./verdict.js";
+
+const pollEvery = 1000;
+
+// The choices live in the URL, so that a view can be reloaded or shared.
+const view = new URLSearchParams(location.hash.slice(1));
+let shown = null; // the latest snapshot
+let paused = false;
+let demoError = "";
+let turn = 0;
+let timer;
+
+async function load() {
+  const status = await get("status");
+  const model = status.models.find((m) => m.name === view.get("model")) ?? status.models[0];
+  const assessment = assess(model);
+  const row = chooseRow(assessment.rows);
+  const span = isSpan(view.get("span")) ? view.get("span") : "5m";
+  const [{ decisions }, history] = await Promise.all([
+    get("decisions", { model: model.name, limit: 10 }),
+    row && get("history", { model: model.name, category: row.category, span }),
+  ]);
+  return { status, model, assessment, row, span, decisions, history, time: Date.now() };
+}
+
+// Until the reader chooses, the chart follows trouble, and then stays for the recovery.
+function chooseRow(rows) {
+  const named = (category) => rows.find((row) => row.category === category);
+  const busiest = rows.toSorted((a, b) => b.tokens - a.tokens);
+  return named(view.get("category")) ?? busiest.find((row) => row.fallen.length > 0) ?? named(shown?.row?.category) ?? busiest[0];
+}
+
+function render() {
+  const { status, model, assessment, row, span, decisions, history } = shown;
+  byId("login").hidden = true;
+  byId("main").hidden = false;
+  show("models", status.models.map((m) => choice("model", m.name, model.name, m.name === "*" ? "any model" : m.name)));
+  showDemo(status, model, demoError);
+  showVerdict(status, model, assessment);
+  showMap(model, assessment, row?.category);
+  showChart(model, row, history, span);
+  showBackends(status, model);
+  showPlan(status, model);
+  showDecisions(model, decisions);
+  show("footer", `Policy ${status.policy} · config ${status.config.hash}, loaded at ${clock(status.config.loaded_at)}`,
+    status.state?.replicas > 1 && ` · one of ${count(status.state.replicas, "replica")}`);
+}
+
+function showLink(tone, label, problem = "") {
+  byId("link").className = `state ${tone}`;
+  show("link", label);
+  show("problem", problem);
+  byId("problem").hidden = !problem;
+  byId("main").classList.toggle("stale", problem !== "");
+}
+
+function askForToken() {
+  showLink("idle", "Locked");
+  document.title = "draftgate";
+  show("models");
+  show("refusal", hasToken() && "The gateway refused that token.");
+  byId("main").hidden = true;
+  byId("login").hidden = false;
+  byId("token").focus();
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const mine = ++turn;
+  const result = await load().catch((error) => error);
+  if (mine !== turn) return; // A later choice has overtaken this one.
+  if (result instanceof Refusal && result.status === 401) return askForToken();
+  if (!paused && !document.hidden) timer = setTimeout(refresh, pollEvery);
+  if (result instanceof Error) {
+    document.title = "Offline · draftgate";
+    const age = shown ? ` These figures are from ${clock(shown.time)}.` : "";
+    return showLink("bad", "Offline", `Not live: ${describe(result)}.${age}${paused ? "" : " Trying again every second."}`);
+  }
+  shown = result;
+  showLink(paused ? "idle" : "good", paused ? "Paused" : "Live");
+  render();
+}
+
+document.addEventListener("click", async (event) => {
+  const { field, value, action, pool = "" } = event.target.closest("button")?.dataset ?? {};
+  if (field) {
+    view.set(field, value);
+    history.replaceState(null, "", `#${view}`);
+    if (field === "model") show("explanation");
+  } else if (action) {
+    demoError = await post("demo", { action, pool }).then(() => "", describe);
+  } else {
+    return;
+  }
+  refresh();
+});
+
+byId("pause").addEventListener("click", () => {
+  paused = !paused;
+  show("pause", paused ? "Go live" : "Pause");
+  if (!paused) return refresh();
+  // What the reader wanted to look at must not be replaced by a reply on its way.
+  turn++;
+  clearTimeout(timer);
+  showLink("idle", "Paused");
+});
+
+byId("login").addEventListener("submit", (event) => {
+  event.preventDefault();
+  setToken(byId("token").value);
+  byId("token").value = "";
+  refresh();
+});
+
+document.addEventListener("visibilitychange", () => document.hidden || paused || refresh());
+addEventListener("resize", () => shown && showChart(shown.model, shown.row, shown.history, shown.span));
+startExplain(() => shown.model);
+refresh();

@@ -1,0 +1,74 @@
+// The figures, words and small elements that several panels share.
+
+import { h, svg } from "./dom.js";
+
+export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
+export const speed = (rate) => (rate == null ? "–" : rate.toFixed(rate < 10 ? 1 : 0));
+export const times = (ratio) => `${ratio.toFixed(2)}×`;
+export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
+export const words = (name) => name.replaceAll("_", " ");
+export const host = (url) => url.replace(/^https?:\/\//, "");
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+
+const lists = new Intl.ListFormat("en-GB");
+export const list = (names) => lists.format(names);
+
+const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+export const clock = (time) => clocks.format(new Date(time));
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  return ms < 100_000 ? `${(ms / 1000).toFixed(1)} s` : `${(ms / 60_000).toFixed(1)} min`;
+}
+
+export function depth(pool) {
+  if (pool.draft_depth == null) return "depth unknown";
+  return pool.draft_depth === 0 ? "no draft" : `depth ${pool.draft_depth}`;
+}
+
+export const reasons = {
+  fastest: "it finishes soonest there",
+  load: "a faster pool is busy",
+  affinity: "it holds the conversation’s cache",
+  fallback: "acceptance fell on the usual pool",
+  probe: "to measure a pool not in use",
+  rule: "a routing rule says so",
+  pinned: "the client asked for this pool",
+  failover: "an earlier attempt failed",
+};
+
+// A pool has a shape as well as a colour, by its place in the model.
+const shapes = [
+  "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "M0-5 5 0 0 5-5 0Z", "M-3.5-3.5h7v7h-7Z",
+  "M0-4.5 4.5 4h-9Z", "M-1.5-4.5h3v3h3v3h-3v3h-3v-3h-3v-3h3Z", "M-4-4.5 4.5 0-4 4.5Z",
+];
+
+export function look(model, name) {
+  const i = Math.max(model.pools.findIndex((pool) => pool.name === name), 0) % shapes.length;
+  return { class: `pool-${i}`, shape: shapes[i] };
+}
+
+export function poolName(model, name) {
+  const style = look(model, name);
+  return h("span", "pool",
+    svg("svg", { class: style.class, viewBox: "-5 -5 10 10", "aria-hidden": true }, svg("path", { d: style.shape })), name);
+}
+
+// state puts a word to a tone: good, warn or bad. The style adds a sign.
+export const state = (tone, text) => h("span", `state ${tone}`, text);
+export const empty = (text) => h("p", "empty", text);
+
+// choice is a button that sets one field of the view.
+export const choice = (field, value, chosen, ...label) =>
+  h("button", { type: "button", "data-field": field, "data-value": value, "aria-pressed": value === chosen }, label);
+
+export const bar = (share) =>
+  svg("svg", { class: "bar", "aria-hidden": true }, svg("rect", { width: percent(Math.min(share, 1)), height: "100%" }));
+
+// table takes each column as its title, or as [title, class].
+export function table(columns, rows) {
+  const styles = columns.map((column) => [column].flat());
+  return h("table", "list",
+    h("thead", {}, h("tr", {}, styles.map(([title, style]) => h("th", { scope: "col", class: style }, title)))),
+    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, i) => h("td", styles[i][1], cell))))));
+}

@@ -1,0 +1,28 @@
+// The autopilot's advice, and its latest switches.
+
+import { h, show } from "./dom.js";
+import { clock, empty, host, percent, poolName, speed, table, words } from "./parts.js";
+
+export function showPlan({ autopilot }, model) {
+  const plan = autopilot.plans?.find((p) => p.model === model.name);
+  const switches = [autopilot.switching, ...(autopilot.switches ?? [])].filter((s) => s?.model === model.name).slice(0, 3);
+  show("mode", `Autopilot: ${autopilot.mode}`, autopilot.mode === "switch" && !autopilot.decides && ", but not by this replica");
+  show("plan",
+    plan?.advice ? advice(model, plan.advice) : empty(autopilot.mode === "off"
+      ? "Set autopilot.mode to advise for a plan."
+      : "With more replies, this says which mix of profiles would be fastest."),
+    (plan?.barred ?? []).map((text) => h("p", "hint", text)),
+    switches.map((s) => h("p", "hint", `${clock(s.time)} ${host(s.backend)} to ${s.to}: ${words(s.result)}. ${s.error ?? s.reason}`)));
+}
+
+function advice(model, { summary, profiles }) {
+  return [
+    h("p", "advice", summary),
+    h("div", "scroll", table(
+      ["Profile", ["Tok/s", "number"], ["Accepted", "number roomy"], ["Today", "number"], ["Planned", "number"]],
+      profiles.map((p) => [
+        [poolName(model, p.name), p.predicted && h("small", {}, "predicted")],
+        speed(p.tokens_per_second), percent(p.acceptance), p.today, h(p.planned === p.today ? "span" : "b", {}, p.planned),
+      ]))),
+  ];
+}

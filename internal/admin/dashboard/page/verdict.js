@@ -1,0 +1,97 @@
+// The answer at the top: is speculation paying, and where isn't it?
+
+import { backendsOf, usable } from "./assess.js";
+import { h, show } from "./dom.js";
+import { host, list, percent, speed, state, sum, times, words } from "./parts.js";
+
+export function showVerdict(status, model, assessment) {
+  const { tone, headline, detail } = judge(model, assessment);
+  document.title = `${headline} · draftgate`;
+  show("verdict",
+    h("div", "answer",
+      h("h1", { class: tone, "aria-live": "polite" }, headline),
+      h("p", {}, detail)),
+    figures(model, assessment),
+    h("ul", "findings", findings(status, model, assessment).map(([level, label, text]) =>
+      h("li", {}, state(level, label), h("span", {}, text)))),
+    assessment.rows.length === 0 && h("pre", { tabindex: 0 }, firstRequest(status, model)));
+}
+
+const names = (rows) => (rows.length > 3 ? `${rows.length} categories` : list(rows.map((row) => words(row.category))));
+const verdict = (tone, headline, detail) => ({ tone, headline, detail });
+
+function judge(model, { rows, gain }) {
+  if (!backendsOf(model).some(usable)) {
+    return verdict("bad", "No backend can serve", "The list of backends says what is wrong with each. They rejoin as soon as they answer.");
+  }
+  if (rows.length === 0) {
+    return verdict("idle", "Waiting for the first reply",
+      "draftgate learns speed and acceptance from real replies. Send it a request, and this page fills in.");
+  }
+  const [winners, losers] = [true, false].map((pays) => rows.filter((row) => row.pays === pays));
+  if (winners.length + losers.length === 0) return judgeUncompared(rows);
+  const loss = losers.length > 0 ? `For ${names(losers)}, no draft is as fast or faster.` : "";
+  if (winners.length === 0) return verdict("bad", "Speculation isn’t paying", loss);
+  const top = winners.reduce((a, b) => (b.gain > a.gain ? b : a));
+  const win = `It gains most on ${words(top.category)}: ${speed(top.draft.tokens_per_second)} tok/s on ${top.draft.pool.name}, ` +
+    `against ${speed(top.plain)} with no draft.`;
+  if (losers.length > 0) {
+    const headline = gain > 1 ? `Speculation is paying, except for ${names(losers)}` : `Speculation pays only for ${names(winners)}`;
+    return verdict("warn", headline, `${loss} ${win}`);
+  }
+  return verdict("good", "Speculation is paying", win);
+}
+
+function judgeUncompared(rows) {
+  if (!rows.some((row) => row.draft)) {
+    return verdict("idle", "No speculation to measure", "No pool that drafts is both up and measured.");
+  }
+  const advice = "To measure the gain, the model needs replies from a pool with no draft (role: baseline).";
+  const fallen = rows.filter((row) => row.fallen.length > 0);
+  if (fallen.length > 0) return verdict("warn", `Acceptance has dropped for ${names(fallen)}`, advice);
+  return verdict("idle", "The gain isn’t known yet", advice);
+}
+
+function figures(model, { rows, gain }) {
+  const counted = rows.filter((row) => row.draft?.acceptance != null && row.tokens > 0);
+  const acceptance = counted.length > 0 ? sum(counted, (row) => row.tokens * row.draft.acceptance) / sum(counted, (row) => row.tokens) : null;
+  const backends = backendsOf(model);
+  const figure = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));
+  return h("dl", "figures",
+    figure("against no draft", gain == null ? "–" : times(gain)),
+    figure("drafts accepted", percent(acceptance)),
+    figure("backends up", `${backends.filter(usable).length}/${backends.length}`));
+}
+
+// findings returns what needs an operator's eye, as [tone, label, text].
+function findings({ config, state: shared }, model, { rows }) {
+  const out = backendsOf(model).filter((backend) => !usable(backend));
+  return [
+    config.error && ["bad", "Config refused", `The one before it is still serving.\n${config.error}`],
+    out.length > 0 && ["bad", "Not serving", list(out.map((backend) => host(backend.url)))],
+    ...rows.filter((row) => row.fallen.length > 0).map((row) => ["bad", "Fallback", fallback(row)]),
+    shared?.redis_error && ["warn", "Redis", shared.redis_error],
+    config.restart_needed && ["warn", "Restart needed", `to change ${list(config.restart_needed)}`],
+    ...(config.warnings ?? []).map((warning) => ["warn", "Config", warning]),
+    model.pools.length === 1 && ["warn", "One pool", "There is nothing to fall back to. Add a pool with a shallower draft, or none."],
+  ].filter(Boolean);
+}
+
+function fallback({ category, fallen, best }) {
+  const where = fallen.map((cell) =>
+    `${cell.pool.name} (${cell.acceptance == null ? "judged by its speed" : `${percent(cell.acceptance)} accepted`})`);
+  const refuge = best && best.state !== "fallback" ? ` Its fastest pool is now ${best.pool.name}.` : "";
+  return `Drafts of ${words(category)} are failing on ${list(where)}.${refuge}`;
+}
+
+function firstRequest(status, model) {
+  const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  const address = status.listen.replace(/^(\[::\]|0\.0\.0\.0)(?=:)/, location.hostname);
+  const body = { model: model.name, messages: [{ role: "user", content: "Write a poem." }] };
+  return [
+    `curl ${quote(`http://${address}/v1/chat/completions`)}`,
+    status.keys && '-H "Authorization: Bearer $KEY"',
+    "-H 'Content-Type: application/json'",
+    `-d ${quote(JSON.stringify(body))}`,
+  ].filter(Boolean).join(" \\\n  ");
+}

@@ -1,0 +1,126 @@
+// Package history keeps a day of acceptance, and of the changes that explain
+// it, in bounded memory. It samples the router's counts, so requests pay nothing.
+package history
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// Every is how often Sample should be called.
+const Every = 2 * time.Second
+
+// spans are how far back a Chart can reach. Each is cut into equal steps.
+var spans = [...]time.Duration{steps * Every, time.Hour, 24 * time.Hour}
+
+const steps = 150
+
+// A History is safe for concurrent use. Its zero value is empty.
+type History struct {
+	mu     sync.Mutex
+	since  time.Time // of the first sample
+	series map[key]*series
+	down   map[backend]bool
+	marks  map[Kind][]Mark
+}
+
+type key struct {
+	model, pool string
+	category    profiles.Category
+}
+
+type series struct {
+	drafted, accepted int64 // the router's counts at the last sample
+	points            [len(spans)][]Point
+}
+
+// A Point sums the replies that ended in one step. Steps with none are left out.
+type Point struct {
+	Time      time.Time `json:"time"` // of the last sample in it
+	Drafted   int64     `json:"drafted"`
+	Accepted  int64     `json:"accepted"`
+	BreakEven *float64  `json:"break_even"`
+}
+
+// Sample notes what has changed since the last call, and forgets the pools that
+// are gone.
+func (h *History) Sample(now time.Time, status router.Status) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// The first counts may have been restored from an earlier run.
+	first := h.since.IsZero()
+	if first {
+		h.since = now
+	}
+	kept := make(map[key]*series, len(h.series))
+	for _, m := range status.Models {
+		for _, p := range m.Pools {
+			for _, c := range p.Categories {
+				k := key{m.Name, p.Name, c.Category}
+				s := h.series[k]
+				if s == nil {
+					s = &series{}
+				}
+				if !first {
+					s.add(now, &c)
+				}
+				s.drafted, s.accepted, kept[k] = c.Drafted, c.Accepted, s
+			}
+		}
+	}
+	h.series = kept
+	h.markOutages(now, status)
+}
+
+func (s *series) add(now time.Time, c *router.CategoryStatus) {
+	drafted, accepted := c.Drafted-s.drafted, c.Accepted-s.accepted
+	if drafted < 0 || accepted < 0 { // A new profile starts its counts afresh.
+		drafted, accepted = c.Drafted, c.Accepted
+	}
+	if drafted == 0 {
+		return
+	}
+	for i, span := range spans {
+		points, step := s.points[i], span/steps
+		if n := len(points); n == 0 || !points[n-1].Time.Truncate(step).Equal(now.Truncate(step)) {
+			points = append(slices.Delete(points, 0, max(n+1-steps, 0)), Point{})
+		}
+		last := &points[len(points)-1]
+		*last = Point{now, last.Drafted + drafted, last.Accepted + accepted, c.BreakEven}
+		s.points[i] = points
+	}
+}
+
+// A Chart is one category's recent past, and the body of GET /api/history.
+type Chart struct {
+	From        time.Time          `json:"from"` // no earlier than the gateway's start
+	To          time.Time          `json:"to"`
+	StepSeconds float64            `json:"step_s"`
+	Pools       map[string][]Point `json:"pools"` // oldest first
+	Marks       []Mark             `json:"marks"` // oldest first
+}
+
+// Chart returns the last span, or as much as is kept, in the finest steps that
+// reach so far.
+func (h *History) Chart(now time.Time, model string, category profiles.Category, span time.Duration) Chart {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	span = min(span, spans[len(spans)-1], now.Sub(h.since))
+	level, _ := slices.BinarySearch(spans[:], span)
+	chart := Chart{From: now.Add(-span), To: now, StepSeconds: (spans[level] / steps).Seconds(), Pools: map[string][]Point{}}
+	for k, s := range h.series {
+		if k.model != model || k.category != category {
+			continue
+		}
+		points := s.points[level]
+		if at := slices.IndexFunc(points, func(p Point) bool { return !p.Time.Before(chart.From) }); at >= 0 {
+			chart.Pools[k.pool] = slices.Clone(points[at:])
+		}
+	}
+	chart.Marks = h.marksOf(model, category, chart.From)
+	return chart
+}

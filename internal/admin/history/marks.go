@@ -1,0 +1,103 @@
+package history
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// A Mark is a change that may explain a chart's shape.
+type Mark struct {
+	Time     time.Time          `json:"time"`
+	Kind     Kind               `json:"kind"`
+	Model    string             `json:"model,omitempty"`    // empty if it concerns all
+	Category *profiles.Category `json:"category,omitempty"` // nil if it concerns all
+	Pool     string             `json:"pool,omitempty"`
+	Backend  string             `json:"backend,omitempty"`
+	Detail   string             `json:"detail,omitempty"`
+}
+
+// A Kind says what a Mark is of.
+type Kind string
+
+// The kinds of mark.
+const (
+	Fallback Kind = "fallback"
+	Recovery Kind = "recovery"
+	Reload   Kind = "reload"
+	Refused  Kind = "refused" // a reload that changed nothing
+	Switch   Kind = "switch"
+	Down     Kind = "down"
+	Up       Kind = "up"
+)
+
+// maxMarks is for each kind, so that a flapping backend can't push out a reload.
+const maxMarks = 128
+
+// Mark notes a change.
+func (h *History) Mark(m Mark) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.mark(m)
+}
+
+// Event marks a fallback or a recovery, and ignores the router's other events.
+func (h *History) Event(e router.Event) {
+	if e.Kind != router.EventFallback && e.Kind != router.EventRecovery {
+		return
+	}
+	m := Mark{Time: e.Time, Kind: Kind(e.Kind), Model: e.Model, Pool: e.Pool, Backend: e.Backend}
+	if e.Backend == "" {
+		m.Category = &e.Category
+	}
+	h.Mark(m)
+}
+
+func (h *History) mark(m Mark) {
+	if h.marks == nil {
+		h.marks = map[Kind][]Mark{}
+	}
+	marks := h.marks[m.Kind]
+	h.marks[m.Kind] = append(slices.Delete(marks, 0, max(len(marks)+1-maxMarks, 0)), m)
+}
+
+type backend struct{ model, id string }
+
+func (h *History) markOutages(now time.Time, status router.Status) {
+	down := make(map[backend]bool, len(h.down))
+	for _, m := range status.Models {
+		for _, p := range m.Pools {
+			for _, b := range p.Backends {
+				k := backend{m.Name, b.ID}
+				was, seen := h.down[k]
+				// One that is loading or draining counts as it did before.
+				down[k] = b.State == router.Down || was && b.State != router.Up
+				if !seen || down[k] == was {
+					continue
+				}
+				kind := Up
+				if down[k] {
+					kind = Down
+				}
+				h.mark(Mark{Time: now, Kind: kind, Model: m.Name, Pool: p.Name, Backend: b.URL})
+			}
+		}
+	}
+	h.down = down
+}
+
+func (h *History) marksOf(model string, category profiles.Category, from time.Time) []Mark {
+	found := []Mark{}
+	for _, kind := range slices.Sorted(maps.Keys(h.marks)) {
+		for _, m := range h.marks[kind] {
+			if !m.Time.Before(from) && (m.Model == "" || m.Model == model) && (m.Category == nil || *m.Category == category) {
+				found = append(found, m)
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b Mark) int { return a.Time.Compare(b.Time) })
+	return found
+}

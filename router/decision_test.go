@@ -1,0 +1,28 @@
+package router
+
+import (
+	"testing"
+	"time"
+)
+
+func TestDecisionsKeepTheLatestWithoutAllocating(t *testing.T) {
+	r, now := New(1), time.Unix(1000, 0)
+	lease := &Lease{Pool: "fast", Reason: ReasonProbe, Waited: time.Second, held: reservation{
+		job: &job{model: &model{name: "m"}}, member: &member{host: r.host("a")}, started: now.Add(-2 * time.Second),
+	}}
+	outcome := Outcome{Fault: FaultBackend}
+	if allocs := testing.AllocsPerRun(300, func() {
+		outcome.Drafted++
+		r.decisions.note(now, lease, &outcome)
+	}); allocs > 0 {
+		t.Errorf("noting a decision allocates %v times", allocs)
+	}
+	got := r.Decisions()
+	want := Decision{
+		Time: now, Model: "m", Pool: "fast", Backend: r.host("a").URL, Reason: ReasonProbe,
+		WaitMillis: 1000, ActualMillis: 2000, Drafted: outcome.Drafted, Fault: "backend",
+	}
+	if len(got) != 256 || got[0] != want || got[255].Drafted != outcome.Drafted-255 {
+		t.Errorf("got %d decisions, from %+v to %+v", len(got), got[0], got[len(got)-1])
+	}
+}
