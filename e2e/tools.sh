@@ -20,7 +20,8 @@ need() {
 		prometheus) once "$tool" from_conda prometheus=2.34.0 prometheus ;;
 		promtool) once "$tool" from_debian promtool promtool prometheus ;; # conda-forge leaves it out
 		chromium) once "$tool" from_apt chromium ;;
-		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 ;;
+		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 \
+			anthropic==2.25.0 openai-agents==0.28.0 langchain-openai==1.8.11 ;;
 		node) once "$tool" from_npm openai@7.79.0 ;;
 		*) die "no tool is named $tool; add it to e2e/tools.sh" ;;
 		esac

@@ -1,7 +1,7 @@
-// Package sdk drives the official OpenAI SDKs for Python, Node and Go through
-// one interface, so that each test is written once.
+// Package sdk drives the official OpenAI SDKs for Python, Node and Go, and three
+// agent frameworks, through one interface, so that each test is written once.
 //
-// Python and Node run client.py and client.cjs, which read a [Call] from each
+// Python and Node run scripts, which read a [Call] from each
 // line of their input and answer with a [Result]. They outlive each call: an
 // exit would close the connection, and hide a cancellation that didn't.
 package sdk
@@ -21,6 +21,10 @@ type Call struct {
 	APIKey      string `json:"api_key"`
 	ListModels  bool   `json:"list_models"`  // in place of the chat
 	CancelAfter int    `json:"cancel_after"` // chunks of a stream; zero reads them all
+
+	// These are JSON schemas, for a [Framework].
+	Tool   json.RawMessage `json:"tool,omitempty"`   // of a tool that must be called
+	Schema json.RawMessage `json:"schema,omitempty"` // of the reply; LangChain only
 }
 
 // A Result is what the SDK made of the response.
@@ -29,6 +33,12 @@ type Result struct {
 	Chunks int      `json:"chunks"`
 	Models []string `json:"models"`
 	Error  *Error   `json:"error"`
+
+	// These come from a [Framework].
+	ToolCalls     []json.RawMessage `json:"tool_calls"` // their arguments, as it parsed them
+	InputTokens   int               `json:"input_tokens"`
+	OutputTokens  int               `json:"output_tokens"`
+	CountedTokens int               `json:"counted_tokens"` // by count_tokens; Anthropic only
 }
 
 // An Error is one that the SDK raised.
@@ -68,9 +78,20 @@ func Node(t testing.TB) Client {
 	return script(t, "node", "e2e/sdk/client.cjs")
 }
 
-func script(t testing.TB, tool, file string) Client {
+// Frameworks are Anthropic's SDK, which speaks Messages; the OpenAI Agents SDK,
+// which speaks Responses; and LangChain, which speaks chat.
+var Frameworks = []string{"anthropic", "agents", "langchain"}
+
+// Framework starts a client that uses one of [Frameworks]. It always streams.
+func Framework(t testing.TB, name string) Client {
 	t.Helper()
-	cmd := exec.Command(harness.Tool(t, tool), harness.Path(file))
+	t.Setenv("LANGSMITH_TRACING_V2", "false") // It overrules the other switches.
+	return script(t, "python", "e2e/sdk/frameworks.py", name)
+}
+
+func script(t testing.TB, tool, file string, args ...string) Client {
+	t.Helper()
+	cmd := exec.Command(harness.Tool(t, tool), append([]string{harness.Path(file)}, args...)...)
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
