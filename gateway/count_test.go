@@ -15,10 +15,10 @@ const countPath = "/v1/messages/count_tokens"
 func TestExtraRoutesPassThroughUnderKeys(t *testing.T) {
 	for _, tc := range []struct{ path, ask, reply, category string }{
 		{countPath, ask, `{"input_tokens":9}`, ""},
-		{"/tokenize", `{"content":"hi"}`, `{"tokens":[1,2]}`, ""},
-		{"/v1/rerank", `{"query":"q","documents":["a","b"]}`, `{"results":[{"index":0,"relevance_score":1}]}`, ""},
-		{"/infill", `{"input_prefix":"a","input_suffix":"b"}`, `{"content":"x","stop":true}`, "code"},
-		{"/completion", `{"prompt":"Translate into French: good morning"}`, `{"content":"x","stop":true}`, "translate"},
+		{"/tokenize", `{"model":"m","content":"hi"}`, `{"tokens":[1,2]}`, ""},
+		{"/v1/rerank", `{"model":"m","query":"q","documents":["a","b"]}`, `{"results":[{"index":0,"relevance_score":1}]}`, ""},
+		{"/infill", `{"model":"m","input_prefix":"a","input_suffix":"b"}`, `{"content":"x","stop":true}`, "code"},
+		{"/completion", `{"model":"m","prompt":"Translate into French: good morning"}`, `{"content":"x","stop":true}`, "translate"},
 	} {
 		t.Run(tc.path, func(t *testing.T) {
 			r := newRig(t, nil, func(w http.ResponseWriter, req *http.Request) {
