@@ -80,8 +80,9 @@ func (s speller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s speller) events(id string, from, limit int) (events []string) {
+	_, port, _ := strings.Cut(id, ":")
 	add := func(format string, args ...any) {
-		events = append(events, fmt.Sprintf(`data: {"id":%q,"model":%[1]q,%s}`+"\n\n", id, fmt.Sprintf(format, args...)))
+		events = append(events, fmt.Sprintf(`data: {"id":%q,"model":%[1]q,"created":%s,%s}`+"\n\n", id, port, fmt.Sprintf(format, args...)))
 	}
 	add(`"choices":[{"delta":{"role":"assistant","content":null}}]`)
 	if s.echoes {
@@ -136,6 +137,7 @@ func hear(t *testing.T, a answer) (h heard) {
 	for event := range strings.SplitSeq(strings.TrimSuffix(a.body, "\n\n"), "\n\n") {
 		var chunk struct {
 			ID, Model string
+			Created   int
 			Error     any
 			Usage     map[string]int
 			Choices   []struct {
@@ -154,7 +156,7 @@ func hear(t *testing.T, a answer) (h heard) {
 			h.errors++
 			continue
 		}
-		names[chunk.ID+chunk.Model] = true
+		names[fmt.Sprint(chunk.ID, chunk.Model, chunk.Created)] = true
 		for _, c := range chunk.Choices {
 			text := func(field string) string { s, _ := c.Delta[field].(string); return s }
 			h.reasoning, h.content, h.finish = h.reasoning+text("reasoning_content"), h.content+text("content"), h.finish+c.Finish

@@ -46,8 +46,9 @@ type chatChunk struct {
 			ToolCalls     []any  `json:"tool_calls"`
 		}
 	}
-	Usage *struct{}
-	Error any
+	Created json.RawMessage
+	Usage   *struct{}
+	Error   any
 }
 
 // Obstacle says why the stream can't be continued, or is empty if it can.
@@ -108,6 +109,9 @@ func (t *Transcript) relayLine(line []byte) (out []byte, ok bool) {
 	}
 	if t.head == nil {
 		t.head = headOf(data)
+	}
+	if t.seam == nil && chunk.Created != nil {
+		t.head["created"] = chunk.Created // llama-server dates each chunk anew, and time must not run back.
 	}
 	t.hasUsage = t.hasUsage || chunk.Usage != nil
 	hadRole := t.hasRole
