@@ -186,11 +186,13 @@ func TestMeasure(t *testing.T) {
 		{"the engine's timings", []string{delta, "data: " + timings + "\n\n"}, 0,
 			router.Outcome{CachedTokens: 1, PromptTokens: 2, Prefill: 3 * s, OutputTokens: 40, Decode: 5 * s, Drafted: 30, Accepted: 20}},
 		{"usage", []string{comment, delta, delta, "data: " + usage(30) + "\n\n", done}, 0,
-			router.Outcome{CachedTokens: 10, PromptTokens: 20, Prefill: 2 * s, OutputTokens: 20, Decode: 2 * s}},
-		{"events alone", []string{delta, comment, delta, delta}, 0, router.Outcome{Prefill: s, OutputTokens: 3, Decode: 3 * s}},
-		{"a slow client", []string{delta, delta, delta}, 2 * s, router.Outcome{Prefill: s, OutputTokens: 3}},
-		{"whole, short prompt", []string{usage(30)}, 0, router.Outcome{CachedTokens: 10, PromptTokens: 20, OutputTokens: 20, Decode: s, Empty: true}},
-		{"whole, long prompt", []string{usage(9010)}, 0, router.Outcome{CachedTokens: 10, PromptTokens: 9000, OutputTokens: 20, Empty: true}},
+			router.Outcome{CachedTokens: 10, PromptTokens: 20, Prefill: 2 * s, OutputTokens: 20, Decode: 2 * s, Uncounted: true}},
+		{"events alone", []string{delta, comment, delta, delta}, 0, router.Outcome{Prefill: s, OutputTokens: 3, Decode: 3 * s, Uncounted: true}},
+		{"a slow client", []string{delta, delta, delta}, 2 * s, router.Outcome{Prefill: s, OutputTokens: 3, Uncounted: true}},
+		{"whole", []string{usage(30)}, 0, router.Outcome{CachedTokens: 10, PromptTokens: 20, OutputTokens: 20, Elapsed: s, Empty: true, Uncounted: true}},
+		{"vLLM's, with steps that had no draft", []string{`{"usage":{"completion_tokens":20},"metrics":{"time_to_first_token_ms":2000,"generation_time_ms":3000,` +
+			`"speculative_decoding":{"num_draft_tokens":6,"num_accepted_draft_tokens":4,"num_spec_steps":2}}}`}, 0,
+			router.Outcome{Prefill: 2 * s, OutputTokens: 20, Decode: 3 * s, Drafted: 6, Accepted: 4, Empty: true}},
 	}
 	for _, tt := range tests {
 		stream := strings.HasSuffix(tt.pieces[0], "\n")
@@ -216,8 +218,8 @@ func TestMeasure(t *testing.T) {
 func TestUntimedMessagesSayNothingOfDrafting(t *testing.T) {
 	scanner := openai.NewReplyScanner(openai.Messages, false, 1)
 	_, _ = scanner.Write([]byte(`{"content":[{"type":"text","text":"a"}],"usage":{"input_tokens":9,"output_tokens":20}}`))
-	a := attempt{exchange: &exchange{endpoint: openai.Messages}, reports: reports{drafts: true}}
-	if got, want := a.measure(scanner), (router.Outcome{PromptTokens: 9}); got != want {
+	a := attempt{exchange: &exchange{endpoint: openai.Messages}}
+	if got, want := a.measure(scanner), (router.Outcome{PromptTokens: 9, OutputTokens: 20, Uncounted: true}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
