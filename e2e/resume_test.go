@@ -75,14 +75,16 @@ models: [{name: m, pools: [{name: a, backends: [%q]}, {name: b, backends: [%q]}]
 		servers[victim].Restart(t, flags[victim]...)
 		switch {
 		case got == want:
-		case *resumeModel != "" && got.Error == "" && got.Roles == 1 && got.Names == 1 && got.Input == want.Input && resumes(t, g) > before:
-			differing++
+		case *resumeModel != "" && got.Error == "" && got.Roles == want.Roles && got.Names == 1 && got.Input == want.Input && resumes(t, g) > before:
+			if got.Text != want.Text {
+				differing++
+			}
 			t.Logf("killed at chunk %d:\n got %+v\nwant %+v", call.SignalAt, got, want)
 		default:
 			t.Fatalf("round %d, killed at chunk %d:\n got %+v\nwant %+v", round, call.SignalAt, got, want)
 		}
 	}
-	t.Logf("%d of %d resumed streams differed from the unbroken run", differing, kills)
+	t.Logf("%d of %d resumed streams had another text than the unbroken run", differing, kills)
 }
 
 // resumeFlags returns llama-server's flags for each pool.

@@ -42,6 +42,14 @@ func TestContinuationBody(t *testing.T) {
 	}
 }
 
+func TestNoRoleFollowsText(t *testing.T) {
+	transcript := transcriptOf("", "Ü")
+	transcript.Splice(Seam{})
+	if got := transcript.Relay([]byte(`data: {"choices":[{"delta":{"role":"assistant"}}]}` + "\n\n")); len(got) > 0 {
+		t.Errorf("the client got %q", got)
+	}
+}
+
 func TestContinuationFollows(t *testing.T) {
 	const opening = "<|im_end|>\n<|im_start|>assistant\n"
 	const first = "<|im_start|>user\nhi" + opening

@@ -114,7 +114,8 @@ func (t *Transcript) relayLine(line []byte) (out []byte, ok bool) {
 		t.head["created"] = chunk.Created // llama-server dates each chunk anew, and time must not run back.
 	}
 	t.hasUsage = t.hasUsage || chunk.Usage != nil
-	hadRole := t.hasRole
+	// llama-server sends no role if its first token is part of a character.
+	hadRole := t.hasRole || t.chunks > 0
 	for _, c := range chunk.Choices {
 		d := c.Delta
 		t.hasRole = t.hasRole || d.Role != ""
