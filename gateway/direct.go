@@ -71,7 +71,7 @@ func (x *exchange) askDirect(ctx context.Context, b *backends.Backend, method, p
 	r.upstream, r.watchdog.cancel = context.WithCancelCause(ctx)
 	r.watchdog.expect(time.Now(), x.config.Timeouts.Idle)
 	var err error
-	if r.Response, err = b.Do(r.upstream, method, path, backendHeader(x.header, []string{x.record.ID}), body); err != nil {
+	if r.Response, err = b.Do(r.upstream, method, path, backendHeader(x.header, []string{x.record.ID}), body); err != nil { //nolint:bodyclose // By close.
 		defer r.watchdog.stop()
 		return nil, r.broke(err)
 	}

@@ -16,9 +16,27 @@ type anchors [8]uint8
 // before later ones are set against it.
 const anchorReplies = 3
 
+// suspectYield is the share of the expected yield under which a reply is no
+// ordinary one, and so can't show a step time.
+const suspectYield = 0.7
+
+func (a *anchors) index(concurrency float64) int {
+	return min(max(bits.Len(uint(concurrency+0.5))-1, 0), len(a)-1)
+}
+
+// heavier returns the nearest load above this one whose step time is known.
+func (a *anchors) heavier(concurrency float64) (float64, bool) {
+	for i := a.index(concurrency) + 1; i < len(a); i++ {
+		if a[i] == anchorReplies {
+			return float64(int(1) << i), true
+		}
+	}
+	return 0, false
+}
+
 // note counts a reply, and reports whether its load was known before it.
 func (a *anchors) note(concurrency float64) bool {
-	seen := &a[min(bits.Len(uint(concurrency+0.5))-1, len(a)-1)]
+	seen := &a[a.index(concurrency)]
 	if *seen < anchorReplies {
 		*seen++
 		return false
@@ -47,6 +65,13 @@ func (m *member) infer(s *sample, loadKnown bool) (teachesStep bool) {
 		implied := m.curve().at(s.Concurrency) * tokens / s.Decode.Seconds()
 		yield = clamp(implied, 1, float64(depth+1))
 		teachesStep = yield != implied // no text could explain it
+	} else if load, ok := m.anchors.heavier(s.Concurrency); ok && m.pace.Step.Weight > 0 {
+		// A lighter load has no longer steps. Without this, a collapse in a quiet
+		// spell would be learned as that load's step time.
+		if most := m.curve().at(load) * tokens / s.Decode.Seconds(); most < yield*suspectYield {
+			yield, teachesStep = max(most, 1), false
+			m.anchors[m.anchors.index(s.Concurrency)] = 0
+		}
 	}
 	s.Steps = max(int(math.Round(tokens/yield)), 1)
 	s.Drafted = s.Steps * depth

@@ -50,3 +50,20 @@ func TestCollapseIsCaughtFromTimeAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestCollapseIsCaughtAtALighterLoadThanWasSeen(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), plain("p")))
+	for range 40 {
+		r.serveUncounted(false)
+	}
+	// As if all of those had run four at a time.
+	r.hosts["f"].members[0].anchors = anchors{2: anchorReplies}
+
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	for range 10 {
+		r.serveUncounted(false)
+	}
+	if !r.fallen("fast", profiles.Code) {
+		t.Error("no fallback in 10 replies")
+	}
+}
