@@ -76,7 +76,7 @@ func (c *Candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	c.InFlight, c.Slots, c.Free = h.load(), h.slots(), h.free(now) && !h.leftForPeer(now, j)
 	c.Unused = j.model.requests - m.used
 
-	beside := float64(h.device.load)
+	beside := float64(h.device.load + h.foreign())
 	if !c.Free && beside > 0 {
 		beside-- // it will take another's place
 	}

@@ -131,6 +131,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	if elapsed := now.Sub(held.started).Seconds(); elapsed > 0 && held.device == h.device {
 		concurrency = max((h.device.area-held.area)/elapsed, 1)
 	}
+	concurrency += float64(h.foreign())
 
 	r.decisions.note(now, lease, outcome)
 	r.retries.note(now, held.job, h, outcome.Fault)

@@ -233,3 +233,13 @@ func TestRequestForOneBackendWaitsForIt(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOtherClientsLoadCounts(t *testing.T) {
+	r := newRig(t, testPlan(fast("f1", "f2")))
+	r.run(10, code())
+	r.observe("f1", Report{State: Up, Others: 20})
+	r.observe("f2", Report{State: Up})
+	for range 4 {
+		r.want(r.start(code()), "f2", ReasonFastest)
+	}
+}
