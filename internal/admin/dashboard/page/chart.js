@@ -1,11 +1,11 @@
 // One category's acceptance over time, against each pool's break-even.
 
 import { byId, h, show, svg } from "./dom.js";
-import { choice, clock, empty, host, look, percent, poolName, words } from "./parts.js";
+import { choice, clock, empty, host, look, percent, poolName, sum, words } from "./parts.js";
 
 const spans = { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" };
 const margin = { top: 22, right: 8, bottom: 24, left: 38 };
-const height = 232;
+const height = 272;
 
 const kinds = {
   fallback: { sign: "▼", tone: "bad", text: (m) => `Fallback from ${m.backend ? host(m.backend) : m.pool}` },
@@ -51,21 +51,32 @@ function plot(model, pools, history, silence) {
       svg("title", {}, `${clock(mark.time)} ${kinds[mark.kind].text(mark)}`),
       svg("line", { x1: x(mark.time), x2: x(mark.time), y1: margin.top - 5, y2: y(0) }),
       svg("text", { x: x(mark.time), y: 13, "text-anchor": "middle" }, kinds[mark.kind].sign)))),
-    pools.toReversed().map((name) => series(name, history.pools[name], look(model, name), x, y, history.step_s)),
+    lines(model, pools, history, x, y),
     pools.length === 0 && svg("text", { x: (left + right) / 2, y: y(0.6), "text-anchor": "middle" }, silence));
 }
 
 const accepted = (point) => point.accepted / point.drafted;
 
-function series(name, points, style, x, y, stepSeconds) {
-  // A line across a long lull would claim figures that nobody measured.
-  const apart = (a, b) => !a || new Date(b.time) - new Date(a.time) > 15_000 * stepSeconds;
-  const path = (among, share) => among.map((p, i) => `${apart(among[i - 1], p) ? "M" : "L"}${x(p.time)} ${y(share(p))}`).join("");
-  return svg("g", style.class,
-    svg("path", { class: "break-even", d: path(points.filter((p) => p.break_even != null), (p) => p.break_even) }),
-    svg("path", { class: "line", d: path(points, accepted) }),
-    points.map((p) => svg("path", { class: "point", d: style.shape, transform: `translate(${x(p.time)} ${y(accepted(p))}) scale(${points.length > 60 ? 0.45 : 0.7})` },
-      svg("title", {}, `${clock(p.time)} ${name}: ${percent(accepted(p))} of ${p.drafted} drafted; break-even ${percent(p.break_even)}`))));
+// The pool that drafted most leads: its break-even is shaded, and it is drawn last.
+function lines(model, pools, history, x, y) {
+  const drafted = (name) => sum(history.pools[name], (point) => point.drafted);
+  return pools.toSorted((a, b) => drafted(a) - drafted(b)).map((name, i) => {
+    const [points, style, leads] = [history.pools[name], look(model, name), i === pools.length - 1];
+    // A line across a lull would claim figures that nobody measured.
+    const lull = 1000 * history.step_s * (leads ? 15 : 3.5);
+    const path = (among, share, gap) => among.map((p, at) =>
+      (at > 0 && new Date(p.time) - new Date(among[at - 1].time) <= gap ? "L" : "M") + `${x(p.time)} ${y(share(p))}`).join("");
+    const known = points.filter((p) => p.break_even != null);
+    const shaded = leads && known.length > 0;
+    const breakEven = path(known, (p) => p.break_even, leads ? Infinity : lull) + (shaded ? `H${x(history.to)}` : "");
+    const size = leads && points.length > 40 ? 0.45 : 0.7;
+    return svg("g", `${style.class} ${leads ? "major" : "minor"}`,
+      svg("path", { class: "losing", d: shaded ? `${breakEven}V${y(0)}H${x(known[0].time)}Z` : null }),
+      svg("path", { class: "break-even", d: breakEven }),
+      svg("path", { class: "line", d: path(points, accepted, lull) }),
+      points.map((p) => svg("path", { class: "point", d: style.shape, transform: `translate(${x(p.time)} ${y(accepted(p))}) scale(${size})` },
+        svg("title", {}, `${clock(p.time)} ${name}: ${percent(accepted(p))} of ${p.drafted} drafted; break-even ${percent(p.break_even)}`))));
+  });
 }
 
 function ticks(from, to, width) {

@@ -4,8 +4,8 @@ import { h, show } from "./dom.js";
 import { clock, duration, empty, host, percent, poolName, reasons, state, table, words } from "./parts.js";
 
 const columns = [
-  ["Time", "roomy quiet"], "Category", "Pool", "Reason",
-  ["Waited", "number roomy quiet"], ["Predicted", "number roomy quiet"], ["Took", "number"], ["Accepted", "number"],
+  ["Time", "roomy quiet"], ["Category", "category"], ["Pool", "name"], "Reason",
+  ["Waited", "number roomy spare quiet"], ["Predicted", "number roomy quiet"], ["Took", "number"], ["Accepted", "number"],
 ];
 
 const faults = {

@@ -11,7 +11,7 @@ export function showDemo({ demo }, model, error) {
   show("demo",
     h("p", {}, h("b", {}, "Every figure is simulated. "), error ? h("span", "bad", `That failed: ${error}`) : story),
     h("div", "buttons",
+      h("button", { type: "button", "data-action": "resume", "aria-disabled": !demo.manual }, "Resume the story"),
       demo.collapsed ? button("recover", "", "End the collapse") : button("collapse", "", "Cause a collapse"),
-      model.pools.map(({ name }) => (demo.killed.includes(name) ? button("restore", name, `Restore ${name}`) : button("kill", name, `Kill ${name}`))),
-      h("button", { type: "button", "data-action": "resume", "aria-disabled": !demo.manual }, "Resume the story")));
+      model.pools.map(({ name }) => (demo.killed.includes(name) ? button("restore", name, `Restore ${name}`) : button("kill", name, `Kill ${name}`)))));
 }

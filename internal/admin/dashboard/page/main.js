@@ -6,7 +6,7 @@ import { showBackends } from "./backends.js";
 import { isSpan, showChart } from "./chart.js";
 import { showDecisions } from "./decisions.js";
 import { showDemo } from "./demo.js";
-import { byId, show } from "./dom.js";
+import { byId, h, show } from "./dom.js";
 import { startExplain } from "./explain.js";
 import { showMap } from "./map.js";
 import { choice, clock, count } from "./parts.js";
@@ -30,7 +30,7 @@ async function load() {
   const row = chooseRow(assessment.rows);
   const span = isSpan(view.get("span")) ? view.get("span") : "5m";
   const [{ decisions }, history] = await Promise.all([
-    get("decisions", { model: model.name, limit: 10 }),
+    get("decisions", { model: model.name, limit: 30 }),
     row && get("history", { model: model.name, category: row.category, span }),
   ]);
   return { status, model, assessment, row, span, decisions, history, time: Date.now() };
@@ -47,7 +47,7 @@ function render() {
   const { status, model, assessment, row, span, decisions, history } = shown;
   byId("login").hidden = true;
   byId("main").hidden = false;
-  show("models", status.models.map((m) => choice("model", m.name, model.name, m.name === "*" ? "any model" : m.name)));
+  show("models", status.models.length === 1 ? h("span", {}, model.name) : status.models.map((m) => choice("model", m.name, model.name, m.name)));
   showDemo(status, model, demoError);
   showVerdict(status, model, assessment);
   showMap(model, assessment, row?.category);

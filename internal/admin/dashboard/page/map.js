@@ -1,5 +1,6 @@
 // The map of speed and acceptance, with a row for each category and a column for each pool.
 
+import { usable } from "./assess.js";
 import { h, show } from "./dom.js";
 import { bar, choice, depth, empty, percent, poolName, speed, state, times, words } from "./parts.js";
 
@@ -7,19 +8,21 @@ export function showMap(model, { rows }, chosen) {
   const top = Math.max(...rows.flatMap((row) => row.cells.map((cell) => cell.tokens_per_second ?? 0)));
   show("map", rows.length === 0 ? empty("Each category gets a row with its first reply.") : h("table", "map",
     h("thead", {}, h("tr", {}, h("td"),
-      model.pools.map((pool) => h("th", { scope: "col" }, poolName(model, pool.name), h("small", {}, depth(pool)))))),
+      model.pools.map((pool) => h("th", { scope: "col" }, poolName(model, pool.name), h("small", {}, serves(pool) ? depth(pool) : state("bad", "not serving")))))),
     h("tbody", {}, rows.map((row) => h("tr", {},
       h("th", { scope: "row" }, choice("category", row.category, chosen, words(row.category),
-        h("small", { title: "Its best draft against no draft" }, row.gain != null && times(row.gain)))),
+        h("small", { title: "Speed-up: its best draft against none" }, row.gain != null && times(row.gain)))),
       model.pools.map((pool) => tile(row, row.cells.find((cell) => cell.pool === pool), top)))))));
 }
+
+const serves = (pool) => pool.backends.some(usable);
 
 function tile(row, cell, top) {
   if (!cell) return h("td", "untried", h("small", {}, "not tried"));
   const fallen = cell.state === "fallback";
   const best = !fallen && cell === row.best && row.cells.length > 1;
   const title = `Replies: ${cell.samples}` + (cell.break_even == null ? "" : `. Break-even: ${percent(cell.break_even)}`);
-  return h("td", { class: fallen ? "fallen" : best ? "best" : "", title },
+  return h("td", { class: !serves(cell.pool) ? "out" : fallen ? "fallen" : best ? "best" : "", title },
     h("div", "rate", h("b", {}, speed(cell.tokens_per_second)), h("small", {}, " tok/s")),
     bar((cell.tokens_per_second ?? 0) / (top || 1)),
     h("small", {}, acceptance(cell)),

@@ -6,7 +6,7 @@ export const percent = (share) => (share == null ? "–" : `${Math.round(100 * s
 export const speed = (rate) => (rate == null ? "–" : rate.toFixed(rate < 10 ? 1 : 0));
 export const times = (ratio) => `${ratio.toFixed(2)}×`;
 export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
-export const words = (name) => name.replaceAll("_", " ");
+export const words = (name) => name.replace("_qa", " Q&A").replaceAll("_", " ");
 export const host = (url) => url.replace(/^https?:\/\//, "");
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 

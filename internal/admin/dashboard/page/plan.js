@@ -1,7 +1,7 @@
 // The autopilot's advice, and its latest switches.
 
 import { h, show } from "./dom.js";
-import { clock, empty, host, percent, poolName, speed, table, words } from "./parts.js";
+import { clock, depth, empty, host, poolName, table, words } from "./parts.js";
 
 export function showPlan({ autopilot }, model) {
   const plan = autopilot.plans?.find((p) => p.model === model.name);
@@ -19,10 +19,10 @@ function advice(model, { summary, profiles }) {
   return [
     h("p", "advice", summary),
     h("div", "scroll", table(
-      ["Profile", ["Tok/s", "number"], ["Accepted", "number roomy"], ["Today", "number"], ["Planned", "number"]],
+      ["Profile", ["Draft", "quiet"], ["Step", "number roomy quiet"], ["Today", "number"], ["Planned", "number"]],
       profiles.map((p) => [
         [poolName(model, p.name), p.predicted && h("small", {}, "predicted")],
-        speed(p.tokens_per_second), percent(p.acceptance), p.today, h(p.planned === p.today ? "span" : "b", {}, p.planned),
+        depth(p), `${p.step_ms.toFixed(1)} ms`, p.today, h(p.planned === p.today ? "span" : "b", {}, p.planned),
       ]))),
   ];
 }

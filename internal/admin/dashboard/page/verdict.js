@@ -30,14 +30,13 @@ function judge(model, { rows, gain }) {
   }
   const [winners, losers] = [true, false].map((pays) => rows.filter((row) => row.pays === pays));
   if (winners.length + losers.length === 0) return judgeUncompared(rows);
-  const loss = losers.length > 0 ? `For ${names(losers)}, no draft is as fast or faster.` : "";
-  if (winners.length === 0) return verdict("bad", "Speculation isn’t paying", loss);
+  if (winners.length === 0) return verdict("bad", "Speculation isn’t paying", "Every category measured runs as fast or faster without a draft.");
   const top = winners.reduce((a, b) => (b.gain > a.gain ? b : a));
-  const win = `It gains most on ${words(top.category)}: ${speed(top.draft.tokens_per_second)} tok/s on ${top.draft.pool.name}, ` +
-    `against ${speed(top.plain)} with no draft.`;
+  const win = `It gains most on ${words(top.category)}: ${speed(top.draft.tokens_per_second)} tok/s on the ${top.draft.pool.name} pool, ` +
+    `against ${speed(top.plain)} without a draft.`;
   if (losers.length > 0) {
     const headline = gain > 1 ? `Speculation is paying, except for ${names(losers)}` : `Speculation pays only for ${names(winners)}`;
-    return verdict("warn", headline, `${loss} ${win}`);
+    return verdict("warn", headline, win);
   }
   return verdict("good", "Speculation is paying", win);
 }
@@ -58,7 +57,7 @@ function figures(model, { rows, gain }) {
   const backends = backendsOf(model);
   const figure = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));
   return h("dl", "figures",
-    figure("against no draft", gain == null ? "–" : times(gain)),
+    figure("speed-up", gain == null ? "–" : times(gain)),
     figure("drafts accepted", percent(acceptance)),
     figure("backends up", `${backends.filter(usable).length}/${backends.length}`));
 }
@@ -66,15 +65,19 @@ function figures(model, { rows, gain }) {
 // findings returns what needs an operator's eye, as [tone, label, text].
 function findings({ config, state: shared }, model, { rows }) {
   const out = backendsOf(model).filter((backend) => !usable(backend));
-  return [
+  const found = [
     config.error && ["bad", "Config refused", `The one before it is still serving.\n${config.error}`],
-    out.length > 0 && ["bad", "Not serving", list(out.map((backend) => host(backend.url)))],
+    out.length > 0 && ["bad", "Not serving", list(out.map((b) => `${host(b.url)} ${b.state === "up" ? "has an open breaker" : `is ${b.state}`}`))],
+    ...backendsOf(model).filter((backend) => backend.fallback).map((backend) =>
+      ["bad", "Fallback", `Acceptance on ${host(backend.url)} is far under the rest of its pool’s.`]),
     ...rows.filter((row) => row.fallen.length > 0).map((row) => ["bad", "Fallback", fallback(row)]),
     shared?.redis_error && ["warn", "Redis", shared.redis_error],
     config.restart_needed && ["warn", "Restart needed", `to change ${list(config.restart_needed)}`],
     ...(config.warnings ?? []).map((warning) => ["warn", "Config", warning]),
     model.pools.length === 1 && ["warn", "One pool", "There is nothing to fall back to. Add a pool with a shallower draft, or none."],
   ].filter(Boolean);
+  // A line in calm times too keeps the page from jumping when trouble starts.
+  return found.length > 0 || rows.length === 0 ? found : [["good", "Steady", "No category is in fallback, and every backend is up."]];
 }
 
 function fallback({ category, fallen, best }) {

@@ -1,0 +1,114 @@
+// Package browser drives a page in headless Chromium, and collects the errors
+// that its console shows.
+package browser
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"github.com/draftgate/draftgate/e2e/harness"
+)
+
+// A Page is one tab of a browser that ends with its test.
+type Page struct {
+	t   testing.TB
+	tab context.Context
+
+	mu     sync.Mutex
+	errors []string
+}
+
+// Open starts Chromium and loads url.
+func Open(t testing.TB, url string) *Page {
+	t.Helper()
+	// Chromium's sandbox can't start as root or in most containers.
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "chromium")), chromedp.NoSandbox)
+	process, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stop)
+	tab, closeTab := chromedp.NewContext(process)
+	t.Cleanup(closeTab)
+	p := &Page{t: t, tab: tab}
+	if err := chromedp.Listen(tab, p.hear); err != nil {
+		t.Fatalf("starting Chromium: %v", err)
+	}
+	p.do("load "+url, chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
+	return p
+}
+
+func (p *Page) hear(event any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch e := event.(type) {
+	case *runtime.EventExceptionThrown:
+		p.errors = append(p.errors, fmt.Sprintf("%s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
+	case *runtime.EventConsoleAPICalled:
+		p.errors = append(p.errors, fmt.Sprint("the page called console.", e.Type))
+	case *log.EventEntryAdded: // failed requests, and breaches of the page's policy
+		if e.Entry.Level == "error" || e.Entry.Level == "warning" {
+			p.errors = append(p.errors, e.Entry.Text+" "+e.Entry.URL)
+		}
+	}
+}
+
+// Errors returns what the console has shown so far.
+func (p *Page) Errors() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.errors)
+}
+
+func (p *Page) do(what string, steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		p.t.Fatalf("could not %s: %v; the console shows %q", what, err, p.Errors())
+	}
+}
+
+// Type gives an element the focus, and presses keys. "\r" is Enter.
+func (p *Page) Type(selector, keys string) {
+	p.t.Helper()
+	p.await(fmt.Sprintf(`(e => (e?.focus(), String(e === document.activeElement)))(document.querySelector(%q))`, selector), "true")
+	p.do("type in "+selector, chromedp.KeyEvent(keys))
+}
+
+// Resize sets the viewport, in CSS pixels.
+func (p *Page) Resize(width, height int64) {
+	p.t.Helper()
+	p.do("resize", chromedp.EmulateViewport(width, height))
+}
+
+// Await waits until an element is visible and its text matches a pattern.
+func (p *Page) Await(selector, pattern string) {
+	p.t.Helper()
+	p.await(fmt.Sprintf(`(e => e?.checkVisibility() ? e.innerText : "")(document.querySelector(%q))`, selector), pattern)
+}
+
+// AwaitTrue waits until a JavaScript expression holds.
+func (p *Page) AwaitTrue(expression string) {
+	p.t.Helper()
+	p.await("String("+expression+")", "^true$")
+}
+
+func (p *Page) await(expression, pattern string) {
+	p.t.Helper()
+	want := regexp.MustCompile(pattern)
+	harness.Eventually(p.t, expression+" to match "+pattern, func() error {
+		ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
+		defer cancel()
+		got, err := chromedp.Run(ctx, chromedp.Evaluate[string](expression))
+		if err == nil && !want.MatchString(got) {
+			return fmt.Errorf("it is %q, and the console shows %q", got, p.Errors())
+		}
+		return err
+	})
+}
