@@ -95,6 +95,7 @@ type switchRecord struct{ Backend, From, To, Kind, Result, Reason, Error string 
 
 type autopilotStatus struct {
 	Decides   bool
+	Plans     []struct{ Advice *struct{ Summary string } }
 	Switching *switchRecord
 	Switches  []switchRecord
 }
@@ -179,43 +180,118 @@ func TestAutopilotFollowsAChangeByHand(t *testing.T) {
 	}
 }
 
-func TestAutopilotOnOneGPUFromTuneToACollapse(t *testing.T) {
+// deepModel writes a model with so many layers that a good draft makes it faster
+// on a CPU, and returns its path.
+func deepModel(t *testing.T, noise harness.Noise) string {
+	t.Helper()
 	dir := t.TempDir()
-	gguf := filepath.Join(dir, "tiny.gguf")
-	install := func(noise harness.Noise) {
-		writePilotFile(t, gguf+".new", readTuneFile(t, filepath.Join(harness.Models(t, noise), "mtp.gguf")))
-		if err := os.Rename(gguf+".new", gguf); err != nil {
-			t.Fatal(err)
-		}
+	harness.Run(t, harness.Tool(t, "python"), harness.Path("e2e/make_tiny_gguf.py"), dir, "--layers", "64", "--noise", fmt.Sprint(noise))
+	return filepath.Join(dir, "mtp.gguf")
+}
+
+// spoil gives a running model the draft head of another, which differs in nothing
+// else. Llama-server maps the file, so it sees a write that keeps the length.
+func spoil(t *testing.T, gguf, noisy string) {
+	t.Helper()
+	file, err := os.OpenFile(gguf, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
 	}
-	install(harness.Clean)
-	harness.Run(t, harness.Binary(t), tuneArgs(t, gguf, "--output", dir)...)
+	_, err = file.WriteString(readTuneFile(t, noisy))
+	if err = errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAutopilotOnOneGPUFromTuneToACollapse(t *testing.T) {
+	const deep, plain = "mtp_depth3", "target_only"
+	dir, gguf, noisy := t.TempDir(), deepModel(t, harness.Clean), deepModel(t, harness.Noisy)
+	prompts := filepath.Join(dir, "prompts.jsonl")
+	writePilotFile(t, prompts, fmt.Sprintf("{\"prompt\": %q}\n{\"prompt\": %q}\n", codeChat(0).Prompt, codeChat(1).Prompt))
+	harness.Run(t, harness.Binary(t), "tune", gguf, "--output", dir, "--llama-server", harness.Tool(t, "llama-server"),
+		"--prompts", prompts, "--max-tokens", "48", "--sweep", "3", "--context", "1024",
+		"--set", "THREADS=1", "--set", "CACHE_TYPE_K=f32", "--set", "CACHE_TYPE_V=f32")
 	url := startRouterMode(t, filepath.Join(dir, "presets.ini"))
-	rows := listTuned(t, filepath.Join(dir, "profiles.yaml"))
-	deepest := rows[0]
-	for _, row := range rows {
-		if len(row.Measured.Positions) > len(deepest.Measured.Positions) {
-			deepest = row
-		}
-	}
-	install(harness.Noisy)
-	loadByHand(t, url, deepest.ID)
+	loadByHand(t, url, deep) // A busy machine may have made the other look faster.
 
 	// Only the addresses and the dwell differ from what tune wrote.
 	config := strings.NewReplacer("http://127.0.0.1:8080", url, "profiles.yaml", filepath.Join(dir, "profiles.yaml")).
 		Replace(readTuneFile(t, filepath.Join(dir, "draftgate.yaml")))
 	config = regexp.MustCompile(`(?m)^(listen|admin|autopilot):.*\n( .*\n)*`).ReplaceAllString(config, "")
 	g := harness.Serve(t, config+"\nautopilot: {mode: switch, min_dwell: 2s}")
-	stop := keepStreaming(t, g.URL, g.URL)
-	harness.Eventually(t, "a switch", func() error {
-		s := autopilotOf(t, g)
-		if len(s.Switches) == 0 || s.Switches[len(s.Switches)-1].Result != "done" {
+	stop := keepStreaming(t, g.URL)
+	// The limit is in replies, since a busy machine may take seconds over each.
+	until := func(what string, check func(harness.Reply) error) {
+		t.Helper()
+		const most = 60
+		var err error
+		for n := range most {
+			chat := codeChat(n)
+			chat.MaxTokens = 24
+			if err = check(chat.MustSend(t, g.URL)); err == nil {
+				return
+			}
+		}
+		t.Fatalf("waited %d replies for %s: %v", most, what, err)
+	}
+
+	var healthy harness.CategoryStatus
+	var earlier int // switches, which a change in the machine's load can cause
+	until("a plan on healthy acceptance", func(harness.Reply) error {
+		s, pool := autopilotOf(t, g), g.Status(t).Pool(deep)
+		healthy, earlier = pool.Category("code"), len(s.Switches)
+		if len(pool.Backends) == 0 || s.Switching != nil || len(s.Plans) == 0 || s.Plans[0].Advice == nil || healthy.Acceptance < 0.6 {
+			return fmt.Errorf("the pool is at %+v, and the autopilot at %+v", pool, s)
+		}
+		return nil
+	})
+	spoil(t, gguf, noisy)
+	until("a switch after the collapse", func(harness.Reply) error {
+		s, now := autopilotOf(t, g), g.Status(t).Pool(deep).Category("code")
+		collapsed := 2*(now.Accepted-healthy.Accepted) < now.Drafted-healthy.Drafted
+		if !collapsed || len(s.Switches) == earlier || s.Switches[0].To != plain || s.Switches[0].Result != "done" {
+			return fmt.Errorf("code went from %+v to %+v, and the autopilot is at %+v", healthy, now, s)
+		}
+		t.Logf("%d switches before the collapse; %d replies after it, %+v", earlier, now.Samples-healthy.Samples, s.Switches[0])
+		return nil
+	})
+	until("a reply without a draft", func(reply harness.Reply) error {
+		if reply.Pool != plain || reply.Timings.Drafted > 0 {
+			return fmt.Errorf("got %+v", reply)
+		}
+		return nil
+	})
+	stop()
+}
+
+func TestAdviceAndPlanOnAFixedFleet(t *testing.T) {
+	start := func(depth string) string {
+		addr := harness.FreeAddr(t)
+		harness.Start(t, "sim-backend", exec.Command(harness.Binary(t), "sim-backend", "--listen", addr,
+			"--hardware", "strix-dense", "--depth", depth, "--speed", "100")).AwaitHTTP(t, "http://"+addr+"/health")
+		return "http://" + addr
+	}
+	g := harness.Serve(t, fmt.Sprintf(`
+models:
+  - name: tiny
+    pools:
+      - {name: deep, draft_depth: 3, backends: [%q]}
+      - {name: plain, draft_depth: 0, backends: [%q]}
+autopilot: {min_dwell: 2s}
+`, start("3"), start("0")))
+	n := 0
+	harness.Eventually(t, "advice", func() error {
+		pinned(codeChat(n), []string{"deep", "plain"}[n%2]).MustSend(t, g.URL)
+		n++
+		if s := autopilotOf(t, g); len(s.Plans) == 0 || s.Plans[0].Advice == nil || !strings.HasPrefix(s.Plans[0].Advice.Summary, "run 2 on deep") {
 			return fmt.Errorf("the autopilot is at %+v", s)
 		}
 		return nil
 	})
-	if reply := codeChat(0).MustSend(t, g.URL); reply.Timings.Drafted >= reply.Timings.Tokens*len(deepest.Measured.Positions)*2/3 {
-		t.Errorf("it still drafts deeply: %+v", reply)
+	out, _ := harness.Run(t, harness.Binary(t), "plan", "--admin", g.AdminURL, "--gpus", "3")
+	for _, want := range []string{`run 3 on deep.*one profile is enough`, `deep +3 +1 +3 .* against plain +measured`, `depth-2 +2 +0 +0 .*predicted`} {
+		if !regexp.MustCompile(want).MatchString(out) {
+			t.Errorf("no %q in:\n%s", want, out)
+		}
 	}
-	stop()
 }

@@ -73,6 +73,11 @@ func (r *rig) serve() (status router.ModelStatus) {
 		if r.counts[name] = c; c.Samples > 0 {
 			pool.Categories, pool.StepMillis = []router.CategoryStatus{c}, new(r.steps[name])
 		}
+		for _, p := range r.fleet.Pools {
+			if p.Name == name && c.Samples == 0 && p.Prior.StepTime > 0 {
+				pool.StepMillis = new(p.Prior.StepTime.Seconds() * 1000)
+			}
+		}
 		status.Pools = append(status.Pools, pool)
 	}
 	return status
@@ -248,4 +253,15 @@ func TestWaitsForTheQueueThatASwitchLeaves(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACollapseTriesABaselineWhosePriorIsTooSlow(t *testing.T) {
+	r := newRig(t, "deep")
+	r.fleet.Pools = []plan.Pool{{Name: "plain", Prior: profiles.Prior{StepTime: 1600 * time.Microsecond}}}
+	r.run(10)
+	r.wantKinds()
+	r.acceptance = 0.1
+	r.run(2)
+	r.want("plain")
+	r.wantKinds(plan.Trial)
 }

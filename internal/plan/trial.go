@@ -7,6 +7,17 @@ import (
 	"github.com/draftgate/draftgate/profiles"
 )
 
+// leeway is the least that a step may turn out to be, as a share of what was
+// expected of it.
+const leeway = 0.7
+
+// doubted reports whether a profile is the way out of a collapse, and known only
+// from a prior. One that was measured on a busier machine would else keep the
+// fleet on a losing draft for good.
+func (p *Pilot) doubted(profile *Profile) bool {
+	return profile.Depth == 0 && !profile.Predicted && p.pools[profile.Name].served == 0 && p.before != nil && !p.shifted()
+}
+
 // hoping returns the model with one profile at the best that it could be: in
 // its step time if that is a prediction, and in its acceptance if unsure.
 func (p *Pilot) hoping(at int, unsure bool) *Model {
@@ -17,8 +28,10 @@ func (p *Pilot) hoping(at int, unsure bool) *Model {
 		near := m.nearest(profile)[0]
 		profile.Step = min(profile.Step, near.Step*min(float64(profile.workingDepth()+1)/float64(near.workingDepth()+1), 1))
 		if len(m.nearest(profile)) > 1 {
-			profile.Step = max(profile.Step, 0.7*p.model.Profiles[at].Step)
+			profile.Step = max(profile.Step, leeway*p.model.Profiles[at].Step)
 		}
+	} else if p.doubted(profile) {
+		profile.Step *= leeway
 	}
 	if unsure {
 		for c := range profile.TokensPerStep {
@@ -49,7 +62,7 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 	for at := range p.model.Profiles {
 		profile := &p.model.Profiles[at]
 		r := p.pools[profile.Name]
-		if today[at] > 0 || p.trusted(profile) || r.tried && !p.changed.After(r.vacated) {
+		if today[at] > 0 || p.trusted(profile) && !p.doubted(profile) || r.tried && !p.changed.After(r.vacated) {
 			continue
 		}
 		hope := p.hoping(at, !p.informed(at))
@@ -63,7 +76,7 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 			continue
 		}
 		s.Kind, s.Gain = Trial, p.model.gain(today, today.moved(from, at, 1))
-		s.Reason = s.To + " was never measured, and may be faster"
+		s.Reason = s.To + " was never measured in service, and may be faster"
 		if best == nil || s.Gain > best.Gain {
 			best = s
 		}
