@@ -239,15 +239,8 @@ func (a *attempt) watchFor(limit time.Duration) {
 // rejected handles a reply whose status isn't a success.
 func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 	status := resp.StatusCode
-	// Relayed, these would tell the client to mend its own key or URL.
-	misconfigured := func(code, message string) *failure {
-		return &failure{fault: router.FaultUnavailable, verdict: backends.Faulty, cause: errors.New(message), err: badGateway(code, message)}
-	}
-	switch {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return misconfigured("backend_auth", fmt.Sprintf("the backend refused the gateway's credentials with %d; check its api_key in the gateway's config", status))
-	case status < 400:
-		return misconfigured("backend_redirect", fmt.Sprintf("the backend answered %d, and redirects are not followed; check its url in the gateway's config", status))
+	if e := misconfigured(status); e != nil {
+		return &failure{fault: router.FaultUnavailable, verdict: backends.Faulty, cause: e, err: e}
 	}
 	text, err := io.ReadAll(io.LimitReader(body, maxErrorBody))
 	if err != nil {

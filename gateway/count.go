@@ -13,7 +13,7 @@ import (
 // count answers a request that needs only a tokenizer. It tries the backends that
 // could serve the model, soonest first, until one has the route and works.
 func (x *exchange) count(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(w, r, x.config.MaxBody)
+	body, err := x.readBody(r)
 	if err != nil {
 		return err
 	}

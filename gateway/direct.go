@@ -19,31 +19,6 @@ import (
 // is busy. They go straight to a backend: no queue, no lease, and no say in a
 // breaker, since their success shows nothing of whether it can generate.
 
-// serveDirect runs an exchange of that kind, once its key is known. An error from
-// answer is sent to the client.
-func (g *Gateway) serveDirect(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
-	config := g.config.Load()
-	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, endpoint: endpoint, arrived: time.Now()}
-	x.client = newClientWriter(w, config.Timeouts, x.arrived)
-	if total := config.Timeouts.Total; total > 0 {
-		var cancel context.CancelFunc
-		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
-		defer cancel()
-	}
-	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: route, Arrived: x.arrived})
-	defer x.endRecord()
-	defer x.bill.settle()
-
-	var err error
-	if x.bill.key, err = x.authenticate(w, r); err == nil {
-		x.record.Key = x.keyName()
-		err = answer(x)
-	}
-	if err != nil {
-		x.refuse(err)
-	}
-}
-
 // keyName is empty if no keys are configured.
 func (x *exchange) keyName() string {
 	if x.bill.key == nil {
@@ -92,7 +67,7 @@ func misconfigured(status int) *openai.Error {
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return badGateway("backend_auth", fmt.Sprintf("the backend refused the gateway's credentials with %d; check its api_key in the gateway's config", status))
-	case status/100 == 3:
+	case status/100 == 1 || status/100 == 3:
 		return badGateway("backend_redirect", fmt.Sprintf("the backend answered %d, and redirects are not followed; check its url in the gateway's config", status))
 	}
 	return nil

@@ -32,6 +32,7 @@ type exchange struct {
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory, unless it may be resumed.
 	request *openai.Request
+	held    int64  // its bytes, as counted in Gateway.bodyBytes
 	asked   string // the client's name for the model
 	model   string // the configured name
 	stream  bool
@@ -52,7 +53,9 @@ type heldReply struct {
 	body   []byte
 }
 
-func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint) {
+// handle runs an exchange, once its key is known. An error from answer is sent to
+// the client.
+func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
 	config := g.config.Load()
 	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, endpoint: endpoint, arrived: time.Now()}
 	x.client = newClientWriter(w, config.Timeouts, x.arrived)
@@ -61,27 +64,35 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.
 		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
 		defer cancel()
 	}
-	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: endpoint.Path(), Arrived: x.arrived})
+	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: route, Arrived: x.arrived})
 	defer x.endRecord()
 	defer x.bill.settle()
-	claim, err := x.admit(w, r)
+	defer x.dropBody()
+
+	var err error
+	if x.bill.key, err = x.authenticate(w, r); err == nil {
+		x.record.Key = x.keyName()
+		err = answer(x)
+	}
 	if err != nil {
 		x.refuse(err)
-		return
 	}
-	x.run(claim)
+}
+
+// serve answers a request that takes a slot.
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint) {
+	g.handle(w, r, endpoint, endpoint.Path(), func(x *exchange) error {
+		claim, err := x.admit(r)
+		if err == nil {
+			x.run(claim)
+		}
+		return err
+	})
 }
 
 // admit reads the request and hands it to the router.
-func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) {
-	var err error
-	if x.bill.key, err = x.authenticate(w, r); err != nil {
-		return claim{}, err
-	}
-	if x.bill.key != nil {
-		x.record.Key = x.bill.key.Name
-	}
-	body, err := readBody(w, r, x.config.MaxBody)
+func (x *exchange) admit(r *http.Request) (claim, error) {
+	body, err := x.readBody(r)
 	if err != nil {
 		return claim{}, err
 	}
@@ -97,7 +108,7 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request) (claim, error) 
 		x.keepalive = x.config.Timeouts.Keepalive
 	}
 	x.record.Model, x.record.Stream, x.record.MaxTokens = x.model, x.stream, req.MaxOutput
-	if err := x.bill.charge(time.Now(), w.Header(), req.Model, req.PromptTokens); err != nil {
+	if err := x.bill.charge(time.Now(), x.client.Header(), req.Model, req.PromptTokens); err != nil {
 		return claim{}, err
 	}
 	if x.bill.key != nil {

@@ -34,8 +34,10 @@ type Config struct {
 	// backend. Zero turns that off.
 	ResumeAttempts int
 
-	MaxBody     int64    // bytes in a request; zero means no limit
-	CORSOrigins []string // "*", or scheme://host[:port]
+	MaxBody int64 // bytes in a request; zero means no limit
+	// MaxWaitingBytes bounds all the bodies that are held until their replies begin.
+	MaxWaitingBytes int64
+	CORSOrigins     []string // "*", or scheme://host[:port]
 }
 
 // Timeouts bound the stages of a request. Zero turns one off.
@@ -56,8 +58,9 @@ type Gateway struct {
 	started    time.Time
 	holders    holders
 
-	config   atomic.Pointer[Config]
-	stopping atomic.Bool
+	config    atomic.Pointer[Config]
+	bodyBytes atomic.Int64 // see Config.MaxWaitingBytes
+	stopping  atomic.Bool
 }
 
 // New returns a Gateway that knows no models until Apply is called.

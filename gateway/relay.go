@@ -180,7 +180,7 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 		}
 		a.succeed(scanner)
 		if !a.begun {
-			a.request = nil
+			a.dropBody()
 			a.label()
 			reply.body = a.unasked(reply.body)
 			a.send(reply)
@@ -209,7 +209,7 @@ func (a *attempt) begin(resp *http.Response, stream bool) {
 	a.begun = true
 	switch {
 	case !stream:
-		a.request = nil
+		a.dropBody()
 	case a.continuing():
 		a.record.Resume(telemetry.Continued, a.resume.seam.Generated, "")
 	default:

@@ -1,51 +1,17 @@
 package gateway
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/draftgate/draftgate/internal/classify"
 	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
-
-// maxPrealloc is how much memory a Content-Length gets on its word alone.
-const maxPrealloc = 1 << 20
-
-func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
-		return nil, &openai.Error{Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding",
-			Message: fmt.Sprintf("the Content-Encoding %.32q is not supported; send the body uncompressed", coding)}
-	}
-	body := r.Body
-	if limit > 0 {
-		if r.ContentLength > limit {
-			return nil, tooLarge(limit)
-		}
-		body = http.MaxBytesReader(w, body, limit)
-	}
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxPrealloc)+bytes.MinRead))
-	if _, err := buf.ReadFrom(body); err != nil {
-		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-			return nil, tooLarge(limit)
-		}
-		return nil, &openai.Error{Status: http.StatusBadRequest, Code: "incomplete_body", Message: "the request's body did not arrive whole"}
-	}
-	return buf.Bytes(), nil
-}
-
-func tooLarge(limit int64) error {
-	return &openai.Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
-		Message: fmt.Sprintf("the request is larger than limits.body (%s)", humanize.IBytes(uint64(limit)))} //nolint:gosec // It is positive.
-}
 
 // describe tells the router of a request. asked is the client's name for the
 // model, without a pool.

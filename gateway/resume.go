@@ -52,7 +52,7 @@ func (a *attempt) prepareToResume() {
 		a.resume = r
 	}
 	if !a.following() {
-		a.request = nil
+		a.dropBody()
 	}
 }
 
@@ -64,11 +64,12 @@ func (a *attempt) follow(events []byte) ([]byte, error) {
 			a.torn = false
 			return nil, errors.New("an event is too long to splice")
 		}
-		r.obstacle, a.request = "an event is too long to keep", nil
+		r.obstacle = "an event is too long to keep"
+		a.dropBody()
 		return events, nil
 	}
 	if events = r.Relay(events); r.Obstacle() != "" {
-		a.request = nil
+		a.dropBody()
 	}
 	if r.Repeated() {
 		return nil, errors.New("it sent the prefill back")

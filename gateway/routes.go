@@ -48,7 +48,7 @@ func (g *Gateway) handler(endpoint openai.Endpoint) gin.HandlerFunc {
 		return func(c *gin.Context) { g.serve(c.Writer, c.Request, endpoint) }
 	}
 	return func(c *gin.Context) {
-		g.serveDirect(c.Writer, c.Request, endpoint, endpoint.Path(), func(x *exchange) error { return x.count(c.Writer, c.Request) })
+		g.handle(c.Writer, c.Request, endpoint, endpoint.Path(), func(x *exchange) error { return x.count(c.Writer, c.Request) })
 	}
 }
 

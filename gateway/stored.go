@@ -90,7 +90,7 @@ func (a *attempt) noteStored(scanner *openai.ReplyScanner) {
 // serveStored returns the handler of a route under /v1/responses/{id}.
 func (g *Gateway) serveStored(action string) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		g.serveDirect(c.Writer, c.Request, openai.Responses, responsesPath+"{id}"+action, func(x *exchange) error {
+		g.handle(c.Writer, c.Request, openai.Responses, responsesPath+"{id}"+action, func(x *exchange) error {
 			return x.relayStored(c.Request, c.Param("id"), action)
 		})
 	}

@@ -82,11 +82,12 @@ func clientKeys(s *config.Settings) []keys.Key {
 
 func gatewayConfig(s *config.Settings, set *backends.Set) *gateway.Config {
 	c := &gateway.Config{
-		Plan:        Plan(s),
-		Backends:    set,
-		Timeouts:    gateway.Timeouts{FirstByte: s.Timeouts.FirstByte, Idle: s.Timeouts.Idle, Keepalive: s.Timeouts.Keepalive, Total: s.Timeouts.Total},
-		MaxBody:     s.Limits.Body,
-		CORSOrigins: s.CORS.Origins,
+		Plan:            Plan(s),
+		Backends:        set,
+		Timeouts:        gateway.Timeouts{FirstByte: s.Timeouts.FirstByte, Idle: s.Timeouts.Idle, Keepalive: s.Timeouts.Keepalive, Total: s.Timeouts.Total},
+		MaxWaitingBytes: s.Limits.Waiting,
+		MaxBody:         s.Limits.Body,
+		CORSOrigins:     s.CORS.Origins,
 	}
 	if s.Resume.Enabled {
 		c.ResumeAttempts = s.Resume.MaxAttempts

@@ -143,6 +143,7 @@ func (s *Settings) outline() *outline {
 		field{"resume.enabled", s.Resume.Enabled},
 		field{"resume.max_attempts", s.Resume.MaxAttempts},
 		field{"limits.body", s.Limits.Body},
+		field{"limits.waiting", s.Limits.Waiting},
 		field{"cors.origins", s.CORS.Origins},
 	)
 	for _, m := range s.Models {

@@ -104,7 +104,7 @@ func newLoader(dir string) *loader {
 				Drain:     5 * time.Minute,
 			},
 			Resume: Resume{MaxAttempts: 1},
-			Limits: Limits{Body: 64 << 20},
+			Limits: Limits{Body: 64 << 20, Waiting: 1 << 30},
 		},
 	}
 }
@@ -167,7 +167,12 @@ func (l *loader) readBounds(top yamldoc.Mapping) {
 	readDuration(timeouts.Get("drain"), &l.Timeouts.Drain)
 	readDuration(timeouts.Get("total"), &l.Timeouts.Total)
 
-	readSize(top.Get("limits").Fields("body").Get("body"), &l.Limits.Body)
+	limits := top.Get("limits").Fields("body", "waiting")
+	readSize(limits.Get("body"), &l.Limits.Body)
+	l.Limits.Waiting = max(l.Limits.Waiting, l.Limits.Body)
+	if readSize(limits.Get("waiting"), &l.Limits.Waiting); l.Limits.Waiting < l.Limits.Body {
+		limits.Get("waiting").Errorf("is less than limits.body, so the largest request could never be read; raise it, or lower limits.body")
+	}
 }
 
 func (l *loader) readCatalog(v yamldoc.Value) {

@@ -77,7 +77,7 @@ func TestFormatVersion1(t *testing.T) {
 			Unready: 5 * time.Second, Drain: 7 * time.Second, Total: 8 * time.Second,
 		},
 		Resume: Resume{Enabled: true, MaxAttempts: 2},
-		Limits: Limits{Body: 1 << 20},
+		Limits: Limits{Body: 1 << 20, Waiting: 1 << 30},
 		Keys: []Key{{
 			Name: "team-a", Key: "a-s3cret: #1", Priority: -1,
 			RequestsPerMinute: 600, TokensPerMinute: 200000, Models: []string{"agents-a1"},

@@ -174,7 +174,8 @@ type Resume struct {
 
 // Limits bound a request.
 type Limits struct {
-	Body int64 // bytes
+	Body    int64 // bytes
+	Waiting int64 // bytes in all the bodies that await their replies
 }
 
 // A Key admits a client. A zero rate is unlimited.
