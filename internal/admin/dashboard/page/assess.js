@@ -9,6 +9,7 @@ const drafts = (pool) => pool.draft_depth !== 0 && pool.role !== "baseline";
 const fastest = (cells) => cells.reduce((best, c) => (c.tokens_per_second > (best?.tokens_per_second ?? 0) ? c : best), null);
 
 export const usable = (backend) => backend.state === "up" && backend.breaker !== "open";
+export const speedOnly = (cell) => drafts(cell.pool) && cell.acceptance == null;
 export const backendsOf = (model) => model.pools.flatMap((pool) => pool.backends);
 
 // assess returns a row for each category, and the gain over no draft across them.
@@ -35,7 +36,8 @@ function assessRow(category, cells, plainSpeed) {
     category, cells, plain, draft, gain,
     best: sound(serving),
     pays: gain == null ? null : gain >= worthwhile,
-    fallen: cells.filter((cell) => cell.state === "fallback"),
+    // A pool that the autopilot has emptied can't recover, and slows nobody.
+    fallen: cells.filter((cell) => cell.state === "fallback" && cell.pool.backends.length > 0),
     tokens: sum(cells, (cell) => cell.output_tokens),
   };
 }

@@ -1,21 +1,25 @@
 // One category's acceptance over time, against each pool's break-even.
 
+import { speedOnly } from "./assess.js";
 import { byId, h, show, svg } from "./dom.js";
-import { choice, clock, empty, host, look, percent, poolName, sum, words } from "./parts.js";
+import { choice, clock, empty, host, look, moment, percent, poolName, sum, switchText, switchTone, words } from "./parts.js";
 
 const spans = { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" };
 const margin = { top: 22, right: 8, bottom: 24, left: 38 };
 const height = 272;
+const signWidth = 11;
 
 const kinds = {
   fallback: { sign: "▼", tone: "bad", text: (m) => `Fallback from ${m.backend ? host(m.backend) : m.pool}` },
   recovery: { sign: "▲", tone: "good", text: (m) => `Recovery on ${m.backend ? host(m.backend) : m.pool}` },
-  down: { sign: "✕", tone: "bad", text: (m) => `${host(m.backend)} went down` },
-  up: { sign: "✓", tone: "good", text: (m) => `${host(m.backend)} came up` },
+  down: { sign: "✕", tone: "bad", text: (m) => `${host(m.backend)} (${m.pool}) went down` },
+  up: { sign: "✓", tone: "good", text: (m) => `${host(m.backend)} (${m.pool}) came up` },
   reload: { sign: "↻", tone: "idle", text: () => "Config reloaded" },
   refused: { sign: "!", tone: "warn", text: () => "Config refused" },
-  switch: { sign: "⇄", tone: "idle", text: (m) => `Switch to ${m.pool}: ${words(m.detail)}` },
+  switch: { sign: "⇄", text: (m) => switchText(m.backend, m.pool, m.detail) },
 };
+
+const tone = (mark) => kinds[mark.kind].tone ?? switchTone(mark.detail);
 
 export const isSpan = (span) => Object.hasOwn(spans, span);
 
@@ -24,13 +28,14 @@ export function showChart(model, row, history, span) {
   show("chart-title", row ? `Acceptance of ${words(row.category)}` : "Acceptance");
   if (!row) return show("chart", empty("Acceptance is drawn here against its break-even line."));
   const pools = model.pools.map((pool) => pool.name).filter((name) => Object.hasOwn(history.pools, name));
-  const silence = row.cells.some((cell) => cell.inferred) ? "These replies carry no draft counts." : "No drafts in this span.";
+  const silence = row.cells.some(speedOnly) ? "These replies carry no draft counts." : "No drafts in this span.";
   show("chart",
-    h("p", "legend hint", pools.map((name) => poolName(model, name)), h("span", "dashed", "break-even: under it, another pool wins")),
+    h("p", "legend hint", pools.map((name) => poolName(model, name)),
+      pools.length > 0 && h("span", "dashed", "break-even: under it, another pool wins")),
     plot(model, pools, history, silence),
     h("ol", { class: "marks hint", "aria-label": "Latest changes" }, history.marks.slice(-4).map((mark) =>
-      h("li", {}, h("span", { class: kinds[mark.kind].tone, "aria-hidden": true }, kinds[mark.kind].sign),
-        h("time", {}, clock(mark.time)), kinds[mark.kind].text(mark)))));
+      h("li", {}, h("span", { class: tone(mark), "aria-hidden": true }, kinds[mark.kind].sign),
+        h("time", {}, moment(mark.time)), kinds[mark.kind].text(mark)))));
 }
 
 function plot(model, pools, history, silence) {
@@ -40,6 +45,7 @@ function plot(model, pools, history, silence) {
   const from = Math.min(Date.parse(history.from), to - 30_000);
   const x = (time) => +(left + ((right - left) * (new Date(time) - from)) / (to - from)).toFixed(1);
   const y = (share) => +(margin.top + (height - margin.top - margin.bottom) * (1 - Math.min(share, 1))).toFixed(1);
+  const signed = spaced(history.marks.map((mark) => x(mark.time)));
   const latest = pools.map((name) => `${name} ${percent(accepted(history.pools[name].at(-1)))}`).join(", ");
   return svg("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": latest ? `Latest acceptance: ${latest}` : silence },
     svg("g", {}, [0, 0.25, 0.5, 0.75, 1].map((share) => [
@@ -47,12 +53,23 @@ function plot(model, pools, history, silence) {
       svg("text", { x: left - 8, y: y(share) + 4, "text-anchor": "end" }, percent(share))])),
     svg("g", {}, ticks(from, to, width).filter(({ time }) => x(time) < right - 20).map(({ time, label }) =>
       svg("text", { x: x(time), y: height - 5, "text-anchor": "middle" }, label))),
-    svg("g", {}, history.marks.map((mark) => svg("g", `mark ${kinds[mark.kind].tone}`,
-      svg("title", {}, `${clock(mark.time)} ${kinds[mark.kind].text(mark)}`),
+    svg("g", {}, history.marks.map((mark, i) => svg("g", `mark ${tone(mark)}`,
+      svg("title", {}, `${moment(mark.time)} ${kinds[mark.kind].text(mark)}`),
       svg("line", { x1: x(mark.time), x2: x(mark.time), y1: margin.top - 5, y2: y(0) }),
-      svg("text", { x: x(mark.time), y: 13, "text-anchor": "middle" }, kinds[mark.kind].sign)))),
+      signed.has(i) && svg("text", { x: x(mark.time), y: 13, "text-anchor": "middle" }, kinds[mark.kind].sign)))),
     lines(model, pools, history, x, y),
     pools.length === 0 && svg("text", { x: (left + right) / 2, y: y(0.6), "text-anchor": "middle" }, silence));
+}
+
+// spaced returns the indexes of the marks that have room for a sign. Of a crowd, the latest does.
+function spaced(positions) {
+  const kept = new Set();
+  for (let i = positions.length - 1, edge = Infinity; i >= 0; i--) {
+    if (positions[i] > edge) continue;
+    kept.add(i);
+    edge = positions[i] - signWidth;
+  }
+  return kept;
 }
 
 const accepted = (point) => point.accepted / point.drafted;

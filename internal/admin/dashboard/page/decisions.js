@@ -1,11 +1,11 @@
 // The latest finished attempts, and why each went where it did.
 
 import { h, show } from "./dom.js";
-import { clock, duration, empty, host, percent, poolName, reasons, state, table, words } from "./parts.js";
+import { duration, empty, host, moment, percent, poolName, reasons, state, table, words } from "./parts.js";
 
 const columns = [
-  ["Time", "roomy quiet"], ["Category", "category"], ["Pool", "name"], "Reason",
-  ["Waited", "number roomy spare quiet"], ["Predicted", "number roomy quiet"], ["Took", "number"], ["Accepted", "number"],
+  ["Time", "time roomy quiet"], ["Category", "category"], ["Pool", "name"], "Reason",
+  ["Waited", "number roomy spare quiet"], ["Predicted", "number roomy quiet"], ["Took", "number roomy"], ["Accepted", "number"],
 ];
 
 const faults = {
@@ -14,8 +14,9 @@ const faults = {
 };
 
 export function showDecisions(model, decisions) {
+  show("reasons", Object.entries(reasons).map(([reason, meaning]) => [h("dt", {}, reason), h("dd", {}, meaning)]));
   show("decisions", decisions.length === 0 ? empty("Each finished request is listed here, without its text.") : table(columns, decisions.map((d) => [
-    clock(d.time),
+    moment(d.time),
     words(d.category),
     h("span", { title: host(d.backend) }, poolName(model, d.pool)),
     h("span", { class: `reason ${d.reason}`, title: reasons[d.reason] }, d.reason),

@@ -9,14 +9,15 @@ import { showDemo } from "./demo.js";
 import { byId, h, show } from "./dom.js";
 import { startExplain } from "./explain.js";
 import { showMap } from "./map.js";
-import { choice, clock, count } from "./parts.js";
+import { choice, count, moment } from "./parts.js";
 import { showPlan } from "./plan.js";
 import { showVerdict } from "./verdict.js";
 
 const pollEvery = 1000;
 
 // The choices live in the URL, so that a view can be reloaded or shared.
-const view = new URLSearchParams(location.hash.slice(1));
+const readView = () => new URLSearchParams(location.hash.slice(1));
+let view = readView();
 let shown = null; // the latest snapshot
 let paused = false;
 let demoError = "";
@@ -55,7 +56,7 @@ function render() {
   showBackends(status, model);
   showPlan(status, model);
   showDecisions(model, decisions);
-  show("footer", `Policy ${status.policy} · config ${status.config.hash}, loaded at ${clock(status.config.loaded_at)}`,
+  show("footer", `Policy ${status.policy} · config ${status.config.hash}, loaded at ${moment(status.config.loaded_at)}`,
     status.state?.replicas > 1 && ` · one of ${count(status.state.replicas, "replica")}`);
 }
 
@@ -86,7 +87,7 @@ async function refresh() {
   if (!paused && !document.hidden) timer = setTimeout(refresh, pollEvery);
   if (result instanceof Error) {
     document.title = "Offline · draftgate";
-    const age = shown ? ` These figures are from ${clock(shown.time)}.` : "";
+    const age = shown ? ` These figures are from ${moment(shown.time)}.` : "";
     return showLink("bad", "Offline", `Not live: ${describe(result)}.${age}${paused ? "" : " Trying again every second."}`);
   }
   shown = result;
@@ -122,6 +123,11 @@ byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
   setToken(byId("token").value);
   byId("token").value = "";
+  refresh();
+});
+
+addEventListener("hashchange", () => {
+  view = readView();
   refresh();
 });
 

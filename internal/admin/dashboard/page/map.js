@@ -1,6 +1,6 @@
 // The map of speed and acceptance, with a row for each category and a column for each pool.
 
-import { usable } from "./assess.js";
+import { speedOnly, usable } from "./assess.js";
 import { h, show } from "./dom.js";
 import { bar, choice, depth, empty, percent, poolName, speed, state, times, words } from "./parts.js";
 
@@ -8,7 +8,7 @@ export function showMap(model, { rows }, chosen) {
   const top = Math.max(...rows.flatMap((row) => row.cells.map((cell) => cell.tokens_per_second ?? 0)));
   show("map", rows.length === 0 ? empty("Each category gets a row with its first reply.") : h("table", "map",
     h("thead", {}, h("tr", {}, h("td"),
-      model.pools.map((pool) => h("th", { scope: "col" }, poolName(model, pool.name), h("small", {}, serves(pool) ? depth(pool) : state("bad", "not serving")))))),
+      model.pools.map((pool) => h("th", { scope: "col" }, poolName(model, pool.name), h("small", {}, subtitle(pool)))))),
     h("tbody", {}, rows.map((row) => h("tr", {},
       h("th", { scope: "row" }, choice("category", row.category, chosen, words(row.category),
         h("small", { title: "Speed-up: its best draft against none" }, row.gain != null && times(row.gain)))),
@@ -17,9 +17,14 @@ export function showMap(model, { rows }, chosen) {
 
 const serves = (pool) => pool.backends.some(usable);
 
+function subtitle(pool) {
+  if (pool.backends.length === 0) return "no backend";
+  return serves(pool) ? depth(pool) : state("bad", "not serving");
+}
+
 function tile(row, cell, top) {
   if (!cell) return h("td", "untried", h("small", {}, "not tried"));
-  const fallen = cell.state === "fallback";
+  const fallen = row.fallen.includes(cell);
   const best = !fallen && cell === row.best && row.cells.length > 1;
   const title = `Replies: ${cell.samples}` + (cell.break_even == null ? "" : `. Break-even: ${percent(cell.break_even)}`);
   return h("td", { class: !serves(cell.pool) ? "out" : fallen ? "fallen" : best ? "best" : "", title },
@@ -30,6 +35,6 @@ function tile(row, cell, top) {
 }
 
 function acceptance(cell) {
-  if (cell.inferred) return "speed only";
+  if (speedOnly(cell)) return "speed only";
   return cell.acceptance == null ? "no drafts" : [percent(cell.acceptance), h("span", "roomy", " accepted")];
 }

@@ -16,6 +16,11 @@ export const list = (names) => lists.format(names);
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 export const clock = (time) => clocks.format(new Date(time));
 
+// moment is clock for a time that may be days old.
+const days = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+export const moment = (time) =>
+  (new Date(time).toDateString() === new Date().toDateString() ? "" : `${days.format(new Date(time))} `) + clock(time);
+
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   return ms < 100_000 ? `${(ms / 1000).toFixed(1)} s` : `${(ms / 60_000).toFixed(1)} min`;
@@ -37,22 +42,40 @@ export const reasons = {
   failover: "an earlier attempt failed",
 };
 
+const switchResults = {
+  draining: ["warn", "is draining, to switch to"],
+  loading: ["warn", "is loading"],
+  done: ["idle", "switched to"],
+  rolled_back: ["warn", "went back after failing to load"],
+  failed: ["bad", "runs nothing after failing to load"],
+  abandoned: ["warn", "gave up switching to"],
+};
+
+export const switchTone = (result) => switchResults[result][0];
+export const switchText = (backend, to, result) => `${host(backend)} ${switchResults[result][1]} ${to}`;
+
 // A pool has a shape as well as a colour, by its place in the model.
 const shapes = [
   "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "M0-5 5 0 0 5-5 0Z", "M-3.5-3.5h7v7h-7Z",
   "M0-4.5 4.5 4h-9Z", "M-1.5-4.5h3v3h3v3h-3v3h-3v-3h-3v-3h3Z", "M-4-4.5 4.5 0-4 4.5Z",
 ];
 
+// A name that is no pool, such as a predicted profile's, gets a hollow shape.
 export function look(model, name) {
-  const i = Math.max(model.pools.findIndex((pool) => pool.name === name), 0) % shapes.length;
+  const i = model.pools.findIndex((pool) => pool.name === name) % shapes.length;
+  if (i < 0) return { class: "no-pool", shape: shapes[0] };
   return { class: `pool-${i}`, shape: shapes[i] };
 }
 
 export function poolName(model, name) {
   const style = look(model, name);
   return h("span", "pool",
-    svg("svg", { class: style.class, viewBox: "-5 -5 10 10", "aria-hidden": true }, svg("path", { d: style.shape })), name);
+    svg("svg", { class: style.class, viewBox: "-5 -5 10 10", "aria-hidden": true }, svg("path", { d: style.shape })),
+    h("span", {}, breakable(name)));
 }
+
+// A long name such as mtp_depth2_q4_k_m may wrap at its joints.
+const breakable = (name) => (name.length <= 12 ? name : name.split(/(?<=[_/:])/).map((part) => [part, h("wbr")]));
 
 // state puts a word to a tone: good, warn or bad. The style adds a sign.
 export const state = (tone, text) => h("span", `state ${tone}`, text);

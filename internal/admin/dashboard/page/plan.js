@@ -1,7 +1,7 @@
 // The autopilot's advice, and its latest switches.
 
 import { h, show } from "./dom.js";
-import { clock, depth, empty, host, poolName, table, words } from "./parts.js";
+import { depth, empty, moment, poolName, switchText, table } from "./parts.js";
 
 export function showPlan({ autopilot }, model) {
   const plan = autopilot.plans?.find((p) => p.model === model.name);
@@ -10,9 +10,9 @@ export function showPlan({ autopilot }, model) {
   show("plan",
     plan?.advice ? advice(model, plan.advice) : empty(autopilot.mode === "off"
       ? "Set autopilot.mode to advise for a plan."
-      : "With more replies, this says which mix of profiles would be fastest."),
+      : "The next plan will say which mix of profiles is fastest, if there have been a few replies."),
     (plan?.barred ?? []).map((text) => h("p", "hint", text)),
-    switches.map((s) => h("p", "hint", `${clock(s.time)} ${host(s.backend)} to ${s.to}: ${words(s.result)}. ${s.error ?? s.reason}`)));
+    switches.map((s) => h("p", "hint", h("time", {}, moment(s.time)), " ", h("b", {}, switchText(s.backend, s.to, s.result)), `: ${s.error ?? s.reason}.`)));
 }
 
 function advice(model, { summary, profiles }) {

@@ -2,17 +2,18 @@
 
 import { backendsOf, usable } from "./assess.js";
 import { h, show } from "./dom.js";
-import { host, list, percent, speed, state, sum, times, words } from "./parts.js";
+import { host, list, percent, speed, state, sum, switchText, times, words } from "./parts.js";
 
 export function showVerdict(status, model, assessment) {
-  const { tone, headline, detail } = judge(model, assessment);
+  const switching = status.autopilot.switching?.model === model.name ? status.autopilot.switching : null;
+  const { tone, headline, detail } = judge(model, assessment, switching);
   document.title = `${headline} · draftgate`;
   show("verdict",
     h("div", "answer",
       h("h1", { class: tone, "aria-live": "polite" }, headline),
       h("p", {}, detail)),
     figures(model, assessment),
-    h("ul", "findings", findings(status, model, assessment).map(([level, label, text]) =>
+    h("ul", "findings", findings(status, model, assessment, switching).map(([level, label, text]) =>
       h("li", {}, state(level, label), h("span", {}, text)))),
     assessment.rows.length === 0 && h("pre", { tabindex: 0 }, firstRequest(status, model)));
 }
@@ -20,8 +21,9 @@ export function showVerdict(status, model, assessment) {
 const names = (rows) => (rows.length > 3 ? `${rows.length} categories` : list(rows.map((row) => words(row.category))));
 const verdict = (tone, headline, detail) => ({ tone, headline, detail });
 
-function judge(model, { rows, gain }) {
+function judge(model, { rows, gain }, switching) {
   if (!backendsOf(model).some(usable)) {
+    if (switching) return verdict("warn", `Switching to ${switching.to}`, "Requests wait in the queue until the backend is ready.");
     return verdict("bad", "No backend can serve", "The list of backends says what is wrong with each. They rejoin as soon as they answer.");
   }
   if (rows.length === 0) {
@@ -45,7 +47,9 @@ function judgeUncompared(rows) {
   if (!rows.some((row) => row.draft)) {
     return verdict("idle", "No speculation to measure", "No pool that drafts is both up and measured.");
   }
-  const advice = "To measure the gain, the model needs replies from a pool with no draft (role: baseline).";
+  const undeclared = rows.some((row) => row.cells.some(({ pool }) => pool.draft_depth == null && !pool.role));
+  const advice = "To measure the gain, the model needs replies from a pool with no draft." +
+    (undeclared ? " If it has one, give that pool role: baseline in the config." : "");
   const fallen = rows.filter((row) => row.fallen.length > 0);
   if (fallen.length > 0) return verdict("warn", `Acceptance has dropped for ${names(fallen)}`, advice);
   return verdict("idle", "The gain isn’t known yet", advice);
@@ -63,14 +67,15 @@ function figures(model, { rows, gain }) {
 }
 
 // findings returns what needs an operator's eye, as [tone, label, text].
-function findings({ config, state: shared }, model, { rows }) {
-  const out = backendsOf(model).filter((backend) => !usable(backend));
+function findings({ config, state: shared }, model, { rows }, switching) {
+  const out = backendsOf(model).filter((backend) => !usable(backend) && backend.id !== switching?.backend);
   const found = [
     config.error && ["bad", "Config refused", `The one before it is still serving.\n${config.error}`],
     out.length > 0 && ["bad", "Not serving", list(out.map((b) => `${host(b.url)} ${b.state === "up" ? "has an open breaker" : `is ${b.state}`}`))],
     ...backendsOf(model).filter((backend) => backend.fallback).map((backend) =>
       ["bad", "Fallback", `Acceptance on ${host(backend.url)} is far under the rest of its pool’s.`]),
     ...rows.filter((row) => row.fallen.length > 0).map((row) => ["bad", "Fallback", fallback(row)]),
+    switching && ["warn", "Autopilot", `${switchText(switching.backend, switching.to, switching.result)}.`],
     shared?.redis_error && ["warn", "Redis", shared.redis_error],
     config.restart_needed && ["warn", "Restart needed", `to change ${list(config.restart_needed)}`],
     ...(config.warnings ?? []).map((warning) => ["warn", "Config", warning]),
