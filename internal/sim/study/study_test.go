@@ -57,7 +57,7 @@ func TestJudge(t *testing.T) {
 		results := slices.Repeat([]sim.Result{{Mean: 1.2, P95: 1.2}}, len(c.policies()))
 		results[0] = sim.Result{Requests: 1000, Mean: 1, P95: 1}
 		if i == 0 {
-			results[0].Fallbacks, results[1].Mean = 2, 0.9
+			results[0].Fallbacks, results[1].Mean = 3, 0.9
 		}
 		if c.Traffic.Scenario == sim.Collapse {
 			results[0].Catches = []int{3, 11}
