@@ -64,7 +64,7 @@ func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai
 		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
 		defer cancel()
 	}
-	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Route: route, Arrived: x.arrived})
+	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Method: r.Method, Route: route, Arrived: x.arrived})
 	defer x.endRecord()
 	defer x.bill.settle()
 	defer x.dropBody()

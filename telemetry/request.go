@@ -14,6 +14,7 @@ import (
 // A Call is what a client asked for.
 type Call struct {
 	ID      string // the request's
+	Method  string // one that the route takes, never any word of the client's
 	Route   string // the endpoint's path
 	Arrived time.Time
 

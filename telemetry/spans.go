@@ -34,7 +34,7 @@ type spans struct {
 func (t *Telemetry) beginSpans(header http.Header, call *Call) *spans {
 	s := &spans{Telemetry: t}
 	caller := t.propagator.Extract(background, propagation.HeaderCarrier(header))
-	s.ctx, s.request = t.tracer.Start(caller, "POST "+call.Route, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(call.Arrived))
+	s.ctx, s.request = t.tracer.Start(caller, call.Method+" "+call.Route, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(call.Arrived))
 	s.sampled = s.request.IsRecording()
 	return s
 }
@@ -166,7 +166,7 @@ func (s *spans) end(call *Call, outcome Outcome, status int) {
 		s.attempt.End()
 	}
 	attrs := append(make([]attribute.KeyValue, 0, 12),
-		attribute.String("http.request.method", http.MethodPost),
+		attribute.String("http.request.method", call.Method),
 		attribute.String("http.route", call.Route),
 		attribute.String("draftgate.request_id", call.ID))
 	attrs = appendText(attrs, "draftgate.model", call.Model)

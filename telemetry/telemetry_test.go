@@ -42,7 +42,7 @@ var (
 // serve records an ordinary request.
 func serve(tel *Telemetry) {
 	now := time.Now()
-	r := tel.Begin(nil, Call{ID: "r1", Route: "/v1/chat/completions", Arrived: now, Model: "m"})
+	r := tel.Begin(nil, Call{ID: "r1", Method: "POST", Route: "/v1/chat/completions", Arrived: now, Model: "m"})
 	r.Explain(explanation)
 	r.Granted(lease)
 	if r.spans != nil {

@@ -220,3 +220,19 @@ func TestReplyFiguresReachTheMetrics(t *testing.T) {
 		}
 	})
 }
+
+func TestSpansAreNamedForTheirMethod(t *testing.T) {
+	stop := collect(t)
+	g := start(t, "", fast(newMock(t, deep.serve)))
+	methods := []string{http.MethodGet, http.MethodDelete}
+	for _, method := range methods {
+		want(t, "status", read(g.do(t.Context(), method, g.url("/v1/responses/resp_1"), "")).status, http.StatusNotFound)
+	}
+	spans, _ := stop(g)
+	for _, method := range methods {
+		named := spans[method+" /v1/responses/{id}"]
+		if len(named) != 1 || named[0].get("http.request.method") != method {
+			t.Errorf("no span is a %s, in %+v", method, spans)
+		}
+	}
+}
