@@ -57,17 +57,22 @@ func retract(ctx context.Context, resp *http.Response) (plain []byte, refused op
 	if resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusUnprocessableEntity {
 		return nil, 0
 	}
-	head, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // The next reader meets the error again.
-	if refused = q.Added.NamedIn(head); refused == 0 {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(head), resp.Body), resp.Body}
+	if refused = q.Added.NamedIn(peek(resp, maxRefusal)); refused == 0 {
 		return nil, 0
 	}
 	resp.Body.Close()
 	q.Added = 0
 	return plain, refused
+}
+
+// peek returns the start of a reply's body, and leaves all of it to be read.
+func peek(resp *http.Response, limit int64) []byte {
+	head, _ := io.ReadAll(io.LimitReader(resp.Body, limit)) // The next reader meets the error again.
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(head), resp.Body), resp.Body}
+	return head
 }
 
 // Drafts returns what was drafted for a whole reply of so many tokens. It may wait

@@ -54,6 +54,9 @@ func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 		o.PromptTokens, o.CachedTokens, o.Prefill = t.PromptTokens, t.CachedTokens, t.Prefill
 		o.OutputTokens, o.Decode = t.OutputTokens, t.Decode
 		o.Drafted, o.Accepted = t.Drafted, t.Accepted
+		if t.Drafted == 0 { // TabbyAPI may have them in its usage alone.
+			o.Drafted, o.Accepted = reply.Drafts.Drafted, reply.Drafts.Accepted
+		}
 		return o
 	}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -78,6 +79,11 @@ func (a *attempt) noteStored(scanner *openai.ReplyScanner) {
 	if a.endpoint != openai.Responses {
 		return
 	}
+	// Its IDs would push out those that have an owner to guard, and tie a
+	// conversation to a backend that holds nothing of it.
+	if b := a.backend(a.lease.Backend); b != nil && b.StoresNothing() {
+		return
+	}
 	held := holding{backend: a.lease.Backend, model: a.model, owner: a.keyName()}
 	if id := scanner.Reply().ID; id != "" {
 		a.holders.add(responsesPath+id, held)
@@ -139,7 +145,7 @@ func (x *exchange) locate(path, id string, among func(member) bool) (holding, er
 	case !plainID.MatchString(id):
 		return holding{}, errNotHeld
 	}
-	held, err := x.search(path+id, x.keepers(among))
+	held, err := x.search(path, id, x.keepers(among))
 	if err == nil {
 		x.holders.add(path+id, held)
 	}
@@ -148,35 +154,32 @@ func (x *exchange) locate(path, id string, among func(member) bool) (holding, er
 
 // keepers lists, once each, the running backends that may store responses.
 func (x *exchange) keepers(among func(member) bool) (keepers []member) {
-	mayStore := make(map[string]bool)
+	running := make(map[string]bool)
 	for _, model := range x.dispatcher.router.Status(time.Now()).Models {
 		for _, pool := range model.Pools {
 			for _, b := range pool.Backends {
-				mayStore[b.ID] = b.Engine != "llamacpp" && (b.State == router.Up || b.State == router.Draining)
+				running[b.ID] = b.State == router.Up || b.State == router.Draining
 			}
 		}
 	}
 	for _, m := range members(x.config.Plan) {
-		if mayStore[m.ID] && among(m) {
-			keepers, mayStore[m.ID] = append(keepers, m), false
+		if running[m.ID] && among(m) && !x.backend(m.ID).StoresNothing() {
+			keepers, running[m.ID] = append(keepers, m), false
 		}
 	}
 	return keepers
 }
 
-// search asks the keepers at once, and takes the first that has path.
-func (x *exchange) search(path string, keepers []member) (holding, error) {
+// search asks the keepers at once, and takes the first that has id.
+func (x *exchange) search(path, id string, keepers []member) (holding, error) {
 	ctx, cancel := context.WithTimeout(x.ctx, searchLimit)
 	defer cancel()
 	statuses := make([]int, len(keepers)) // zero for no answer
 	var asking sync.WaitGroup
 	for i, m := range keepers {
 		asking.Go(func() {
-			if reply, err := x.askDirect(ctx, x.backend(m.ID), http.MethodGet, path, nil); err == nil {
-				reply.close()
-				if statuses[i] = reply.StatusCode; reply.StatusCode == http.StatusOK {
-					cancel()
-				}
+			if statuses[i] = x.askFor(ctx, m, path, id); statuses[i] == http.StatusOK {
+				cancel()
 			}
 		})
 	}
@@ -191,4 +194,26 @@ func (x *exchange) search(path string, keepers []member) (holding, error) {
 		return holding{}, unavailable("a backend that may hold the response did not answer")
 	}
 	return holding{}, errNotHeld
+}
+
+// askFor returns a keeper's status for an ID, or zero if it gave no answer. Some
+// servers answer 200 on any path, so that counts only if the body has the ID.
+func (x *exchange) askFor(ctx context.Context, keeper member, path, id string) int {
+	reply, err := x.askDirect(ctx, x.backend(keeper.ID), http.MethodGet, path+id, nil)
+	if err != nil {
+		return 0
+	}
+	defer reply.close()
+	if reply.StatusCode != http.StatusOK {
+		return reply.StatusCode
+	}
+	scanner := openai.NewReplyScanner(openai.Responses, false, 1)
+	_, err = io.Copy(scanner, reply)
+	switch {
+	case scanner.Reply().ID == id:
+		return http.StatusOK
+	case err != nil:
+		return 0
+	}
+	return http.StatusNotFound
 }

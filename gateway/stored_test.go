@@ -18,9 +18,10 @@ import (
 type keeper struct {
 	name string
 
-	mu    sync.Mutex
-	ids   []string
-	asked []string
+	mu       sync.Mutex
+	ids      []string
+	asked    []string
+	catchAll bool // it answers 200 on any path
 }
 
 func (k *keeper) create(w http.ResponseWriter, r *http.Request) {
@@ -43,11 +44,20 @@ func (k *keeper) show(w http.ResponseWriter, r *http.Request) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.asked = append(k.asked, r.Method+" "+r.URL.RequestURI())
-	if !slices.Contains(k.ids, strings.Split(r.URL.Path, "/")[3]) {
+	switch {
+	case slices.Contains(k.ids, strings.Split(r.URL.Path, "/")[3]):
+		replies(http.StatusOK, shown(k.name, r.Method, r.URL.RequestURI()))(w, r)
+	case k.catchAll:
+		replies(http.StatusOK, `{"status":"ok"}`)(w, r)
+	default:
 		http.NotFound(w, r)
-		return
 	}
-	replies(http.StatusOK, k.name+" "+r.Method+" "+r.URL.RequestURI())(w, r)
+}
+
+// shown is a keeper's answer for something that it holds.
+func shown(keeper, method, uri string) string {
+	path, _, _ := strings.Cut(uri, "?")
+	return fmt.Sprintf(`{"id":%q,"from":%q,"call":"%s %s"}`, strings.Split(path, "/")[3], keeper, method, uri)
 }
 
 // newKeepers returns a rig in which new requests go to a, and pinned ones to b.
@@ -89,9 +99,9 @@ func TestStoredResponsesGoToTheirHolder(t *testing.T) {
 			for _, call := range []string{"GET ", "GET /input_items?limit=2&order=asc", "POST /cancel", "DELETE "} {
 				method, rest, _ := strings.Cut(call, " ")
 				path := "/v1/responses/resp_b0" + rest
-				r.do(method, path, "").expect(t, http.StatusOK, "b "+method+" "+path)
+				r.do(method, path, "").expect(t, http.StatusOK, shown("b", method, path))
 			}
-			r.do(http.MethodGet, "/v1/responses/resp_b0?key=secret", "").expect(t, http.StatusOK, "b GET /v1/responses/resp_b0")
+			r.do(http.MethodGet, "/v1/responses/resp_b0?key=secret", "").expect(t, http.StatusOK, shown("b", "GET", "/v1/responses/resp_b0"))
 			if len(a.asked) > 0 {
 				t.Errorf("the other backend was asked %q", a.asked)
 			}
@@ -111,7 +121,7 @@ func TestUnknownIDsAreSearchedFor(t *testing.T) {
 	r, a, b := newKeepers(t)
 	b.ids = []string{"resp_old", "resp_older"}
 	r.respond(`,"previous_response_id":"resp_old"`).expectPool(t, "p1", "affinity")
-	r.do(http.MethodDelete, "/v1/responses/resp_older", "").expect(t, http.StatusOK, "b DELETE /v1/responses/resp_older")
+	r.do(http.MethodDelete, "/v1/responses/resp_older", "").expect(t, http.StatusOK, shown("b", "DELETE", "/v1/responses/resp_older"))
 	r.do(http.MethodGet, "/v1/responses/resp_none", "").expectError(t, http.StatusNotFound, "response_not_found")
 	r.respond(`,"previous_response_id":"resp_none"`).expectPool(t, "p0", "rule")
 
@@ -126,6 +136,29 @@ func TestUnknownIDsAreSearchedFor(t *testing.T) {
 		}
 	}
 	a.mu.Unlock()
+}
+
+func TestOnlyAReplyWithTheIDClaimsIt(t *testing.T) {
+	r, a, b := newKeepers(t)
+	a.catchAll, b.ids = true, []string{"resp_old"}
+	r.do(http.MethodGet, "/v1/responses/resp_none", "").expectError(t, http.StatusNotFound, "response_not_found")
+	r.respond(`,"previous_response_id":"resp_old"`).expectPool(t, "p1", "affinity")
+}
+
+func TestLlamaServerHoldsNothing(t *testing.T) {
+	r, k := newRig(t, nil), &keeper{name: "a"}
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/models", replies(http.StatusOK, `{"data":[{"id":"m","owned_by":"llamacpp"}]}`))
+	mux.HandleFunc("POST /v1/responses", k.create)
+	mock := httptest.NewServer(mux)
+	t.Cleanup(mock.Close)
+	r.apply(nil, mock)
+	for range 2 {
+		r.respond(`,"conversation":"conv_1"`).expectPool(t, "p0", "rule")
+	}
+	if n := r.gateway.holders.table.Len(); n != 0 {
+		t.Errorf("%d of its IDs were remembered", n)
+	}
 }
 
 func TestStoredResponseWithoutItsHolder(t *testing.T) {
@@ -151,14 +184,14 @@ func TestStoredResponsesBelongToTheirKey(t *testing.T) {
 	}
 	r.respond(`,"previous_response_id":"resp_a0"`, bob...).expectError(t, http.StatusBadRequest, "previous_response_not_found")
 	r.respond(`,"conversation":"conv_1"`, bob...).expectError(t, http.StatusBadRequest, "conversation_not_found")
-	r.do(http.MethodGet, "/v1/responses/resp_a0", "", ann...).expect(t, http.StatusOK, "a GET /v1/responses/resp_a0")
+	r.do(http.MethodGet, "/v1/responses/resp_a0", "", ann...).expect(t, http.StatusOK, shown("a", "GET", "/v1/responses/resp_a0"))
 
 	// A search covers only the key's own models.
 	b.mu.Lock()
 	b.ids = []string{"resp_old"}
 	b.mu.Unlock()
 	r.do(http.MethodGet, "/v1/responses/resp_old", "", eve...).expectError(t, http.StatusNotFound, "response_not_found")
-	r.do(http.MethodGet, "/v1/responses/resp_old", "", ann...).expect(t, http.StatusOK, "b GET /v1/responses/resp_old")
+	r.do(http.MethodGet, "/v1/responses/resp_old", "", ann...).expect(t, http.StatusOK, shown("b", "GET", "/v1/responses/resp_old"))
 	r.do(http.MethodGet, "/v1/responses/resp_old", "", eve...).expectError(t, http.StatusNotFound, "response_not_found")
 }
 

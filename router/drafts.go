@@ -33,13 +33,16 @@ func (d *draftHistory) off() bool {
 	return d.bare >= bareStreak || d.bare > 0 && d.depths == [16]uint8{}
 }
 
-// depth infers the draft depth. Only llama-server is known to report every
-// draft, so only its silence means that there is none.
-func (d *draftHistory) depth(h *host) int {
+// depth infers the member's draft depth. Its history holds only the replies that
+// their engine counted, so a zero there is the engine's word.
+func (m *member) depth() int {
+	d := &m.drafts
 	switch {
-	case d.off() && h.report.Engine == "llamacpp":
+	case d.off():
 		return 0
-	case d.off() || d.sparse || d.deepest() == 0:
+	case d.deepest() == 0 && m.pool.Role == "" && m.host.report.Engine == "ollama":
+		return 0 // It never tells, so a guess that it drafts would never be corrected.
+	case d.sparse || d.deepest() == 0:
 		return profiles.UnknownDepth
 	}
 	return d.deepest()

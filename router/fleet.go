@@ -226,7 +226,7 @@ func (m *model) refresh() {
 		p.depth = p.Depth
 		if p.Depth == profiles.UnknownDepth {
 			for _, member := range p.members {
-				p.depth = max(p.depth, member.drafts.depth(member.host))
+				p.depth = max(p.depth, member.depth())
 			}
 		}
 		p.irregular = p.Irregular || slices.ContainsFunc(p.members, func(m *member) bool { return m.drafts.sparse })

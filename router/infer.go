@@ -50,8 +50,14 @@ func (m *member) split(s *sample) {
 	if s.Decode > 0 || s.Elapsed <= 0 {
 		return
 	}
-	if prefill := duration(m.prefill(float64(max(s.PromptTokens, 1)))); prefill < s.Elapsed/3 {
+	most := s.Elapsed / 3
+	switch prefill := duration(m.prefill(float64(max(s.PromptTokens, 1)))); {
+	case prefill < most:
 		s.Decode = s.Elapsed - prefill
+	case m.pool.pace.Prefill.Weight == 0 && (!s.Uncounted || s.Drafted > 0):
+		// Whole replies never measure the prefill, so too slow a guess would keep
+		// the step time unknown for ever. A rough one is safe with counted steps.
+		s.Decode = s.Elapsed - most
 	}
 }
 

@@ -129,6 +129,9 @@ func (r *Router) count(now time.Time, m *member, s *sample) (teachesStep, usable
 		if s.Decode <= 0 {
 			return false, false
 		}
+		if m.pool.depth == profiles.UnknownDepth && m.depth() == 0 {
+			m.pool.model.refresh()
+		}
 		loadKnown := m.anchors.note(s.Concurrency)
 		if m.drafts.off() || m.pool.workingDepth() == 0 {
 			return true, true
@@ -145,18 +148,18 @@ func (r *Router) count(now time.Time, m *member, s *sample) (teachesStep, usable
 // noteDrafts follows whether a member drafts, and how deep.
 func (r *Router) noteDrafts(now time.Time, m *member, drafted, steps int) {
 	p := m.pool
-	if p.irregular && drafted == 0 && m.host.report.Engine == "llamacpp" {
+	if p.irregular && drafted == 0 {
 		return // an n-gram draft found no match, which is a yield like any other
 	}
-	wasOff, wasSparse, wasDepth := m.drafts.off(), m.drafts.sparse, m.drafts.depth(m.host)
+	wasOff, wasSparse, wasDepth := m.drafts.off(), m.drafts.sparse, m.depth()
 	m.drafts.add(drafted, steps)
-	if m.host.report.Engine == "llamacpp" && skipsSteps(drafted, steps) {
+	if skipsSteps(drafted, steps) {
 		m.drafts.sparse = true
 	}
 	if m.drafts.off() != wasOff {
 		m.pace.Step, m.pace.Level = line{}, mean{} // a step now means something else
 	}
-	if m.drafts.sparse != wasSparse || m.drafts.depth(m.host) != wasDepth && p.Depth == profiles.UnknownDepth {
+	if m.drafts.sparse != wasSparse || m.depth() != wasDepth && p.Depth == profiles.UnknownDepth {
 		p.model.refresh()
 	}
 	shouldDraft := p.Depth > 0 || p.Role == profiles.Speed || p.Role == profiles.Acceptance

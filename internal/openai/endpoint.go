@@ -1,10 +1,13 @@
 // Package openai reads and writes what the gateway needs of the OpenAI wire
-// formats, and of Anthropic's Messages API beside them.
+// formats, and of Anthropic's Messages API and llama-server's own routes.
 //
 // [ScanRequest] checks a request and takes from it what routing needs. A
 // [ReplyScanner] reads a reply's figures while its bytes are relayed. An
-// [Error] is a failure in either direction. Nothing here decodes a whole body
-// or changes one, apart from [Request.WithModel].
+// [Error] is a failure in either direction. None of them decodes a whole body.
+//
+// Three things change bytes. [Request.WithModel] renames the model. [Extras] asks
+// an engine for its reports, and takes them out of the reply. A [Transcript]
+// decodes a chat stream, to make a [Continuation] and splice its reply on.
 package openai
 
 // An Endpoint is an API, and so the shape of its requests, replies and errors.

@@ -1,11 +1,13 @@
 package faults
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -102,6 +104,41 @@ func TestEnginesShowSpeculationIsOff(t *testing.T) {
 	})
 }
 
+func TestEnginesWithoutDraftsAreBaselines(t *testing.T) {
+	each(t, dialectsNamed("llama", "vLLM counters", "Tabby", "Ollama"), func(t *testing.T, d dialect) {
+		g := start(t, "", pool("name: own", []*mock{newStandIn(t, d, 0, 0).mock}))
+		for range 3 {
+			g.must(g.fresh(streamed), category("code"))
+		}
+		p := g.model().Pools[0]
+		if p.DraftDepth == nil || *p.DraftDepth != 0 || p.Role == nil || *p.Role != profiles.Baseline {
+			t.Errorf("the pool is %+v, want a baseline", p)
+		}
+		want(t, "inferred", g.code("own").Inferred, false)
+	})
+}
+
+func TestEnginesThatNeverCountDraftIfTheConfigSaysSo(t *testing.T) {
+	g := start(t, "", pool("name: own, role: speed", []*mock{newStandIn(t, dialects()["Ollama"], 2, healthy).mock}))
+	for range 3 {
+		g.must(g.fresh(streamed, `"stream_options":{"include_usage":true}`), category("code"))
+	}
+	want(t, "inferred", g.code("own").Inferred, true)
+}
+
+func TestEnginesThatAnswer200ForAMissingRoute(t *testing.T) {
+	s := newStandIn(t, dialects()["LM Studio"], 2, healthy)
+	g := start(t, "", fast(s.mock))
+	for range 6 {
+		for _, path := range []string{"/tokenize", "/completion"} {
+			got := read(g.do(t.Context(), http.MethodPost, g.url(path), `{"prompt":"hi"}`))
+			want(t, path, got.status, http.StatusNotFound)
+			wantText(t, got.body, "Unexpected endpoint")
+		}
+	}
+	want(t, "breaker", g.backend(s.mock).Breaker, router.Closed)
+}
+
 func TestEnginesCollapseAndRecover(t *testing.T) {
 	for name, send := range map[string]func(*gateway) result{
 		"whole":  func(g *gateway) result { return g.must(g.fresh(), category("code")) },
@@ -110,39 +147,53 @@ func TestEnginesCollapseAndRecover(t *testing.T) {
 			return read(g.do(g.t.Context(), http.MethodPost, g.url("/v1/messages"), g.fresh(), category("code")))
 		},
 	} {
-		cases := dialectsNamed("vLLM", "SGLang")
+		engines := []string{"vLLM", "SGLang"}
 		if name == "messages" {
-			cases = dialectsNamed("vLLM counters", "SGLang counters")
+			engines = []string{"vLLM counters", "SGLang counters"}
 		}
-		t.Run(name, func(t *testing.T) {
-			each(t, cases, func(t *testing.T, d dialect) {
-				s := newStandIn(t, d, 2, healthy)
-				// The other pool is so slow that no noise in the measured times favours it.
-				g := start(t, "routing: {fallback: {below: 0.55}, rules: [{when: {category: code}, prefer: speed}]}",
-					fast(s.mock), steady(newMock(t, drafting(1, 85, 20).serve)))
-				until := func(limit int, what string, holds func() bool) {
-					t.Helper()
-					for sent := 0; !holds(); sent++ {
-						if r := send(g); !r.ok() || sent == limit {
-							t.Fatalf("after %d requests, got %v while waiting until %s", sent, r, what)
-						}
-					}
+		t.Run(name+" below 0.55", func(t *testing.T) {
+			// The other pool is so slow that no noise in the measured times favours it.
+			each(t, dialectsNamed(engines...), func(t *testing.T, d dialect) { collapseAndRecover(t, d, "0.55", 20, send) })
+		})
+		t.Run(name+" below auto", func(t *testing.T) {
+			each(t, dialectsNamed(engines...), func(t *testing.T, d dialect) {
+				// The other pool has 0.8 of the healthy speed, and twice the collapsed one.
+				speed := 4000.0
+				if d.figures != nil { // It reports its own times.
+					speed = 80
 				}
-				until(40, "it has 20 replies", func() bool { return len(s.seen()) == 20 })
-				wantFigure(t, "healthy acceptance", g.code("fast").Acceptance, 0.75)
-
-				s.change(func() { s.accepted = 0 })
-				until(12, "it falls back", func() bool { return g.code("fast").State == router.CategoryFallback })
-				want(t, "pool", send(g).pool, "steady")
-
-				// A restart mends it, and resets its counters.
-				s.change(func() { s.accepted, s.total = healthy, work{} })
-				until(200, "it recovers", func() bool { return g.code("fast").State == router.CategoryOK })
-				want(t, "pool", send(g).pool, "fast")
-				want(t, "not_drafting", g.backend(s.mock).NotDrafting, false)
+				collapseAndRecover(t, d, "auto", speed, send)
 			})
 		})
 	}
+}
+
+func collapseAndRecover(t *testing.T, d dialect, below string, otherSpeed float64, send func(*gateway) result) {
+	s := newStandIn(t, d, 2, healthy)
+	g := start(t, fmt.Sprintf("routing: {fallback: {below: %s}, rules: [{when: {category: code}, prefer: speed}]}", below),
+		fast(s.mock), steady(newMock(t, drafting(1, 85, otherSpeed).serve)))
+	until := func(limit int, what string, holds func() bool) {
+		t.Helper()
+		for sent := 0; !holds(); sent++ {
+			if r := send(g); !r.ok() || sent == limit {
+				t.Fatalf("after %d requests, got %v while waiting until %s", sent, r, what)
+			}
+		}
+	}
+	g.traffic(3, pin("steady"))
+	until(40, "it has 20 replies", func() bool { return len(s.seen()) == 20 })
+	wantFigure(t, "healthy acceptance", g.code("fast").Acceptance, 0.75)
+	want(t, "healthy state", g.code("fast").State, router.CategoryOK)
+
+	s.change(func() { s.accepted = 0 })
+	until(12, "it falls back", func() bool { return g.code("fast").State == router.CategoryFallback })
+	want(t, "pool", send(g).pool, "steady")
+
+	// A restart mends it, and resets its counters.
+	s.change(func() { s.accepted, s.total = healthy, work{} })
+	until(200, "it recovers", func() bool { return g.code("fast").State == router.CategoryOK })
+	want(t, "pool", send(g).pool, "fast")
+	want(t, "not_drafting", g.backend(s.mock).NotDrafting, false)
 }
 
 func TestEnginesThatRefuseAField(t *testing.T) {

@@ -47,6 +47,10 @@ func llamaTimings(extra string) func(work) string {
 	}
 }
 
+func tabbyUsage(w work) string {
+	return fmt.Sprintf(`,"completion_tokens_details":{"accepted_prediction_tokens":%d,"rejected_prediction_tokens":%d}`, w.accepted, w.drafted-w.accepted)
+}
+
 // ifDrafted formats the drafted and accepted tokens, the steps and the rejected tokens.
 func ifDrafted(format string) func(work) string {
 	return func(w work) string {
@@ -120,9 +124,9 @@ func dialects() map[string]dialect {
 			unknown: []string{"/server_info"}, metrics: sglangMetrics(false)},
 		"LM Studio": {engine: "lmstudio", owner: "organization_owner",
 			figures: ifDrafted(`,"stats":{"total_draft_tokens_count":%d,"accepted_draft_tokens_count":%d,"rejected_draft_tokens_count":%[4]d}`)},
-		"TabbyAPI": {engine: "tabbyapi", owner: "tabbyAPI", pages: health, usage: func(w work) string {
-			return fmt.Sprintf(`,"completion_tokens_details":{"accepted_prediction_tokens":%d,"rejected_prediction_tokens":%d}`, w.accepted, w.drafted-w.accepted)
-		}},
+		"TabbyAPI": {engine: "tabbyapi", owner: "tabbyAPI", pages: health, usage: tabbyUsage},
+		"TabbyAPI timed": {engine: "tabbyapi", owner: "tabbyAPI", pages: health, usage: tabbyUsage,
+			timings: func(w work) string { return llamaTimings("")(work{tokens: w.tokens}) }},
 		"llama-swap": {engine: "llama-swap", owner: "llama-swap", pages: health, timings: llamaTimings("")},
 		"Ollama":     {engine: "ollama", owner: "library", blind: true},
 		"placeholders": {engine: "openai", owner: "someone", unknown: []string{"/props", "/health"}, blind: true, usage: func(work) string {
@@ -171,6 +175,10 @@ func (s *standIn) seen() (bodies []string) {
 
 func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{w: w, Request: r}
+	if s.engine == "lmstudio" && !strings.HasPrefix(r.URL.Path, "/v1/") && r.Method == http.MethodPost {
+		c.json(200, fmt.Sprintf(`{"error":"Unexpected endpoint or method. (POST %s)"}`, r.URL.Path))
+		return
+	}
 	if r.Method == http.MethodPost {
 		s.generate(c)
 		return
