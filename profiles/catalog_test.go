@@ -128,6 +128,7 @@ func TestPrior(t *testing.T) {
 	tests := map[string]Prior{
 		mtp(2) + ", measured: {aggregate_output_tok_s: '200', draft_acceptance: 50%}":              {StepTime: step, TokensPerStep: 2, Acceptance: 0.5},
 		mtp(2) + ", measured: {aggregate_output_tok_s: 225, acceptance_by_position: [0.75, 0.5]}":  {StepTime: step, TokensPerStep: 2.25},
+		mtp(1) + ", measured: {aggregate_output_tok_s: 175, acceptance_by_position: [0.75, 0.5]}":  {StepTime: step, TokensPerStep: 1.75},
 		mtp(2) + ", measured: {aggregate_output_tok_s: 200}":                                       {},
 		mtp(2) + ", measured: {aggregate_output_tok_s: 200, mean_accepted_length: 4}":              {},
 		mtp(0) + ", measured: {target_only_tok_s: 100}":                                            {StepTime: step, TokensPerStep: 1},

@@ -67,9 +67,14 @@ func (p *Profile) prior() Prior {
 		}
 	case m.TokensPerStep != nil, p.Irregular:
 	case len(m.AcceptanceByPosition) > 0:
-		// Each figure is the share of steps that got as far as its position.
+		// Each figure is the share of steps that got as far as its position. The
+		// list may come from a deeper run, whose last positions this one never drafts.
+		reached := min(len(m.AcceptanceByPosition), MaxDepth)
+		if p.Depth > 0 {
+			reached = min(reached, p.Depth)
+		}
 		prior.TokensPerStep = 1
-		for _, share := range m.AcceptanceByPosition {
+		for _, share := range m.AcceptanceByPosition[:reached] {
 			prior.TokensPerStep += share
 		}
 	case m.Acceptance != nil && p.Depth > 0:

@@ -17,8 +17,9 @@ func FuzzResult(f *testing.F) {
 		{"317.5", "1e-300"}, {"30.1", "1e-320"}, {"105", "9223372036854775807"}, {"96", "-9223372036854775807"}, {"62", "9223372036854775807"},
 	} {
 		row := strings.Replace(row, extreme[0], extreme[1], 1)
-		f.Add(`[{"mode":"mtp-2","overlap":1e308,"results":[` + row + `,` + row + `]}]`)
+		f.Add(`[{"mode":"mtp-2","results":[` + row + `,` + row + `]}]`)
 	}
+	f.Add(`[{"results":[` + row + `]},{"overlap":1e308,"results":[` + strings.Replace(row, "317.5", "3", 1) + `]}]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := Parse("f", []byte(text))
 		if err != nil {

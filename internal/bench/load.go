@@ -75,7 +75,7 @@ func (r *Result) Priors() (all []Measured) {
 	var keys []Measured
 	groups := map[Measured][]Entry{}
 	for _, e := range r.Entries {
-		if e.ClientTimed || e.totals().runs == 0 {
+		if e.ClientTimed || e.totals().runs == 0 || e.Overlap > profiles.MaxSlots {
 			continue
 		}
 		key := Measured{Model: e.Model, Target: e.Target, Depth: e.Depth(), Simulated: e.Simulated}
@@ -96,10 +96,11 @@ func (r *Result) Priors() (all []Measured) {
 
 // Depth returns the draft depth that the mode names, or profiles.UnknownDepth.
 func (e *Entry) Depth() int {
-	if e.Mode == "baseline" {
+	mode := strings.TrimSpace(e.Mode)
+	if strings.EqualFold(mode, "baseline") {
 		return 0
 	}
-	depth, err := strconv.Atoi(e.Mode[strings.LastIndexByte(e.Mode, '-')+1:])
+	depth, err := strconv.Atoi(mode[strings.LastIndexByte(mode, '-')+1:])
 	if err != nil || depth > profiles.MaxDepth {
 		return profiles.UnknownDepth
 	}

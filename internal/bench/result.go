@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"unicode"
@@ -154,7 +155,11 @@ func (row Row) totals() totals {
 		drafted: row.DraftN, accepted: row.DraftAccepted,
 	}
 	t.steps = t.predictedN - t.runs - t.accepted
-	if t.steps < 1 || t.accepted < 0 || t.accepted > t.drafted || t.predictedMS <= 0 || t.promptN < 0 || t.promptMS < 0 {
+	// Far beyond any real run, and small enough that no sum or ratio overflows.
+	const mostTokens, shortestMS, longestStepMS = math.MaxInt32, 1e-6, 3600e3
+	counts := []int{t.runs, t.promptN, t.predictedN, t.drafted, t.accepted}
+	if slices.Min(counts) < 0 || slices.Max(counts) > mostTokens || t.steps < 1 || t.accepted > t.drafted ||
+		t.predictedMS < shortestMS || t.predictedMS > longestStepMS*float64(t.steps) || t.promptMS != 0 && t.promptMS < shortestMS {
 		return totals{}
 	}
 	return t

@@ -71,7 +71,8 @@ func ParsePrompts(name string, text []byte) (prompts []Prompt, err error) {
 	const maxErrors = 10
 	var problems []error
 	for i, line := range bytes.Split(text, []byte("\n")) {
-		if len(bytes.TrimSpace(line)) == 0 {
+		// Files joined with cat bring their byte order marks along.
+		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
 			continue
 		}
 		p, err := parsePrompt(line)
@@ -144,7 +145,7 @@ var publishedNames = map[string]profiles.Category{
 }
 
 func categoryOf(name string) (profiles.Category, bool) {
-	if category, ok := publishedNames[name]; ok {
+	if category, ok := publishedNames[strings.ToLower(name)]; ok {
 		return category, true
 	}
 	category, err := profiles.ParseCategory(name)
