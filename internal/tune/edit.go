@@ -84,7 +84,15 @@ func profileNode(document *yaml.Node, i int) *yaml.Node {
 	if len(document.Content) == 0 {
 		return nil
 	}
-	if _, list := entry(document.Content[0], "profiles"); list != nil && i < len(list.Content) {
+	_, list := entry(document.Content[0], "profiles")
+	if list == nil {
+		list = inherited(document.Content[0], "profiles")
+	}
+	switch {
+	case list == nil:
+	case list.Kind == yaml.MappingNode && i == 0: // one profile needs no dash
+		return list
+	case list.Kind == yaml.SequenceNode && i < len(list.Content):
 		return list.Content[i]
 	}
 	return nil
@@ -174,12 +182,15 @@ func splice(text []byte, c change) ([]byte, error) {
 		return nil, err
 	}
 	scalar := strings.TrimRight(" "+string(value), " \n")
-	lines := strings.Split(string(text), "\n")
 	path := c.path()
 	key, old := entry(mapping, path[0])
 	if len(path) > 1 && old != nil && isBlock(old) {
 		mapping, path = old, path[1:]
 		key, old = entry(mapping, path[0])
+	}
+	lines := strings.Split(string(text), "\n")
+	if !keysStandInPlace(lines, mapping) {
+		return nil, errLayout
 	}
 	margin := strings.Repeat(" ", mapping.Content[0].Column-1)
 	var nested []string
@@ -193,6 +204,24 @@ func splice(text []byte, c change) ([]byte, error) {
 		lines = slices.Replace(lines, key.Line-1, endOfEntry(lines, key), append(replaceValue(lines, key, old, scalar), nested...)...)
 	}
 	return []byte(strings.Join(lines, "\n")), nil
+}
+
+// keysStandInPlace reports whether each key and its colon are where the parser
+// says. They aren't after a character that only YAML counts as a line break,
+// such as U+2028, nor in the form "? key".
+func keysStandInPlace(lines []string, mapping *yaml.Node) bool {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key := pair[0]
+		if key.Line > len(lines) {
+			return false
+		}
+		line := []rune(lines[key.Line-1])
+		rest := string(line[min(key.Column-1, len(line)):])
+		if !strings.Contains(rest, key.Value) || !strings.Contains(rest, ":") {
+			return false
+		}
+	}
+	return true
 }
 
 func isBlock(node *yaml.Node) bool {

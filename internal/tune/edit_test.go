@@ -75,6 +75,10 @@ func TestEditReachesOnlyItsProfile(t *testing.T) {
 		"anchor":        "profiles:\n- id: a\n  measured: &m\n    own: kept\n    aggregate_output_tok_s: 1\n- id: b\n  measured: *m\n",
 		"merged from":   "profiles:\n- &a\n  id: a\n  own: kept\n  measured:\n    aggregate_output_tok_s: 1\n- <<: *a\n  id: b\n",
 		"merged into":   "base: &a\n  measured:\n    aggregate_output_tok_s: 1\n    own: kept\nprofiles:\n- <<: *a\n  id: a\n- <<: *a\n  id: b\n",
+		"U+2028":        "profiles:\n- own: \"kept\u2028\u2029\u0085\"\n  id: a\n  measured:\n- {id: b, measured: {aggregate_output_tok_s: 1}}",
+		"explicit key":  "profiles:\n- id: a\n  ? measured\n  : {own: kept}\n- {id: b, measured: {aggregate_output_tok_s: 1}}",
+		"alias as key":  "x: &k measured\nprofiles:\n- id: a\n  *k : {own: kept}\n- {id: b, *k : {aggregate_output_tok_s: 1}}",
+		"merged list":   "<<: {profiles: [{id: a, own: kept}, {id: b, measured: {aggregate_output_tok_s: 1}}]}",
 		"no line break": "profiles: - id: a own: kept - id: b measured: aggregate_output_tok_s: 1",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,5 +91,13 @@ func TestEditReachesOnlyItsProfile(t *testing.T) {
 				t.Errorf("got:\n%s", got)
 			}
 		})
+	}
+}
+
+func TestEditOfOneProfileWithNoDash(t *testing.T) {
+	const text = "profiles:\n  id: a # kept\n"
+	got, kept, err := edit([]byte(text), mustParse(t, text).Node, []change{{key: "status", value: "s"}})
+	if want := text + "  status: s\n"; string(got) != want || !kept || err != nil {
+		t.Errorf("got %q, %v, %v; want %q", got, kept, err, want)
 	}
 }

@@ -1,6 +1,7 @@
 package yamldoc
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,7 +42,7 @@ func (m *Mapping) add(n *yaml.Node, taken map[string]bool) {
 	var merges []Value
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key := pair[0].Value
+		key := cmp.Or(pair[0].Alias, pair[0]).Value
 		value := m.owner.doc.value(pair[1], m.path(key), pair[0].Line)
 		first, repeated := lines[fold(key)]
 		switch {
