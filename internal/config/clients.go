@@ -57,7 +57,8 @@ func parseOrigin(text string) (string, bool) {
 		return text, true
 	}
 	u, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
-	if err != nil || u.Scheme == "" || !validHost(u.Hostname()) || u.User != nil || u.Path != "" || u.RawQuery != "" {
+	if err != nil || u.Scheme == "" || !validHost(u.Hostname()) || u.User != nil || u.Path != "" || u.RawQuery != "" ||
+		strings.HasSuffix(u.Host, ":") {
 		return "", false
 	}
 	return u.Scheme + "://" + withoutDefaultPort(u), true

@@ -21,24 +21,32 @@ const formatVersion = 1
 
 // Load reads a config file, and the catalogue that it names. Its error lists
 // every problem, one to a line.
-func Load(path string) (*Settings, error) { return load(path, os.ReadFile) }
+func Load(path string) (*Settings, error) { return load(path, thisMachine()) }
 
-// A readFunc fetches a file, as os.ReadFile does.
-type readFunc func(path string) ([]byte, error)
+// A machine is everything outside the text that loading depends on.
+type machine struct {
+	readFile   func(path string) ([]byte, error) // for the files that a Watcher follows
+	readSecret func(path string) ([]byte, error) // for tokens and certificates
+	lookupEnv  func(name string) (string, bool)
+}
 
-func load(path string, read readFunc) (*Settings, error) {
-	text, err := read(path)
+func thisMachine() machine {
+	return machine{readFile: os.ReadFile, readSecret: os.ReadFile, lookupEnv: os.LookupEnv}
+}
+
+func load(path string, m machine) (*Settings, error) {
+	text, err := m.readFile(path)
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, text, read)
+	return parse(path, text, m)
 }
 
 // Parse is Load for text that is already in memory. Name labels the messages,
 // and relative paths start from its folder.
-func Parse(name string, text []byte) (*Settings, error) { return parse(name, text, os.ReadFile) }
+func Parse(name string, text []byte) (*Settings, error) { return parse(name, text, thisMachine()) }
 
-func parse(name string, text []byte, read readFunc) (*Settings, error) {
+func parse(name string, text []byte, m machine) (*Settings, error) {
 	text, err := textfile.Decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -51,10 +59,10 @@ func parse(name string, text []byte, read readFunc) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc.Expand = func(s string) (string, error) { return expand(s, os.LookupEnv) }
+	doc.Expand = func(s string) (string, error) { return expand(s, m.lookupEnv) }
 
 	l := newLoader(filepath.Dir(file))
-	l.readFile, l.Files = read, []string{file}
+	l.machine, l.Files = m, []string{file}
 	l.read(doc.Root())
 	if err := errors.Join(doc.Err(), l.catalogErr); err != nil {
 		return nil, err
@@ -74,8 +82,8 @@ func parse(name string, text []byte, read readFunc) (*Settings, error) {
 // A loader fills in settings, over their defaults.
 type loader struct {
 	*Settings
-	dir      string // that relative paths start from
-	readFile readFunc
+	machine
+	dir string // that relative paths start from
 
 	namesCatalog bool
 	catalogErr   error
@@ -145,7 +153,9 @@ func (l *loader) read(root yamldoc.Value) {
 	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
 	readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell)
 	for _, item := range autopilot.Get("allow").List() {
-		l.Autopilot.Allow = append(l.Autopilot.Allow, item.Choice("change", "", AllowWeights, AllowReasoning, AllowContext))
+		if change := item.Choice("change", "", AllowWeights, AllowReasoning, AllowContext); change != "" {
+			l.Autopilot.Allow = append(l.Autopilot.Allow, change)
+		}
 	}
 
 	resume := top.Get("resume").Fields("enabled", "max_attempts")

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 
@@ -113,18 +113,33 @@ func (l *loader) readTLS(v yamldoc.Value) *tls.Config {
 	config.ServerName = f.Get("server_name").Line()
 	if path := l.path(f.Get("ca_file")); path != "" {
 		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(path); err != nil {
+		if pem, err := l.readSecret(path); err != nil {
 			f.Get("ca_file").Errorf("%v; give the path from this file's folder", err)
 		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
 			f.Get("ca_file").Errorf("holds no certificate; name a PEM file")
 		}
 	}
 	if cert, key := l.path(f.Get("cert_file")), l.path(f.Get("key_file")); cert != "" || key != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
+		pair, err := l.readKeyPair(cert, key)
 		if err != nil {
 			v.Errorf("%v; name a matching cert_file and key_file in PEM", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config
+}
+
+func (m machine) readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	if certFile == "" || keyFile == "" {
+		return tls.Certificate{}, errors.New("has only one of the two files")
+	}
+	cert, err := m.readSecret(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := m.readSecret(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }

@@ -10,10 +10,15 @@ import (
 )
 
 // ReadToken returns the secret in a file, without the space around it.
-func ReadToken(path string) (string, error) {
-	text, err := textfile.Read(path)
+func ReadToken(path string) (string, error) { return thisMachine().readToken(path) }
+
+func (m machine) readToken(path string) (string, error) {
+	text, err := m.readSecret(path)
 	if err != nil {
 		return "", err
+	}
+	if text, err = textfile.Decode(text); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	token := strings.TrimSpace(string(text))
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
@@ -33,7 +38,7 @@ func (l *loader) readTokenFile(v yamldoc.Value) bool {
 		return true
 	}
 	var err error
-	if l.Admin.Token, err = ReadToken(path); err != nil {
+	if l.Admin.Token, err = l.readToken(path); err != nil {
 		v.Errorf("%v", err)
 	}
 	return true

@@ -80,8 +80,9 @@ func (w *Watcher) look() time.Duration {
 }
 
 func (w *Watcher) read() {
-	seen := sources{}
-	w.latest.Settings, w.latest.Err = load(w.path, seen.read)
+	seen, m := sources{}, thisMachine()
+	m.readFile = seen.read
+	w.latest.Settings, w.latest.Err = load(w.path, m)
 	if !maps.Equal(seen, w.sources) {
 		w.sources, w.since, w.returned = seen, time.Now(), false
 	}

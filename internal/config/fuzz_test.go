@@ -1,0 +1,160 @@
+package config
+
+import (
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+var namesALine = regexp.MustCompile(`^\S*(g|v1)\.yaml(:[1-9]\d*:|: line [1-9]\d*) .`)
+
+// inMemory is a machine with a catalogue, a result, a token and one variable,
+// so that no path or name that the fuzzer invents reaches the real one.
+func inMemory(t testing.TB) machine {
+	t.Helper()
+	files := map[string][]byte{"token": []byte("hunter2\n")}
+	for name, path := range map[string]string{"v1.yaml": "../../profiles/testdata/v1.yaml", "b.json": "../bench/testdata/result-v1.json"} {
+		var err error
+		if files[name], err = os.ReadFile(path); err != nil {
+			t.Fatal(err)
+		}
+	}
+	read := func(path string) ([]byte, error) {
+		if data, ok := files[filepath.Base(path)]; ok {
+			return data, nil
+		}
+		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
+	}
+	return machine{readFile: read, readSecret: read, lookupEnv: func(name string) (string, bool) {
+		return "hunter2", name == "TEST_SECRET"
+	}}
+}
+
+func FuzzConfig(f *testing.F) {
+	v1, err := os.ReadFile("testdata/v1.yaml")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(string(v1))
+	for _, section := range []string{
+		"priors: {file: b.json}\nadmin: {listen: ':1', token_file: token}",
+		"state: {redis: {addrs: [a:1], master_name: m, tls: {ca_file: token, cert_file: token, key_file: token}}}",
+		"state: {redis: 'rediss://u:p@h/1'}\ncors: {origins: ['http://[::1]:80', '*']}",
+		"routing: {fallback: {below: 55%}, rules: [{when: {has: tools}, only: speed}]}\nlimits: {body: 1 GB}",
+		"keys: [{name: a, key: '${TEST_SECRET}', models: m}]\ntimeouts: {idle: 1 hour}\nautopilot: {allow: [weights]}",
+		"autopilot: {allow: ['']}",
+		"cors: {origins: ['http://a:']}",
+	} {
+		f.Add(minimal + section)
+	}
+	f.Add("catalog: v1.yaml\nmodels:\n- name: m\n  switchable: u:p@h:1/v1?k\n  pools:\n  - profile: deep\n  - {name: baseline, priors: b.json}")
+
+	m := inMemory(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		s, err := parse("g.yaml", []byte(text), m)
+		if err != nil {
+			checkMessages(t, strings.Split(err.Error(), "\n"))
+			return
+		}
+		checkMessages(t, s.Warnings)
+		checkBounds(t, s)
+		checkNames(t, s)
+		for _, model := range s.Models {
+			checkModel(t, model)
+		}
+	})
+}
+
+func checkMessages(t *testing.T, messages []string) {
+	t.Helper()
+	for _, message := range messages {
+		if !namesALine.MatchString(message) || strings.ContainsFunc(message, unicode.IsControl) {
+			t.Errorf("%q should name a line, and be safe to print", message)
+		}
+	}
+}
+
+func checkBounds(t *testing.T, s *Settings) {
+	t.Helper()
+	o, below := s.Timeouts, s.Routing.Fallback.Below
+	durations := []time.Duration{
+		o.Connect, o.FirstByte, o.Idle, o.Keepalive, o.Unready, o.Drain, o.Total,
+		s.Queue.MaxWait, s.Autopilot.MinDwell, s.Routing.Fallback.ProbeInterval,
+	}
+	if slices.Min(durations) < 0 || !(below >= 0 && below <= 1) || s.Queue.MaxWaiting < 0 || s.Resume.MaxAttempts < 1 ||
+		s.Limits.Body <= 0 || s.Limits.Waiting < s.Limits.Body || slices.Contains(s.Autopilot.Allow, "") {
+		t.Errorf("an impossible setting: %+v", s)
+	}
+	host, _, adminErr := net.SplitHostPort(s.Admin.Listen)
+	if _, _, err := net.SplitHostPort(s.Listen); err != nil || adminErr != nil || !loopback(host) && s.Admin.Token == "" {
+		t.Errorf("listens on %q, and on %q with the token %q", s.Listen, s.Admin.Listen, s.Admin.Token)
+	}
+	for _, origin := range s.CORS.Origins {
+		if again, _ := parseOrigin(origin); again != origin || strings.HasSuffix(origin, ":") {
+			t.Errorf("no browser sends the origin %q", origin)
+		}
+	}
+}
+
+// checkNames requires that each name leads to one thing, and each reference to something.
+func checkNames(t *testing.T, s *Settings) {
+	t.Helper()
+	var models, names, targets, secrets []string
+	for _, m := range s.Models {
+		models, names = append(models, m.Name), append(append(names, m.Name), m.Aliases...)
+		for _, p := range m.Pools {
+			targets = append(targets, p.Name, string(p.Role))
+		}
+	}
+	for _, rule := range s.Routing.Rules {
+		if (rule.Prefer == "") == (rule.Only == "") || !slices.Contains(targets, rule.Prefer+rule.Only) {
+			t.Errorf("the rule %+v names none of %q", rule, targets)
+		}
+	}
+	for _, key := range s.Keys {
+		secrets = append(secrets, key.Key)
+		if slices.ContainsFunc(key.Models, func(m string) bool { return !slices.Contains(models, m) }) {
+			t.Errorf("the key %+v names none of %q", key, models)
+		}
+	}
+	if len(models) == 0 || !unique(names) || !unique(secrets) {
+		t.Errorf("the models are %q, and the keys %q", names, secrets)
+	}
+}
+
+func checkModel(t *testing.T, m Model) {
+	t.Helper()
+	backends := slices.Clone(m.Switchable)
+	var pools, ids []string
+	for _, p := range m.Pools {
+		pools, backends = append(pools, p.Name), append(backends, p.Backends...)
+		if len(p.Backends)+len(m.Switchable) == 0 || strings.Contains(p.Name, "@") || p.Prior.StepTime < 0 ||
+			p.Depth < profiles.UnknownDepth || p.Depth > profiles.MaxDepth || (p.Depth == 0) != (p.Role == profiles.Baseline) {
+			t.Errorf("an impossible pool: %+v", p)
+		}
+	}
+	for _, b := range backends {
+		ids = append(ids, b.ID)
+		if shown, err := parseURL(b.URL); err != nil || shown.Host != b.SecretURL.Host || shown.User != nil || shown.RawQuery != "" ||
+			b.Slots < 0 || b.Slots > profiles.MaxSlots || b.Context < 0 || b.Context > profiles.MaxContext {
+			t.Errorf("an impossible backend: %+v", b)
+		}
+	}
+	if len(pools) == 0 || !unique(pools) || !unique(ids) {
+		t.Errorf("%s has the pools %q, and the backends %q", m.Name, pools, ids)
+	}
+}
+
+// unique reports whether the names all differ, and none is empty.
+func unique(names []string) bool {
+	return !slices.Contains(names, "") && len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(names)
+}
