@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +50,7 @@ func Parse(name string, text []byte) (*Result, error) {
 		return nil, fmt.Errorf("%s:%d: not valid JSON: %w; %s", name, line(broken.Offset), err, fix)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("%s:%d: unexpected %s at %q; %s", name, line(wrong.Offset), wrong.Value, "."+wrong.Field, fix)
+		return nil, fmt.Errorf("%s:%d: unexpected %s at %q, which needs %s; %s", name, line(wrong.Offset), wrong.Value, "."+wrong.Field, Spelling(wrong.Type), fix)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; %s", name, err, fix)
@@ -58,6 +59,24 @@ func Parse(name string, text []byte) (*Result, error) {
 		return nil, fmt.Errorf("%s: no figures by category; %s", name, fix)
 	}
 	return r, nil
+}
+
+// Spelling says how JSON writes a value of a type, for a message.
+func Spelling(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Int:
+		return "a whole number, with no quotes or point"
+	case reflect.Float64:
+		return "a number, with no quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct:
+		return "an object"
+	default:
+		return "text in quotes"
+	}
 }
 
 // A Measured is what a result says of one target at one depth.

@@ -82,6 +82,7 @@ func TestParseErrors(t *testing.T) {
 		"[\n{\"model\":":                  "f:2: not valid JSON",
 		"[{\n\n\"results\": 3}]":          "f:3: unexpected number",
 		`{"version": 2, "categories": 1}`: "f: format version 2 is newer",
+		`{"version": "1"}`:                `f:1: unexpected string at ".version", which needs a whole number, with no quotes`,
 		`{"runs": []}`:                    "f: no figures by category",
 	} {
 		if _, err := Parse("f", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
@@ -114,6 +115,24 @@ func TestParsePrompts(t *testing.T) {
 	for _, want := range []string{"f:1: not a JSON object", "f:2: nothing to send", `f:3: "prompt" has the wrong type`, `f:4: unknown category "poem"`} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestPromptErrorsNameTheSlip(t *testing.T) {
+	for text, want := range map[string]string{
+		"[\n  {\n    \"prompt\": \"p\"\n  }\n]": "an array",
+		`[{"prompt": "p"}]`:                     "an array",
+		`{"prompt": "p"},`:                      "a stray comma",
+		`{"prompt": "p",}`:                      "a stray comma",
+		`{"prompt": "p`:                         "the line ends before it does",
+		`{'prompt': 'p'}`:                       "check its quotes",
+		"```jsonl":                              "a Markdown code fence",
+		"// mine":                               "a comment",
+	} {
+		_, err := ParsePrompts("f", []byte(text))
+		if err == nil || !strings.HasPrefix(err.Error(), "f:1: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%q gave %v, want one error with %q", text, err, want)
 		}
 	}
 }

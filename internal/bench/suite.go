@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,8 @@ func ParsePrompts(name string, text []byte) (prompts []Prompt, err error) {
 		}
 		p, err := parsePrompt(line)
 		if err != nil {
-			if problems = append(problems, fmt.Errorf("%s:%d: %w", name, i+1, err)); len(problems) == maxErrors {
+			// The later lines of an array would only repeat its first one's error.
+			if problems = append(problems, fmt.Errorf("%s:%d: %w", name, i+1, err)); len(problems) == maxErrors || string(line) == "[" {
 				break
 			}
 		}
@@ -102,9 +104,9 @@ func parsePrompt(line []byte) (Prompt, error) {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 			return Prompt{}, fmt.Errorf(`%q has the wrong type; write text as a string, and messages as [{"role": "user", "content": "…"}]`, strings.ToLower(wrong.Field))
 		}
-		return Prompt{}, errors.New(`not a JSON object; write one {"prompt": "…"} to a line`)
+		return Prompt{}, fmt.Errorf(`not a JSON object%s; write one {"prompt": "…"} to a line`, whyNotAnObject(string(line)))
 	}
-	p := Prompt{Name: fields.Name, Messages: fields.Messages}
+	p := Prompt{Name: strings.TrimSpace(fields.Name), Messages: fields.Messages}
 	if strings.TrimSpace(fields.Prompt) != "" {
 		p.Messages = append(p.Messages, Message{Role: "user", Content: fields.Prompt})
 	}
@@ -130,6 +132,27 @@ func parsePrompt(line []byte) (Prompt, error) {
 	}
 	return p, nil
 }
+
+// whyNotAnObject names the usual slips, without quoting any of a prompt.
+func whyNotAnObject(line string) string {
+	switch {
+	case strings.HasPrefix(line, "```"):
+		return " but a Markdown code fence"
+	case strings.HasPrefix(line, "#"), strings.HasPrefix(line, "//"):
+		return " but a comment, which JSON doesn't allow"
+	case strings.HasPrefix(line, "["):
+		return " but an array, which jq -c '.[]' would split"
+	case !strings.HasPrefix(line, "{"):
+		return ""
+	case trailingComma.MatchString(line):
+		return ", as it ends with a stray comma"
+	case !strings.HasSuffix(line, "}"):
+		return ", as the line ends before it does"
+	}
+	return ", so check its quotes and commas"
+}
+
+var trailingComma = regexp.MustCompile(`(,\s*\}|\}\s*,)$`)
 
 // publishedNames are the prompts of kyuz0/amd-strix-halo-toolboxes whose names
 // differ from their categories'.

@@ -32,6 +32,10 @@ func timeLayouts(dayFirst bool) []string {
 // readArrivals reads every row's time. Only the gaps between them matter, so the
 // order of day and month needs deciding only where it changes those.
 func readArrivals(rows []traceRow) ([]time.Time, error) {
+	if spreadsheetDays(rows) {
+		return nil, fmt.Errorf("%d: TIMESTAMP is %.40q, which looks like a spreadsheet's count of days; format the column as a date and time, or count seconds from 0",
+			rows[0].line, rows[0].time)
+	}
 	monthFirst, err := readTimes(rows, timeLayouts(false))
 	dayFirst, dayErr := readTimes(rows, timeLayouts(true))
 	switch {
@@ -46,6 +50,22 @@ func readArrivals(rows []traceRow) ([]time.Time, error) {
 		}
 	}
 	return monthFirst, nil
+}
+
+// spreadsheetDays reports whether the times are dates that lost their format.
+// Read as seconds, a day of traffic would arrive in one.
+func spreadsheetDays(rows []traceRow) bool {
+	const year2000, year2100, month = 36526, 73051, 31
+	first, _ := parseEpoch(rows[0].time)
+	precise := false
+	for _, row := range rows {
+		at, ok := parseEpoch(row.time)
+		if !ok || at.Unix() < year2000 || at.Unix() > year2100 || at.Sub(first).Abs() > month*time.Second {
+			return false
+		}
+		precise = precise || len(row.time) >= len("45422.37508")
+	}
+	return precise
 }
 
 // readTimes returns the times before the first that it can't read.

@@ -177,12 +177,18 @@ func readRows(text []byte) ([]traceRow, error) {
 }
 
 func (h traceHeader) readRow(record []string) (row traceRow, err error) {
+	if strings.HasPrefix(record[0], "```") {
+		return row, errors.New("holds a Markdown code fence; remove the line")
+	}
 	if len(record) <= slices.Max(h.columns[:]) || len(record) > h.width && strings.Join(record[h.width:], "") != "" {
 		return row, fmt.Errorf("the header has %d fields, and this row %d", h.width, len(record))
 	}
 	row.time = strings.TrimSpace(record[h.columns[0]])
 	for i, count := range []*int{&row.size.Prompt, &row.size.Output} {
 		field := record[h.columns[i+1]]
+		if twoReadings.MatchString(strings.TrimSpace(field)) {
+			return row, fmt.Errorf("%s is %.40q, where the point may mark thousands or decimals; write it without one", traceColumns[i+1].name, field)
+		}
 		var ok bool
 		if *count, ok = parseTokens(field); !ok {
 			return row, fmt.Errorf("%s is %.40q; write a whole number from 0 to %d", traceColumns[i+1].name, field, maxTraceTokens)
@@ -194,6 +200,8 @@ func (h traceHeader) readRow(record []string) (row traceRow, err error) {
 var (
 	// A count has no fraction, so a mark before three digits groups thousands.
 	groupedCount = regexp.MustCompile(`^(\d{1,3}(?:[,.'’_ \x{a0}\x{202f}]\d{3})+)(?:[.,]00?)?$`)
+	// 12.000 is twelve to some, and twelve thousand to others.
+	twoReadings  = regexp.MustCompile(`^\d{1,3}([,.'’_ \x{a0}\x{202f}]\d{3})*\.000$`)
 	zeroFraction = regexp.MustCompile(`,0+$`)
 )
 
@@ -201,9 +209,6 @@ var (
 func parseTokens(field string) (int, bool) {
 	field = strings.TrimSpace(field)
 	if match := groupedCount.FindStringSubmatch(field); match != nil {
-		if strings.HasSuffix(field, ".000") {
-			return 0, false // 12.000 is twelve to some, and twelve thousand to others
-		}
 		field = strings.Join(strings.FieldsFunc(match[1], func(r rune) bool { return !unicode.IsDigit(r) }), "")
 	}
 	n, err := strconv.ParseFloat(zeroFraction.ReplaceAllString(field, ""), 64)

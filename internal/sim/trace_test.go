@@ -15,6 +15,7 @@ func TestTraceSpellings(t *testing.T) {
 	for name, text := range map[string]string{
 		"Azure":        azureHeader + "2023-11-16 18:17:03.9799600,4808,10\n2023-11-16 18:17:05.4799600,30,1\n",
 		"unordered":    azureHeader + "1.5,30,0\n0,4808,10",
+		"time of day":  azureHeader + "45422.25,4808,10\n45423.75,30,1\n",
 		"zones":        azureHeader + "2024-05-10 00:00:00+00:00,4808,10\n2024-05-10T02:00:01.5+02:00,30,1\n",
 		"milliseconds": azureHeader + "1700000000000,4808,10\n1700000001500,30,1\n",
 		"American":     azureHeader + "1/2/2024 6:17:03 PM,\"4,808\",10.0\n1/2/2024 6:17:04.5 PM,30,1\n",
@@ -40,7 +41,9 @@ func TestTraceErrors(t *testing.T) {
 		{azureHeader + "0,-1,1\n", `2: ContextTokens is "-1"`},
 		{azureHeader + "0,1,NaN\n", `2: GeneratedTokens is "NaN"`},
 		{azureHeader + "0,1,2.5\n", `2: GeneratedTokens is "2.5"`},
-		{azureHeader + "0,12.000,1\n", `2: ContextTokens is "12.000"`},
+		{azureHeader + "0,12.000,1\n", `2: ContextTokens is "12.000", where the point may mark thousands or decimals`},
+		{azureHeader + "45422.3750810185,1,1\n45423.5,1,1\n", `2: TIMESTAMP is "45422.3750810185", which looks like a spreadsheet's count of days`},
+		{"```csv\n" + azureHeader + "0,1,1\n```\n", "4: holds a Markdown code fence"},
 		{azureHeader + "2024-01-02 10:00:00,1,1\n5,1,1\n", `3: TIMESTAMP is "5"`},
 		{azureHeader + "01/02/2024 10:00:00,1,1\n02/02/2024 10:00:00,1,1\n", `3: "02/02/2024 10:00:00" may have the day or the month first`},
 	} {

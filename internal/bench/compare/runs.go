@@ -93,7 +93,7 @@ func Load(path string) ([]Run, error) {
 			if wrong.Field == "" {
 				return nil, fmt.Errorf("%s: found a JSON %s; each run is an object", run.place, wrong.Value)
 			}
-			return nil, fmt.Errorf("%s: %s: found a JSON %s, and need %s", run.place, strings.TrimPrefix(wrong.Field, "Key."), wrong.Value, wrong.Type)
+			return nil, fmt.Errorf("%s: %s: found a JSON %s, and need %s", run.place, strings.TrimPrefix(wrong.Field, "Key."), wrong.Value, bench.Spelling(wrong.Type))
 		}
 		if run.Concurrency == 1 {
 			run.Concurrency = 0 // as in a file that doesn't say
