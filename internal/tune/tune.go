@@ -24,8 +24,12 @@ import (
 // evidenceDir holds raw results and logs, beside the catalogue that cites them.
 const evidenceDir = "runs"
 
+// reportVersion is the version of a Report's JSON.
+const reportVersion = 1
+
 // A Report is what a tuning found and wrote.
 type Report struct {
+	Version  int      `json:"version"`
 	Profiles []Row    `json:"profiles"`
 	Files    []string `json:"files"`
 	Commands []string `json:"commands,omitempty"` // that serve a first catalogue
@@ -64,7 +68,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		return nil, err
 	}
 
-	report := &Report{Profiles: plan.rows(in.catalog, s.tallies)}
+	report := &Report{Version: reportVersion, Profiles: plan.rows(in.catalog, s.tallies)}
 	rank(report.Profiles, in.catalog, o.concurrency() > 1)
 	var raw bytes.Buffer
 	rawPath := filepath.Join(dir, stem+".json")
