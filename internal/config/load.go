@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,11 @@ import (
 
 // formatVersion is the newest config format that this build reads.
 const formatVersion = 1
+
+const (
+	defaultProbeInterval = 10 * time.Second
+	defaultMinDwell      = 10 * time.Minute
+)
 
 // Load reads a config file, and the catalogue that it names. Its error lists
 // every problem, one to a line.
@@ -91,6 +97,8 @@ type loader struct {
 
 	// These say where each thing that must be unique first appeared.
 	modelNames, backendIDs map[string]string
+
+	listings map[string]listing // by backend ID, across the models
 }
 
 func newLoader(dir string) *loader {
@@ -98,11 +106,12 @@ func newLoader(dir string) *loader {
 		dir:        dir,
 		modelNames: map[string]string{},
 		backendIDs: map[string]string{},
+		listings:   map[string]listing{},
 		Settings: &Settings{
 			Listen:    DefaultListen,
 			Admin:     Admin{Listen: DefaultAdminListen},
-			Routing:   Routing{Policy: PolicyAdaptive, Fallback: Fallback{ProbeInterval: 10 * time.Second}},
-			Autopilot: Autopilot{Mode: AutopilotAdvise, MinDwell: 10 * time.Minute},
+			Routing:   Routing{Policy: PolicyAdaptive, Fallback: Fallback{ProbeInterval: defaultProbeInterval}},
+			Autopilot: Autopilot{Mode: AutopilotAdvise, MinDwell: defaultMinDwell},
 			Queue:     Queue{MaxWaiting: 1024, MaxWait: 5 * time.Minute},
 			Timeouts: Timeouts{
 				Connect:   3 * time.Second,
@@ -148,19 +157,31 @@ func (l *loader) read(root yamldoc.Value) {
 		admin.Get("token").Errorf("required, as the admin port listens beyond loopback; set it, or listen on 127.0.0.1")
 	}
 	l.readBounds(top)
+	l.readAutopilot(top.Get("autopilot"))
 
-	autopilot := top.Get("autopilot").Fields("mode", "min_dwell", "allow")
+	resume := top.Get("resume").Fields("enabled", "max_attempts")
+	l.Resume.Enabled = resume.Get("enabled").Bool(l.Resume.Enabled)
+	l.Resume.MaxAttempts = resume.Get("max_attempts").Int(l.Resume.MaxAttempts, 1, 100)
+	if resume.Get("max_attempts").Text() != "" && !resume.Get("enabled").IsSet() {
+		resume.Get("max_attempts").Warnf(`does nothing, as resume is off by default; add "enabled: true"`)
+	}
+}
+
+func (l *loader) readAutopilot(v yamldoc.Value) {
+	autopilot := v.Fields("mode", "min_dwell", "allow")
 	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
-	readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell)
+	if l.Autopilot.Mode == AutopilotSwitch && !slices.ContainsFunc(l.Models, func(m Model) bool { return len(m.Switchable) > 0 }) {
+		autopilot.Get("mode").Warnf(`has nothing to switch; list a llama-server in router mode under a model's "switchable"`)
+	}
+	if readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell); l.Autopilot.MinDwell == 0 {
+		l.Autopilot.MinDwell = defaultMinDwell
+		autopilot.Get("min_dwell").Warnf("0 stands for the default of 10m; for quick switches write a short time, such as 30s")
+	}
 	for _, item := range autopilot.Get("allow").List() {
 		if change := item.Choice("change", "", AllowWeights, AllowReasoning, AllowContext); change != "" {
 			l.Autopilot.Allow = append(l.Autopilot.Allow, change)
 		}
 	}
-
-	resume := top.Get("resume").Fields("enabled", "max_attempts")
-	l.Resume.Enabled = resume.Get("enabled").Bool(l.Resume.Enabled)
-	l.Resume.MaxAttempts = resume.Get("max_attempts").Int(l.Resume.MaxAttempts, 1, 100)
 }
 
 func (l *loader) readBounds(top yamldoc.Mapping) {

@@ -32,7 +32,7 @@ func (l *loader) readModel(v yamldoc.Value) Model {
 		}
 	}
 	for _, item := range f.Get("switchable").List() {
-		m.Switchable = append(m.Switchable, l.readBackend(item, profiles.Profile{}))
+		m.Switchable = append(m.Switchable, l.readSwitchable(item))
 	}
 
 	pools := f.Get("pools")
@@ -47,6 +47,9 @@ func (l *loader) readModel(v yamldoc.Value) Model {
 		claim(names, strings.ToLower(p.Name), f.Get("name"), "give each pool of a model its own name")
 		if len(m.Switchable) == 0 && len(p.Backends) == 0 {
 			f.Get("backends").Errorf("missing or empty; list a server, such as [http://127.0.0.1:8080]")
+		}
+		if preset := f.Get("preset"); preset.Text() != "" && len(m.Switchable) == 0 {
+			preset.Warnf(`selects nothing, as the model has no switchable backend; list the router-mode server under "switchable"`)
 		}
 		if first, taken := presets[p.Preset]; taken && len(m.Switchable) > 0 {
 			f.Get("preset").Errorf("pool %q has the same preset; a switchable backend needs a different one for each pool", first)
@@ -121,23 +124,6 @@ func (l *loader) readProfile(v yamldoc.Value) profiles.Profile {
 		}
 	}
 	return noProfile
-}
-
-func (l *loader) readBackend(v yamldoc.Value, profile profiles.Profile) Backend {
-	b := Backend{Slots: profile.Slots, Context: profile.Context}
-	if v.IsMapping() {
-		f := v.SecretFields("url", "engine", "slots", "context", "model", "api_key", "device")
-		b.Engine = f.Get("engine").Choice("engine", "", "llamacpp", "vllm", "sglang", "openai")
-		b.Slots = f.Get("slots").Int(b.Slots, 1, profiles.MaxSlots)
-		b.Context = f.Get("context").Int(b.Context, 1, profiles.MaxContext)
-		b.Model = f.Get("model").Line()
-		b.APIKey = f.Get("api_key").Line()
-		b.Device = f.Get("device").Line()
-		v = f.Get("url")
-	}
-	b.setURL(v)
-	claim(l.backendIDs, b.ID, v, "list a backend once for each model")
-	return b
 }
 
 func roleNames() (names []string) {

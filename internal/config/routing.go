@@ -25,6 +25,10 @@ func (l *loader) readRouting(v yamldoc.Value) {
 		}
 	}
 
+	if r.Policy != PolicyAdaptive && r.Fallback != (Fallback{ProbeInterval: defaultProbeInterval}) {
+		f.Get("fallback").Warnf("moves no traffic under the policy %s; remove it, or choose adaptive", r.Policy)
+	}
+
 	catchAll := ""
 	for _, item := range f.Get("rules").List() {
 		rule := l.readRule(item)

@@ -63,6 +63,8 @@ func (l *loader) readRedis(v yamldoc.Value, r *Redis) {
 		v.Errorf("a cluster has only database 0; remove the number")
 	case len(r.Addrs) > 1 && !r.Cluster && r.MasterName == "":
 		v.Errorf(`has several addresses; add master_name for Sentinel, or "cluster: true"`)
+	case r.MasterName == "" && r.SentinelUsername+r.SentinelPassword != "":
+		v.Warnf("the sentinel's username and password are ignored; add master_name, or use username and password")
 	}
 }
 
