@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/config.schema.json
 # The config of both replicas under `docker compose up`. Save it, and they reload.
 # The backends are SIMULATED: their text is filler, and no GPU gave their speeds.
 version: 1

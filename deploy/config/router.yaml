@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/config.schema.json
 # The config of both replicas with deploy/llama/router.yml. Save it, and they reload.
 version: 1
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/config.schema.json
 # One model on two llama-server processes. Only `models` is required; the other
 # sections show their defaults. docs/config.md describes every key.
 #

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/config.schema.json
 # The gateway's config. `kubectl apply -k` updates its ConfigMap, and the pods reload.
 version: 1
 

@@ -96,6 +96,33 @@ func TestFormatVersion1(t *testing.T) {
 	}
 }
 
+func TestFormatVersion1WithOtherFiles(t *testing.T) {
+	text, err := os.ReadFile("testdata/v1-files.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := parse("g.yaml", text, inMemory(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	redis := *s.State.Redis
+	redis.TLS = nil
+	got := []any{
+		s.Admin.Token, s.Models[0].Pools[0].Prior.StepTime.Round(time.Millisecond), s.Autopilot.Allow,
+		s.Timeouts.Unready, s.Limits.Waiting, s.State.Redis.TLS.ServerName, redis,
+	}
+	want := []any{
+		"hunter2", 9 * time.Millisecond, []string{AllowWeights, AllowReasoning, AllowContext},
+		9 * time.Second, int64(2 << 30), "cache", Redis{
+			Addrs: []string{"a:26379", "b:26379"}, Network: "tcp", Username: "u", Password: "p", DB: 3, Prefix: "x:",
+			MasterName: "main", SentinelUsername: "su", SentinelPassword: "sp",
+		},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestSpellingsOfTheDefaults(t *testing.T) {
 	want := mustParse(t, minimal)
 	for name, text := range map[string]string{

@@ -1,4 +1,4 @@
-# Format 1, with every key. Every later draftgate must read this file as it stands.
+# Format 1, with most keys. Every later draftgate must read this file as it stands.
 version: 1
 listen: 0.0.0.0:9400
 admin:
