@@ -1,50 +1,40 @@
 package backends
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/draftgate/draftgate/router"
 )
 
-const (
-	// idleConnTimeout is under the 5 s after which llama-server and uvicorn hang up.
-	idleConnTimeout = 4 * time.Second
-	// staleWindow is how soon a connection that the server had already closed
-	// fails. A later failure came while the server worked on the request.
-	staleWindow = 3 * time.Second
-	// maxIdleConns is high enough for a burst's connections to serve the next.
-	maxIdleConns = 4096
-)
+// staleWindow is how soon a connection that the server had already closed fails.
+// A later failure came while the server worked on the request.
+const staleWindow = 3 * time.Second
 
 // ErrUnreachable marks a request that the backend never saw, because no
 // connection could be made.
 var ErrUnreachable = errors.New("cannot connect")
 
-// A client makes HTTP requests to one server. It uses transports directly: an
-// http.Client would follow redirects, and quote the secret URL in its errors.
+// A client makes HTTP requests to one server. It follows no redirect, and its
+// errors never quote the URL, which may hold a secret.
 type client struct {
 	base          url.URL // without /v1, a trailing slash or a user
 	authorization []string
-	pooled        *http.Transport
-	fresh         *http.Transport // never reuses a connection
+	conns         *connPool
+	reuse         func(*conn) // conns.put, bound once
 }
 
 func newClient(c Config) *client {
-	cl := &client{base: *c.URL, pooled: newTransport(c.ConnectTimeout), fresh: newTransport(c.ConnectTimeout)}
-	cl.fresh.DisableKeepAlives = true
+	cl := &client{base: *c.URL, conns: newConnPool(c.URL, c.ConnectTimeout)}
+	cl.reuse = cl.conns.put
 	cl.base.User, cl.base.Fragment = nil, ""
 	cl.base.Path, cl.base.RawPath = trimVersion(cl.base.Path), trimVersion(cl.base.RawPath)
 	if len(c.Presets) > 0 {
@@ -64,22 +54,7 @@ func trimVersion(path string) string {
 	return strings.TrimSuffix(strings.TrimRight(path, "/"), "/v1")
 }
 
-// newTransport ignores the proxy variables: they are set for the way out to
-// the internet, and would send prompts for a local GPU there too.
-func newTransport(connect time.Duration) *http.Transport {
-	dialer := &net.Dialer{Timeout: connect}
-	return &http.Transport{
-		DialContext:         dialer.DialContext,
-		TLSHandshakeTimeout: connect,
-		MaxIdleConnsPerHost: maxIdleConns,
-		IdleConnTimeout:     idleConnTimeout,
-		// A compressor would hold events back.
-		DisableCompression:     true,
-		MaxResponseHeaderBytes: 256 << 10,
-	}
-}
-
-func (c *client) closeIdle() { c.pooled.CloseIdleConnections() }
+func (c *client) closeIdle() { c.conns.closeIdle() }
 
 // Post is Do with the method POST. See also Inquire.
 func (b *Backend) Post(ctx context.Context, path string, header http.Header, body []byte) (*http.Response, error) {
@@ -101,7 +76,7 @@ func (b *Backend) Post(ctx context.Context, path string, header http.Header, bod
 
 // Do sends a request to an unescaped path such as /v1/completions, which a query
 // may follow, adding the backend's credentials to header. The body isn't kept once
-// it is written. An error never holds a secret, and wraps ErrUnreachable if the
+// Do returns. An error never holds a secret, and wraps ErrUnreachable if the
 // request reached no server.
 func (b *Backend) Do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	resp, dead, err := b.client.do(ctx, method, path, header, body)
@@ -129,55 +104,43 @@ func (c *client) do(ctx context.Context, method, path string, header http.Header
 	if c.authorization != nil {
 		header["Authorization"] = c.authorization
 	}
-	start := time.Now()
-	resp, reused, err := c.roundTrip(ctx, c.pooled, method, path, header, body)
-	if errors.Is(err, ErrUnreachable) {
-		return nil, err, err
+	req := request{method: method, url: c.locate(path), header: header, body: body}
+	if strings.ContainsFunc(req.url.RawQuery, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
+		return nil, nil, errors.New("the URL's query has a space or a control character; escape it")
 	}
-	if err == nil || !reused || ctx.Err() != nil || time.Since(start) > staleWindow {
+	if err := context.Cause(ctx); err != nil {
+		return nil, nil, err
+	}
+	if idle := c.conns.take(); idle != nil {
+		start := time.Now()
+		resp, err = idle.roundTrip(ctx, &req, c.reuse)
+		if err == nil || ctx.Err() != nil || time.Since(start) > staleWindow {
+			return resp, nil, err
+		}
+	}
+	fresh, dialErr := c.conns.dial(ctx)
+	switch {
+	case dialErr == nil:
+		resp, err = fresh.roundTrip(ctx, &req, c.reuse)
 		return resp, nil, err
+	case ctx.Err() != nil:
+		return nil, nil, context.Cause(ctx)
 	}
-	resp, _, again := c.roundTrip(ctx, c.fresh, method, path, header, body)
-	if errors.Is(again, ErrUnreachable) {
-		// The first try did reach it, and may be what killed it.
-		return nil, again, err
-	}
-	return resp, nil, again
+	dead = fmt.Errorf("%w: %w", ErrUnreachable, dialErr)
+	// A first try did reach it, and may be what killed it.
+	return nil, dead, cmp.Or(err, dead)
 }
 
-func (c *client) roundTrip(ctx context.Context, t *http.Transport, method, path string, header http.Header, body []byte) (resp *http.Response, reused bool, err error) {
-	var call struct {
-		url               url.URL
-		body              bytes.Reader
-		trace             httptrace.ClientTrace
-		connected, reused atomic.Bool
-	}
-	call.url = c.base
+// locate returns the URL of an unescaped path, which a query may follow.
+func (c *client) locate(path string) url.URL {
+	u := c.base
 	path, query, ok := strings.Cut(path, "?")
 	if ok {
-		call.url.RawQuery = strings.TrimPrefix(call.url.RawQuery+"&"+query, "&")
+		u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+query, "&")
 	}
-	call.url.Path += path
-	if call.url.RawPath != "" {
-		call.url.RawPath += path
+	u.Path += path
+	if u.RawPath != "" {
+		u.RawPath += path
 	}
-	call.trace.GotConn = func(info httptrace.GotConnInfo) {
-		call.connected.Store(true)
-		call.reused.Store(info.Reused)
-	}
-	req := http.Request{Method: method, URL: &call.url, Header: header}
-	if len(body) > 0 {
-		call.body.Reset(body)
-		req.Body, req.ContentLength = io.NopCloser(&call.body), int64(len(body))
-		// The transport keeps the request for as long as the reply streams.
-		call.trace.WroteRequest = func(httptrace.WroteRequestInfo) { call.body.Reset(nil) }
-	}
-	resp, err = t.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &call.trace)))
-	if err != nil && !call.connected.Load() && ctx.Err() == nil {
-		if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-			err = errors.New("the server doesn't speak TLS; use http://")
-		}
-		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return resp, call.reused.Load(), err
+	return u
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -36,7 +38,10 @@ func (b *Backend) Loadout() Loadout { return *b.loadout.Load() }
 
 // Control returns the client that changes a switchable backend's preset.
 func (b *Backend) Control() *routermode.Client {
-	return &routermode.Client{URL: b.config.URL, APIKey: b.config.APIKey, Transport: b.client.fresh}
+	// Like a connPool, this transport ignores the proxy variables.
+	limit := b.config.ConnectTimeout
+	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: limit}).DialContext, TLSHandshakeTimeout: limit, DisableKeepAlives: true}
+	return &routermode.Client{URL: b.config.URL, APIKey: b.config.APIKey, Transport: transport}
 }
 
 // Switchable reports whether the backend is a llama-server in router mode.

@@ -31,8 +31,10 @@ type exchange struct {
 
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory, unless it may be resumed.
-	request *openai.Request
-	held    int64  // its bytes, as counted in Gateway.bodyBytes
+	request    *openai.Request
+	bodyBuffer *bodyBuffer
+	held       int64 // its bytes, as counted in Gateway.bodyBytes
+
 	asked   string // the client's name for the model
 	model   string // the configured name
 	stream  bool
@@ -77,6 +79,7 @@ func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai
 	if err != nil {
 		x.refuse(err)
 	}
+	x.client.extend(time.Now()) // net/http has yet to write the end of the body.
 }
 
 // serve answers a request that takes a slot.
