@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -34,6 +35,15 @@ func TestMetricsAreOpen(t *testing.T) {
 		if response.Body.String() != "up 1" {
 			t.Errorf("with the token %q: got %d %s", token, response.Code, response.Body)
 		}
+	}
+}
+
+func TestStatusThatCannotBeEncodedIsAnError(t *testing.T) {
+	status := Status{Status: router.Status{Removed: []router.BackendStatus{{StepMillis: new(math.NaN())}}}}
+	response := httptest.NewRecorder()
+	New(&fakeGateway{status: status}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://localhost/api/status", nil))
+	if response.Code != http.StatusInternalServerError || !strings.Contains(response.Body.String(), "NaN") {
+		t.Errorf("got %d %q, want a 500 that names the cause", response.Code, response.Body)
 	}
 }
 
