@@ -27,6 +27,12 @@ func (t tally) plus(o tally, times float64) tally {
 	}
 }
 
+// follows reports whether more replies could have made t of an earlier tally.
+func (t tally) follows(earlier tally) bool {
+	d := t.plus(earlier, -1)
+	return d.replies > 0 && min(d.prompt, d.cached, d.steps, d.drafted, d.output-d.replies) >= 0
+}
+
 func (t tally) tokensPerStep() float64 { return (t.output - t.replies) / t.steps }
 
 // A ledger holds tallies by pool and category.
@@ -96,8 +102,8 @@ func (h *history) add(now time.Time, status *router.ModelStatus) {
 		for i := range pool.Categories {
 			c := pool.Categories[i].Category
 			row[c] = tallyOf(&pool.Categories[i])
-			// Counts that are new to us, or reset, came at no known time.
-			if before, known := h.last[pool.Name]; known && row[c].replies > before[c].replies {
+			// Counts that are new to us, reset, or another replica's came at no known time.
+			if before, known := h.last[pool.Name]; known && row[c].follows(before[c]) {
 				totals[c] = totals[c].plus(row[c], 1).plus(before[c], -1)
 				h.now.replies += row[c].replies - before[c].replies
 			}

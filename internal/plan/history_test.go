@@ -33,3 +33,19 @@ func TestTellsAShiftFromACollapse(t *testing.T) {
 		}
 	}
 }
+
+// After Redis returns, another replica's counts may replace ours: more replies,
+// and yet fewer tokens.
+func TestReplacedCountsAreNotTraffic(t *testing.T) {
+	var h history
+	for i, c := range []router.CategoryStatus{
+		{Samples: 300, Work: router.Work{PromptTokens: 3_000_000, OutputTokens: 3000}},
+		{Samples: 330, Work: router.Work{PromptTokens: 2_000_000, OutputTokens: 3300}},
+		{Samples: 340, Work: router.Work{PromptTokens: 2_001_000, OutputTokens: 3400}},
+	} {
+		h.add(time.Unix(int64(i), 0), &router.ModelStatus{Pools: []router.PoolStatus{{Name: "deep", Categories: []router.CategoryStatus{c}}}})
+	}
+	if got, want := h.window().pool("deep"), (tally{replies: 10, prompt: 1000, output: 100}); got != want {
+		t.Errorf("the traffic is %+v, want %+v", got, want)
+	}
+}
