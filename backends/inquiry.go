@@ -29,12 +29,15 @@ type inquiryKey struct{}
 // Inquire begins an inquiry into a request that is about to be sent, and returns
 // the body and the context to send it with. Should the server refuse a field that
 // was added, Post then repeats the request without it.
-func (b *Backend) Inquire(ctx context.Context, q *Inquiry, endpoint openai.Endpoint, body []byte) (context.Context, []byte) {
+func (b *Backend) Inquire(ctx context.Context, q *Inquiry, endpoint openai.Endpoint, stream bool, body []byte) (context.Context, []byte) {
 	*q = Inquiry{backend: b, facts: b.facts.Load()}
 	if q.facts.metering != nil {
 		q.before = b.meter.last()
 	}
 	wanted := q.facts.extras &^ openai.Extras(b.refused.Load()) //nolint:gosec // It only ever holds Extras.
+	if !stream {
+		wanted &^= openai.StreamUsage
+	}
 	if wanted == 0 || endpoint != openai.Chat && endpoint != openai.Completions {
 		return ctx, body
 	}

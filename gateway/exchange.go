@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -166,11 +165,7 @@ func (x *exchange) bodyFor(b *backends.Backend) []byte {
 	if !rename {
 		name = ""
 	}
-	pieces, _ := x.request.WithModel(name)
-	if len(pieces) == 1 {
-		return pieces[0]
-	}
-	return bytes.Join(pieces, nil)
+	return x.request.WithModel(name)
 }
 
 // refuse answers with an error of the gateway's own, if the client still listens.

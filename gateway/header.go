@@ -1,7 +1,8 @@
 package gateway
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -25,9 +26,17 @@ func setRequestID(c *gin.Context) {
 	id := c.Request.Header.Get(headerRequestID)
 	unfit := func(r rune) bool { return r < ' ' || r > '~' }
 	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, unfit) {
-		id = fmt.Sprintf("req_%016x%016x", rand.Uint64(), rand.Uint64()) //nolint:gosec // A label, not a secret.
+		id = newRequestID()
 	}
 	c.Writer.Header()[headerRequestID] = []string{id}
+}
+
+// newRequestID makes a label, not a secret.
+func newRequestID() string {
+	var random [16]byte
+	binary.LittleEndian.PutUint64(random[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(random[8:], rand.Uint64())
+	return string(hex.AppendEncode(append(make([]byte, 0, 36), "req_"...), random[:]))
 }
 
 // forwarded are the only client headers that reach a backend. Credentials come

@@ -17,7 +17,7 @@ type reports struct {
 // askForReports returns the body to send to b.
 func (a *attempt) askForReports(b *backends.Backend, body []byte) []byte {
 	a.reports.opensEarly = !b.TakesPrefill()
-	a.upstream, body = b.Inquire(a.upstream, &a.reports.Inquiry, a.endpoint, body)
+	a.upstream, body = b.Inquire(a.upstream, &a.reports.Inquiry, a.endpoint, a.stream, body)
 	return body
 }
 

@@ -121,8 +121,7 @@ func (a *attempt) obstacle() string {
 	case r.tries >= a.config.ResumeAttempts:
 		return "resume.max_attempts is spent"
 	}
-	first, _ := a.request.WithModel("")
-	if _, err := a.resume.Continue(first[0]); err != nil {
+	if _, err := a.resume.Continue(a.request.WithModel("")); err != nil {
 		return err.Error()
 	}
 	return ""

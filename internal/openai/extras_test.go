@@ -2,6 +2,7 @@ package openai
 
 import (
 	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -59,6 +60,17 @@ func FuzzExtras(f *testing.F) {
 		removed, _ := allExtras.remove([]byte(body))
 		if valid := json.Valid([]byte(body)); json.Valid(asking) != valid || json.Valid(removed) != valid {
 			t.Errorf("%q became %q and %q", body, asking, removed)
+		}
+		o, ok := parseObject([]byte(body))
+		if !ok {
+			return
+		}
+		for _, name := range []string{"usage", "new", "stream", "sglext"} {
+			for _, changed := range []jsonObject{o.with(name, value("[1]")), o.without(name)} {
+				if anew, ok := parseObject(changed.text); !ok || !reflect.DeepEqual(changed, anew) {
+					t.Fatalf("changing %s in %q gave %q with members %v, want %v", name, body, changed.text, changed.members, anew.members)
+				}
+			}
 		}
 	})
 }

@@ -52,11 +52,11 @@ func FuzzScanRequest(f *testing.F) {
 			t.Fatalf("impossible figures: %+v", r)
 		}
 
-		pieces, _ := r.WithModel("other")
+		renamed := r.WithModel("other")
 		var replaced map[string]json.RawMessage
 		if members["model"] = []byte(`"other"`); r.Model != "other" {
-			if err := json.Unmarshal(bytes.Join(pieces, nil), &replaced); err != nil || !reflect.DeepEqual(replaced, members) {
-				t.Fatalf("replacing the model gave %s", bytes.Join(pieces, nil))
+			if err := json.Unmarshal(renamed, &replaced); err != nil || !reflect.DeepEqual(replaced, members) {
+				t.Fatalf("replacing the model gave %s", renamed)
 			}
 		}
 

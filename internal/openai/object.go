@@ -56,12 +56,15 @@ func (o jsonObject) with(name string, v value) jsonObject {
 	if i := o.find(name); i >= 0 {
 		return o.splice(o.members[i].value, o.members[i].end, v)
 	}
-	added := slices.Concat([]byte(","), quote(name), []byte(":"), v)
+	member, comma := slices.Concat(quote(name), []byte(":"), v), []byte(",")
 	if len(o.members) == 0 {
-		added = added[1:]
+		comma = nil
 	}
-	end := bytes.LastIndexByte(o.text, '}')
-	return o.splice(end, end, added)
+	at := bytes.LastIndexByte(o.text, '}')
+	o = o.splice(at, at, append(comma, member...))
+	end := at + len(comma) + len(member)
+	o.members = append(o.members, placed{[]byte(name), end - len(member), end - len(v), end})
+	return o
 }
 
 func (o jsonObject) without(name string) jsonObject {
@@ -77,7 +80,22 @@ func (o jsonObject) without(name string) jsonObject {
 	}
 }
 
+// splice replaces a value, or cuts out a member, or adds at the end. It moves the
+// members rather than parse again, as the text may be a whole prompt.
 func (o jsonObject) splice(from, to int, insert []byte) jsonObject {
-	o, _ = parseObject(slices.Concat(o.text[:from], insert, o.text[to:]))
-	return o
+	changed := jsonObject{text: bytes.Join([][]byte{o.text[:from], insert, o.text[to:]}, nil)}
+	shift := len(insert) - (to - from)
+	for _, m := range o.members {
+		switch {
+		case m.end <= from:
+		case m.start >= to:
+			m.start, m.value, m.end = m.start+shift, m.value+shift, m.end+shift
+		case m.start < from:
+			m.end += shift
+		default:
+			continue
+		}
+		changed.members = append(changed.members, m)
+	}
+	return changed
 }

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"bytes"
 	"encoding/json"
 )
 
@@ -73,13 +74,11 @@ type Prefix struct {
 	Tokens int // estimated as Request.PromptTokens is
 }
 
-// WithModel returns the body with name as its model, and every other byte as
-// it was. The pieces, to be sent in order, share the body's memory; the slice
-// that holds them is new, so it can be consumed as a net.Buffers. An empty
-// name leaves the body alone.
-func (r *Request) WithModel(name string) (pieces [][]byte, size int64) {
+// WithModel returns the body with name as its model, and every other byte as it
+// was. If the name is empty or the same, that is the body itself.
+func (r *Request) WithModel(name string) []byte {
 	if name == "" || name == r.Model {
-		return [][]byte{r.body}, int64(len(r.body))
+		return r.body
 	}
 	insert := quote(name)
 	if r.modelStart == r.modelEnd {
@@ -88,13 +87,8 @@ func (r *Request) WithModel(name string) (pieces [][]byte, size int64) {
 			insert = append(insert, ',')
 		}
 	}
-	before, after := r.body[:r.modelStart], r.body[r.modelEnd:]
-	return [][]byte{before, insert, after}, int64(len(before) + len(insert) + len(after))
+	return bytes.Join([][]byte{r.body[:r.modelStart], insert, r.body[r.modelEnd:]}, nil)
 }
-
-// ModelSpan returns where the model's name lies in the body, with its quotes.
-// The span is empty if there is none.
-func (r *Request) ModelSpan() (start, end int) { return r.modelStart, r.modelEnd }
 
 func quote(s string) []byte {
 	b, _ := json.Marshal(s) // a string always encodes

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -133,9 +132,8 @@ func TestWithModel(t *testing.T) {
 		{` {"n":1}`, "a", ` {"model":"a","n":1}`},
 		{`{ }`, "a", `{"model":"a" }`},
 	} {
-		pieces, size := mustScan(t, Chat, tt.body).WithModel(tt.name)
-		if got := string(bytes.Join(pieces, nil)); got != tt.want || size != int64(len(got)) {
-			t.Errorf("%s as %q = %s, size %d; want %s", tt.body, tt.name, got, size, tt.want)
+		if got := string(mustScan(t, Chat, tt.body).WithModel(tt.name)); got != tt.want {
+			t.Errorf("%s as %q = %s; want %s", tt.body, tt.name, got, tt.want)
 		}
 	}
 }
