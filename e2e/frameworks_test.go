@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -32,6 +33,30 @@ func TestFrameworks(t *testing.T) {
 				t.Errorf("a wrong key raised %+v (%v)", e, err)
 			}
 		})
+	}
+}
+
+// The first comment spends the status, so the SDK must raise what follows it.
+func TestErrorAfterAKeepaliveIsRaised(t *testing.T) {
+	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			_, _ = io.WriteString(w, `{"data":[{"id":"tiny"}]}`)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice the gateway leave.
+		<-r.Context().Done()
+	}))
+	t.Cleanup(silent.Close)
+	gateway := harness.Serve(t, onePool(&harness.Backend{URL: silent.URL})+"\ntimeouts: {keepalive: 20ms, first_byte: 1s}")
+
+	call := sdk.Call{Chat: codeChat(0), BaseURL: gateway.URL}
+	call.Stream = true
+	got, err := sdk.Python(t)(call)
+	if e := got.Error; err != nil || e == nil || e.Class != "APIError" || e.Status != 0 || !strings.Contains(e.Message, "timeouts.first_byte") {
+		t.Errorf("the SDK raised %+v (%v), want an APIError from inside the stream that names the limit", e, err)
+	}
+	if got.Chunks != 0 || got.Pool != "fast" {
+		t.Errorf("it read %d chunks from pool %q, want only the header of fast", got.Chunks, got.Pool)
 	}
 }
 

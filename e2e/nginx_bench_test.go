@@ -26,8 +26,7 @@ import (
 // through nginx with least_conn, each over its own simulated backends.
 func BenchmarkNginx(b *testing.B) {
 	// The race detector would slow only our side.
-	binary := filepath.Join(b.TempDir(), "draftgate")
-	harness.Run(b, "go", "build", "-C", harness.Path("."), "-o", binary, "./cmd/draftgate")
+	binary := harness.ReleaseBinary(b)
 	// Each speed makes a lone reply take about 200 ms. The gateway leaves a slot idle
 	// while it hands it on, and a speed-up magnifies that gap along with the rest.
 	for _, preset := range []struct {
@@ -144,28 +143,12 @@ func (r *replay) startGateway(b *testing.B) (url string) {
 
 // startNginx runs one process, so that least_conn counts every connection.
 func (r *replay) startNginx(b *testing.B) (url string) {
-	addr, servers := harness.FreeAddr(b), ""
+	var servers []string
 	for _, depth := range r.depths {
-		servers += fmt.Sprintf("server %s; ", r.startBackend(b, depth))
+		servers = append(servers, r.startBackend(b, depth))
 	}
-	// Under root, nginx looks up a user that not every system has.
-	group, _ := harness.Run(b, "id", "-gn")
-	file := writeBenchConfig(b, fmt.Sprintf(`
-user root %s;
-daemon off; master_process off; pid nginx.pid;
-events { worker_connections 4096; }
-http {
-	access_log off;
-	client_body_buffer_size 1m;
-	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-	upstream fleet { least_conn; %s keepalive 64; }
-	server {
-		listen %s;
-		location / { proxy_pass http://fleet; proxy_http_version 1.1; proxy_set_header Connection ""; }
-	}
-}`, strings.TrimSpace(group), servers, addr))
-	cmd := exec.Command(harness.Tool(b, "nginx"), "-p", filepath.Dir(file), "-e", "stderr", "-c", file)
-	harness.Start(b, "nginx", cmd).AwaitHTTP(b, "http://"+addr+"/health")
+	addr := harness.FreeAddr(b)
+	harness.Start(b, "nginx", harness.Nginx(b, addr, servers...)).AwaitHTTP(b, "http://"+addr+"/health")
 	return "http://" + addr
 }
 

@@ -21,8 +21,7 @@ import (
 func BenchmarkReplicas(b *testing.B) {
 	const backends, requests, load = 3, 800, 0.75
 	// The race detector would slow the gateways, and so the news between them.
-	binary := filepath.Join(b.TempDir(), "draftgate")
-	harness.Run(b, "go", "build", "-C", harness.Path("."), "-o", binary, "./cmd/draftgate")
+	binary := harness.ReleaseBinary(b)
 	start := func(ready string, args ...string) {
 		harness.Start(b, args[0], exec.Command(binary, args...)).AwaitHTTP(b, ready)
 	}

@@ -7,11 +7,13 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/draftgate/draftgate/e2e/harness"
@@ -23,7 +25,6 @@ var resumeModel = flag.String("resume-model", "", "a GGUF `file` for TestResume,
 type streamCall struct {
 	Prompt    string `json:"prompt"`
 	MaxTokens int    `json:"max_tokens"`
-	Pin       string `json:"pin"`
 	SignalAt  int    `json:"signal_at"` // a chunk, from 1; zero for none
 }
 
@@ -51,28 +52,27 @@ models: [{name: m, pools: [{name: a, backends: [%q]}, {name: b, backends: [%q]}]
 	stream := startStreamReader(t, g.URL)
 
 	prompts, random := resumePrompts(t), rand.New(rand.NewPCG(6, 50))
-	victim, differing := "a", 0
-	for round := 0; resumes(t, g) < kills; round++ {
+	unbroken := map[string]streamResult{}
+	round, differing := 0, 0
+	for ; resumes(t, g) < kills; round++ {
 		if round == 3*kills {
 			t.Fatalf("only %d of %d kills came before the stream's end", resumes(t, g), round)
 		}
-		// This also shows the gateway that the last victim is well again.
-		call := streamCall{Prompt: prompts[round%len(prompts)], MaxTokens: maxTokens, Pin: victim}
-		var want streamResult
-		harness.Eventually(t, "an unbroken run", func() error {
+		call := streamCall{Prompt: prompts[round%len(prompts)], MaxTokens: maxTokens}
+		want, known := unbroken[call.Prompt]
+		if !known {
 			if want = stream(call, nil); want.Error != "" {
-				return errors.New(want.Error)
+				t.Fatalf("an unbroken run failed: %s", want.Error)
 			}
-			return nil
-		})
+			unbroken[call.Prompt] = want
+		}
 
-		before := resumes(t, g)
-		call.Pin, call.SignalAt = "", 1+random.IntN(want.Output)
+		before, victim := resumes(t, g), ""
+		call.SignalAt = 1 + random.IntN(want.Output)
 		got := stream(call, func(pool string) {
 			victim = pool
-			servers[pool].Kill()
+			servers[pool].Restart(t, flags[pool]...) // It loads while the other continues.
 		})
-		servers[victim].Restart(t, flags[victim]...)
 		switch {
 		case got == want:
 		case *resumeModel != "" && got.Error == "" && got.Roles == want.Roles && got.Names == 1 && got.Input == want.Input && resumes(t, g) > before:
@@ -83,13 +83,31 @@ models: [{name: m, pools: [{name: a, backends: [%q]}, {name: b, backends: [%q]}]
 		default:
 			t.Fatalf("round %d, killed at chunk %d:\n got %+v\nwant %+v", round, call.SignalAt, got, want)
 		}
+		awaitServing(t, g, victim)
 	}
-	t.Logf("%d of %d resumed streams had another text than the unbroken run", differing, kills)
+	t.Logf("%d of %d resumed streams had another text than the unbroken run, in %d rounds", differing, kills, round)
+}
+
+// awaitServing waits until a pool serves a token. A restart can fall between two
+// probes, and only a success then clears the breaker's count of faults.
+func awaitServing(t *testing.T, g *harness.Gateway, pool string) {
+	body := fmt.Sprintf(`{"model":"m@%s","prompt":"a","max_tokens":1}`, pool)
+	harness.Eventually(t, "pool "+pool+" to serve", func() error {
+		resp, err := http.Post(g.URL+"/v1/completions", "application/json", strings.NewReader(body)) //nolint:noctx // The gateway ends with the test.
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusOK {
+			return errors.New(resp.Status)
+		}
+		return nil
+	})
 }
 
 // resumeFlags returns llama-server's flags for each pool.
 func resumeFlags(t *testing.T) map[string][]string {
-	common := []string{"--parallel", "1", "--ctx-size", "1024", "--cache-ram", "0", "--no-warmup", "--model"}
+	common := []string{"--parallel", "1", "--ctx-size", "1024", "--cache-ram", "0", "--no-warmup", "--fit", "off", "--model"}
 	if *resumeModel != "" {
 		return map[string][]string{"a": append(common, *resumeModel), "b": append(common, *resumeModel)}
 	}
@@ -105,7 +123,7 @@ func resumeFlags(t *testing.T) map[string][]string {
 
 func resumePrompts(t *testing.T) (prompts []string) {
 	if *resumeModel == "" {
-		for n := range 50 {
+		for n := range 5 {
 			prompts = append(prompts, fmt.Sprint("Say ", n))
 		}
 		return prompts

@@ -22,6 +22,8 @@ need() {
 		chromium) once "$tool" from_apt chromium ;;
 		python) once "$tool" from_pip openai==3.76.1 ruff==0.17.8 mypy==2.5.0 \
 			anthropic==2.25.0 openai-agents==0.28.0 langchain-openai==1.8.11 ;;
+		litellm) once "$tool" from_pypi litellm 'litellm[proxy]==1.108.22' ;;
+		vllm-router) once "$tool" from_pypi vllm-router vllm-router==0.1.17 ;;
 		node) once "$tool" from_npm openai@7.79.0 ;;
 		*) die "no tool is named $tool; add it to e2e/tools.sh" ;;
 		esac
@@ -143,6 +145,15 @@ from_pip() {
 	"$python" -m venv "$dir"
 	"$dir/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 	expose "$dir/bin/python"
+}
+
+# from_pypi DIR PROGRAM SPEC installs a Python program, apart from the tests' own
+# packages. It needs the python tool.
+from_pypi() {
+	local dir=$1 program=$2 spec=$3
+	"$tools/python/bin/python" -m venv "$dir"
+	"$dir/bin/python" -m pip install --quiet --disable-pip-version-check "$spec"
+	expose "$dir/bin/$program"
 }
 
 # from_npm DIR SPEC... installs Node packages where `require` finds them.

@@ -29,8 +29,9 @@ type Page struct {
 // Open starts Chromium and loads url.
 func Open(t testing.TB, url string) *Page {
 	t.Helper()
-	// Chromium's sandbox can't start as root or in most containers.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "chromium")), chromedp.NoSandbox)
+	// chromedp turns Chromium's sandbox off only for root, as which it can't start.
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "chromium")),
+		chromedp.StartTimeout(harness.Patience)) // A busy machine can outlast the default.
 	process, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
 	tab, closeTab := chromedp.NewContext(process)

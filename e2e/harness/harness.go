@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -49,24 +50,43 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(scratch, "draftgate")
-	cmd := exec.Command("go", "build", "-race", "-o", path, "./cmd/draftgate")
-	cmd.Dir = Path(".")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, out)
+var (
+	buildRace    = buildOnce("race", "CGO_ENABLED=1", "-race")
+	buildRelease = buildOnce("release", "CGO_ENABLED=0")
+)
+
+func buildOnce(name, variable string, flags ...string) func(testing.TB) string {
+	build := sync.OnceValues(func() (string, error) {
+		path := filepath.Join(scratch, name, "draftgate")
+		cmd := exec.Command("go", slices.Concat([]string{"build"}, flags, []string{"-o", path, "./cmd/draftgate"})...)
+		cmd.Dir = Path(".")
+		cmd.Env = append(cmd.Environ(), variable)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w\n%s", err, out)
+		}
+		return path, nil
+	})
+	return func(t testing.TB) string {
+		t.Helper()
+		path, err := build()
+		if err != nil {
+			t.Fatalf("building draftgate: %v", err)
+		}
+		return path
 	}
-	return path, nil
-})
+}
 
 // Binary returns the path of draftgate, built once with the race detector.
 func Binary(t testing.TB) string {
 	t.Helper()
-	path, err := build()
-	if err != nil {
-		t.Fatalf("building draftgate: %v", err)
-	}
-	return path
+	return buildRace(t)
+}
+
+// ReleaseBinary is like [Binary] without the race detector, for where its time or
+// memory would be in the way.
+func ReleaseBinary(t testing.TB) string {
+	t.Helper()
+	return buildRelease(t)
 }
 
 // givenOut keeps an address from going to a second server while the first is

@@ -22,7 +22,6 @@ def read(client: openai.OpenAI, call: Json) -> Json:
         temperature=0,
         stream=True,
         stream_options={"include_usage": True},
-        extra_headers={"X-Draftgate-Pool": call["pin"]} if call["pin"] else None,
         # A cached prompt is computed in other batches, which can itself change the text.
         extra_body={"cache_prompt": False},
     )
