@@ -123,6 +123,12 @@ func (p *pool) warnSiblings(category profiles.Category) {
 		case other == p || !p.predictedBy(other) || other.workingDepth() == 0:
 		case h.low != p.cells[category].health.low:
 			h.watch.score, h.corroborated = max(h.watch.score, alarm-0.9), true
+			// A pool with little past, or none, would take the change for what is usual.
+			const lent = 3
+			if _, own := other.usual(category); own < lent {
+				usual, weight := p.usual(category)
+				h.usual.add(usual, min(weight, lent), usualWindow)
+			}
 		case h.watch.replies == 0:
 			h.settle() // withdraw an earlier warning
 		}

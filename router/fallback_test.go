@@ -199,6 +199,18 @@ func TestCollapseAndRecoveryCarryAcrossADraftersPools(t *testing.T) {
 	}
 }
 
+func TestCollapseCarriesToAPoolThatNeverServedTheCategory(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), steady("s"), plain("p")))
+	creative, pinned := code(), code()
+	creative.Category, pinned.Pin = profiles.Creative, "fast"
+	r.run(60, creative)
+	r.run(30, pinned)
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	if got := r.run(12, code()); got["s"] > 2 || got["p"] < 5 {
+		t.Errorf("after the collapse: %v", got)
+	}
+}
+
 func TestCollapseOfSeveralCategoriesIsNotBlamedOnOneBackend(t *testing.T) {
 	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
 	categories := []profiles.Category{profiles.Code, profiles.Math, profiles.Extract, profiles.Summarize, profiles.Translate}
