@@ -1,0 +1,211 @@
+//go:build linux
+
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/draftgate/draftgate/e2e/harness"
+)
+
+const (
+	apiKey = "sk-chaos-0123456789abcdef"
+	// bodyLimit is both limits.body and limits.waiting, so a body of this size
+	// passes only while no other byte is counted as waiting.
+	bodyLimit = 24 << 20
+)
+
+// A fleet is two replicas, their Redis, and three backends for each model.
+type fleet struct {
+	tally    *tally
+	redis    *harness.Redis
+	backends []*backend
+	replicas []*replica
+	version  int // of the config
+}
+
+type replica struct {
+	*harness.Gateway
+	addr, adminAddr string
+	pid             int
+}
+
+// A setup is what differs between configs.
+type setup struct {
+	hasty   bool // timeouts are short enough to fire
+	policy  string
+	connect int      // seconds; a change replaces the backends' connections
+	without *backend // one that is left out
+}
+
+var calm = setup{policy: "adaptive", connect: 30}
+
+func startFleet(t *testing.T) *fleet {
+	f := &fleet{tally: newTally(), redis: harness.StartRedis(t)}
+	for i := range 6 {
+		// Resume is on for both models, and backends with other weights can't take part.
+		weights := "same.gguf"
+		if i >= 3 {
+			weights = fmt.Sprint(i, ".gguf")
+		}
+		f.backends = append(f.backends, startBackend(t, i, weights, f.tally))
+	}
+	program := gatewayBinary(t)
+	for i := range 2 {
+		r := &replica{addr: harness.FreeAddr(t), adminAddr: harness.FreeAddr(t)}
+		r.Gateway = &harness.Gateway{URL: "http://" + r.addr, AdminURL: "http://" + r.adminAddr, ConfigFile: filepath.Join(t.TempDir(), "draftgate.yaml")}
+		r.save(t, f.config(r, calm))
+		cmd := exec.Command(program, "serve", "--config", r.ConfigFile)
+		r.Process = harness.Start(t, fmt.Sprint("replica ", i), cmd)
+		r.pid = cmd.Process.Pid
+		r.AwaitHTTP(t, r.AdminURL+"/api/status")
+		f.replicas = append(f.replicas, r)
+	}
+	f.awaitRest(t)
+	return f
+}
+
+func gatewayBinary(t *testing.T) string {
+	if *binary != "" {
+		return *binary
+	}
+	if !*full {
+		return harness.Binary(t)
+	}
+	path := filepath.Join(t.TempDir(), "draftgate")
+	harness.Run(t, "go", "-C", harness.Path("."), "build", "-o", path, "./cmd/draftgate")
+	return path
+}
+
+func (f *fleet) config(r *replica, s setup) string {
+	timeouts, wait := "first_byte: 1m, idle: 1m", "1m"
+	if s.hasty {
+		timeouts, wait = "first_byte: 1s, idle: 800ms", "3s"
+	}
+	pool := func(backends ...*backend) string {
+		var urls []string
+		for _, b := range backends {
+			if b != s.without {
+				urls = append(urls, fmt.Sprintf("%q", b.url()))
+			}
+		}
+		return strings.Join(urls, ", ")
+	}
+	b := f.backends
+	return fmt.Sprintf(`
+listen: %s
+admin: {listen: %q}
+state: {redis: "redis://%s", file: state.json}
+keys: [{name: chaos, key: %s, requests_per_minute: 10000000, tokens_per_minute: 1000000000}]
+routing: {policy: %s}
+timeouts: {%s, keepalive: 300ms, connect: %ds}
+queue: {max_wait: %s, max_waiting: %d}
+limits: {body: %d, waiting: %[10]d}
+resume: {enabled: true, max_attempts: 2}
+models:
+  - name: %s
+    pools: [{role: speed, backends: [%s]}, {role: acceptance, backends: [%s]}]
+  - name: %s
+    pools: [{role: speed, backends: [%s]}, {role: acceptance, backends: [%s]}]
+`, r.addr, r.adminAddr, f.redis.Addr, apiKey, s.policy, timeouts, s.connect, wait,
+		1000+f.version, // So that no two configs are alike.
+		bodyLimit, resumable, pool(b[0], b[1]), pool(b[2]), plain, pool(b[3], b[4]), pool(b[5]))
+}
+
+func (r *replica) save(t *testing.T, config string) {
+	must(t, os.WriteFile(r.ConfigFile+".new", []byte(config), 0o600))
+	must(t, os.Rename(r.ConfigFile+".new", r.ConfigFile))
+}
+
+// reload gives both replicas a config, and waits until it is in force.
+func (f *fleet) reload(t *testing.T, s setup, trigger func(*replica)) {
+	f.version++
+	before := map[*replica]string{}
+	for _, r := range f.replicas {
+		before[r] = r.mustStatus(t).Config.Hash
+		r.save(t, f.config(r, s))
+		if trigger != nil {
+			trigger(r)
+		}
+	}
+	f.await(t, "the config to be in force", func(r *replica, s status) bool { return s.Config.Hash != before[r] && s.Config.Error == "" })
+}
+
+// status has the parts of /api/status that the run watches.
+type status struct {
+	Config struct{ Hash, Error string }
+	State  harness.Sharing
+	Models []struct {
+		Queued int
+		Pools  []struct{ Backends []backendStatus }
+	}
+	Removed []backendStatus `json:"removed_backends"`
+}
+
+type backendStatus struct {
+	URL, State, Breaker string
+	InFlight            int `json:"in_flight"`
+	OnOtherReplicas     int `json:"on_other_replicas"`
+}
+
+func (s status) backends() (all []backendStatus) {
+	for _, m := range s.Models {
+		for _, p := range m.Pools {
+			all = append(all, p.Backends...)
+		}
+	}
+	return all
+}
+
+func (s status) queued() (n int) {
+	for _, m := range s.Models {
+		n += m.Queued
+	}
+	return n
+}
+
+func (r *replica) mustStatus(t *testing.T) (s status) {
+	body, err := harness.Get(t.Context(), r.AdminURL+"/api/status")
+	must(t, err)
+	must(t, json.Unmarshal(body, &s))
+	return s
+}
+
+// await waits until something holds for each replica.
+func (f *fleet) await(t *testing.T, what string, holds func(*replica, status) bool) {
+	t.Helper()
+	for i, r := range f.replicas {
+		harness.Eventually(t, what, func() error {
+			if s := r.mustStatus(t); !holds(r, s) {
+				return fmt.Errorf("replica %d has %+v", i, s)
+			}
+			return nil
+		})
+	}
+}
+
+// awaitRest waits until all is well, and no slot or place in a queue is held.
+func (f *fleet) awaitRest(t *testing.T) {
+	t.Helper()
+	f.await(t, "every backend to be up and every slot free", func(_ *replica, s status) bool {
+		for _, b := range s.backends() {
+			if b.State != "up" || b.Breaker == "open" || b.InFlight != 0 || b.OnOtherReplicas != 0 {
+				return false
+			}
+		}
+		return len(s.backends()) == len(f.backends) && len(s.Removed) == 0 && s.queued() == 0 && s.State.Connected && s.State.Replicas == 2
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,91 @@
+//go:build linux
+
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/draftgate/draftgate/e2e/harness"
+)
+
+// redisPool is the most live connections that a replica keeps to Redis: its
+// subscription, and a pool that grows when two commands happen to meet.
+const redisPool = 1 + 4
+
+// holdings are what a replica at rest must have given back.
+type holdings struct {
+	goroutines  int
+	descriptors []string // but for those below
+	toRedis     int
+}
+
+func (h holdings) String() string {
+	return fmt.Sprintf("%d goroutines, %d descriptors and %d more to Redis", h.goroutines, len(h.descriptors), h.toRedis)
+}
+
+func (f *fleet) holdings(t *testing.T, r *replica) holdings {
+	v, err := r.vitals(t.Context())
+	must(t, err)
+	h := holdings{goroutines: v.goroutines}
+	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", r.pid))
+	must(t, err)
+	peers := sockets(t)
+	for _, path := range paths {
+		switch name, err := os.Readlink(path); {
+		case err != nil: // It has just been closed.
+		case peers[name] == "established to "+harness.Port(f.redis.Addr):
+			h.toRedis++
+		default:
+			h.descriptors = append(h.descriptors, cmp.Or(peers[name], name))
+		}
+	}
+	return h
+}
+
+// sockets describes the machine's TCP sockets, by the names that descriptors have.
+func sockets(t *testing.T) map[string]string {
+	table, err := os.ReadFile("/proc/net/tcp")
+	must(t, err)
+	states := map[string]string{"01": "established", "08": "half closed", "0A": "listening"}
+	all := map[string]string{}
+	for line := range strings.Lines(string(table)) {
+		columns := strings.Fields(line)
+		_, hex, _ := strings.Cut(columns[2], ":")
+		port, _ := strconv.ParseUint(hex, 16, 16)
+		all["socket:["+columns[9]+"]"] = fmt.Sprint(cmp.Or(states[columns[3]], "closing"), " to ", port)
+	}
+	return all
+}
+
+// resting returns the least of a few looks, since a probe or the look itself may
+// hold a little more. The least of many might be too rare to be seen again.
+func (f *fleet) resting(t *testing.T, r *replica) holdings {
+	least := f.holdings(t, r)
+	for range 10 {
+		h := f.holdings(t, r)
+		least.goroutines = min(least.goroutines, h.goroutines)
+		if len(h.descriptors) < len(least.descriptors) {
+			least.descriptors = h.descriptors
+		}
+	}
+	return least
+}
+
+// awaitReturn waits until the replica holds no more than it did at the start.
+func (f *fleet) awaitReturn(t *testing.T, r *replica, start holdings) (end holdings) {
+	t.Helper()
+	harness.Eventually(t, "goroutines and descriptors to return to where they began", func() error {
+		end = f.holdings(t, r)
+		if end.goroutines > start.goroutines || len(end.descriptors) > len(start.descriptors) || end.toRedis > redisPool {
+			return fmt.Errorf("it began with %v: %q\nand has %v: %q", start, start.descriptors, end, end.descriptors)
+		}
+		return nil
+	})
+	return end
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/draftgate/draftgate/e2e/harness"
+)
+
+const mib = 1 << 20
+
+// vitals are what a replica holds at one time.
+type vitals struct {
+	goroutines     int
+	heap, resident float64 // MiB
+}
+
+func (r *replica) vitals(ctx context.Context) (v vitals, err error) {
+	page, err := harness.Get(ctx, r.AdminURL+"/metrics")
+	metric := func(name string) float64 {
+		_, rest, _ := strings.Cut(string(page), "\n"+name+" ")
+		text, _, _ := strings.Cut(rest, "\n")
+		value, bad := strconv.ParseFloat(text, 64)
+		if err == nil && bad != nil {
+			err = fmt.Errorf("reading the metric %s: %w", name, bad)
+		}
+		return value
+	}
+	v = vitals{
+		goroutines: int(metric("go_goroutines")),
+		// The next collection is due at GOGC percent over what the last one left.
+		heap:     metric("go_memstats_next_gc_bytes") / (1 + metric("go_gc_gogc_percent")/100) / mib,
+		resident: metric("process_resident_memory_bytes") / mib,
+	}
+	return v, err
+}
+
+// watch looks at the replica several times a second, until ctx ends.
+func (r *replica) watch(ctx context.Context, t *testing.T) (looks []vitals) {
+	for {
+		v, err := r.vitals(ctx)
+		if ctx.Err() != nil {
+			return looks
+		}
+		if err != nil {
+			t.Error(err)
+			return looks
+		}
+		looks = append(looks, v)
+		time.Sleep(300 * time.Millisecond)
+	}
+}
+
+func quantile(looks []vitals, q float64, of func(vitals) float64) float64 {
+	var values []float64
+	for _, v := range looks {
+		values = append(values, of(v))
+	}
+	slices.Sort(values)
+	return values[int(q*float64(len(values)))]
+}
+
+// A footprint is the memory of a part of the run, in MiB. The heap is the least
+// that was live, because requests in flight only add to it, and a leak lifts it.
+type footprint struct{ heap, resident float64 }
+
+func footprintOf(looks []vitals) footprint {
+	return footprint{
+		heap:     quantile(looks, 0, func(v vitals) float64 { return v.heap }),
+		resident: quantile(looks, 0.5, func(v vitals) float64 { return v.resident }),
+	}
+}
+
+// footprints returns those of a run's middle third and its last. The first is
+// left out, since pools and buffers are growing to their working size.
+func footprints(looks []vitals) (early, late footprint) {
+	n := len(looks)
+	return footprintOf(looks[n/3 : n*2/3]), footprintOf(looks[n*2/3:])
+}
+
+// flat allows for large bodies in flight, and for the tables of conversations and
+// of response IDs, which take the whole run and more to reach their bounds.
+func flat(early, late footprint) bool {
+	return late.heap <= early.heap*1.25+8 && late.resident <= early.resident*1.5+64
+}

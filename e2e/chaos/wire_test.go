@@ -1,0 +1,78 @@
+//go:build linux
+
+package chaos
+
+import "fmt"
+
+// This file writes replies as llama-server does, with the nonce in every event.
+
+// whole returns the reply that isn't a stream.
+func (s script) whole() []byte {
+	text := s.text(s.tokens)
+	switch s.route {
+	case messages:
+		return fmt.Appendf(nil, `{"id":%q,"type":"message","role":"assistant","content":[{"type":"text","text":"%s"}],`+
+			`"stop_reason":"max_tokens",%s}`, s.nonce, text, s.agentUsage())
+	case responses:
+		return fmt.Appendf(nil, `{"id":%q,"object":"response","status":"completed","output":[{"type":"message",`+
+			`"content":[{"type":"output_text","text":"%s"}]}],%s}`, s.nonce, text, s.agentUsage())
+	}
+	return fmt.Appendf(nil, `{"id":%q,"object":"chat.completion","choices":[{"index":0,"finish_reason":"length",`+
+		`"message":{"role":"assistant","content":"%s"}}],%s}`, s.nonce, text, s.chatUsage(s.tokens))
+}
+
+// events returns a stream, from a token on. The first text of them come before
+// the one that marks it as finished.
+func (s script) events(from int) (all [][]byte, text int) {
+	add := func(format string, args ...any) { all = append(all, fmt.Appendf(nil, format+"\n\n", args...)) }
+	named := func(kind, rest string) {
+		add("event: %s\ndata: {\"type\":%[1]q,\"id\":%q%s}", kind, s.nonce, rest)
+	}
+	chunk := func(rest string) {
+		add(`data: {"id":%q,"object":"chat.completion.chunk","created":1,"model":"mock",%s}`, s.nonce, rest)
+	}
+	switch s.route {
+	case messages:
+		named("message_start", `,"message":{"role":"assistant","content":[]}`)
+		for i := range s.tokens {
+			named("content_block_delta", `,"index":0,"delta":{"type":"text_delta","text":"`+s.token(i)+`"}`)
+		}
+		text = len(all)
+		named("message_delta", `,"delta":{"stop_reason":"max_tokens"},`+s.agentUsage())
+		named("message_stop", "")
+	case responses:
+		named("response.created", fmt.Sprintf(`,"response":{"id":%q,"status":"in_progress"}`, s.nonce))
+		for i := range s.tokens {
+			named("response.output_text.delta", `,"delta":"`+s.token(i)+`"`)
+		}
+		text = len(all)
+		named("response.completed", fmt.Sprintf(`,"response":{"id":%q,"status":"completed",%s}`, s.nonce, s.agentUsage()))
+	default:
+		chunk(`"choices":[{"index":0,"delta":{"role":"assistant","content":null}}]`)
+		for i := from; i < s.tokens; i++ {
+			chunk(`"choices":[{"index":0,"delta":{"content":"` + s.token(i) + `"}}]`)
+		}
+		text = len(all)
+		chunk(`"choices":[{"index":0,"delta":{},"finish_reason":"length"}]`)
+		chunk(`"choices":[],` + s.chatUsage(s.tokens-from))
+		add("data: [DONE]")
+	}
+	return all, text
+}
+
+func (s script) chatUsage(tokens int) string {
+	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d},"timings":{"cache_n":0,"prompt_n":%[1]d,`+
+		`"prompt_ms":1,"predicted_n":%[2]d,"predicted_ms":%[2]d,"draft_n":%[2]d,"draft_n_accepted":%d}`, s.size/4, tokens, tokens/2)
+}
+
+func (s script) agentUsage() string {
+	return fmt.Sprintf(`"usage":{"input_tokens":%d,"output_tokens":%d}`, s.size/4, s.tokens)
+}
+
+// refusal returns a backend's own error.
+func (s script) refusal(status int) []byte {
+	return fmt.Appendf(nil, `{"error":{"code":%d,"type":"server_error","message":"%s failed"}}`, status, s.nonce)
+}
+
+// garbage returns bytes that are neither HTTP nor JSON.
+func (s script) garbage() []byte { return []byte("\x00\xff<" + s.nonce + "\xfe{") }
