@@ -86,7 +86,7 @@ func (b *Backend) stop() {
 func (b *Backend) ModelName(asked, configured string) (name string, rename bool) {
 	f := b.facts.Load()
 	switch {
-	case b.Switchable():
+	case b.switchable():
 		return b.Loadout().Preset, true
 	case b.config.Model != "":
 		return b.config.Model, true

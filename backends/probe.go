@@ -64,7 +64,7 @@ func (b *Backend) probeSoon() {
 }
 
 func (p *prober) probe(ctx context.Context) {
-	if p.Switchable() {
+	if p.switchable() {
 		p.Refresh(ctx)
 		return
 	}

@@ -44,13 +44,13 @@ func (b *Backend) Control() *routermode.Client {
 	return &routermode.Client{URL: b.config.URL, APIKey: b.config.APIKey, Transport: transport}
 }
 
-// Switchable reports whether the backend is a llama-server in router mode.
-func (b *Backend) Switchable() bool { return len(b.config.Presets) > 0 }
+// switchable reports whether the backend is a llama-server in router mode.
+func (b *Backend) switchable() bool { return len(b.config.Presets) > 0 }
 
 // Stale reports whether an error reply says that the request's preset no longer
 // runs, or doesn't yet. The server has then done no work on it.
 func (b *Backend) Stale(reply []byte) bool {
-	return b.Switchable() && (bytes.Contains(reply, []byte(`"model is not loaded"`)) ||
+	return b.switchable() && (bytes.Contains(reply, []byte(`"model is not loaded"`)) ||
 		bytes.HasPrefix(reply, []byte("proxy error: Could not establish connection")))
 }
 

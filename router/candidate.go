@@ -2,9 +2,9 @@ package router
 
 import "time"
 
-// A Candidate is a copy of what is known of one backend, as it bears on one
+// A candidate is a copy of what is known of one backend, as it bears on one
 // request.
-type Candidate struct {
+type candidate struct {
 	Pool    string
 	Backend string // Backend.ID
 
@@ -31,13 +31,13 @@ type Candidate struct {
 	member *member
 }
 
-func (c *Candidate) service() time.Duration { return c.Prefill + c.Decode }
+func (c *candidate) service() time.Duration { return c.Prefill + c.Decode }
 
-func (c *Candidate) cost() time.Duration { return c.Wait + c.service() + c.Others }
+func (c *candidate) cost() time.Duration { return c.Wait + c.service() + c.Others }
 
 // survey returns the job's candidates in the plan's order. They are valid until
 // the next call.
-func (r *Router) survey(now time.Time, j *job) []Candidate {
+func (r *Router) survey(now time.Time, j *job) []candidate {
 	candidates := r.candidates[:0]
 	for _, p := range j.model.pools {
 		if j.only != "" && !p.is(j.only) {
@@ -49,7 +49,7 @@ func (r *Router) survey(now time.Time, j *job) []Candidate {
 			if !j.fits(m) {
 				continue
 			}
-			candidates = append(candidates, Candidate{})
+			candidates = append(candidates, candidate{})
 			c := &candidates[len(candidates)-1]
 			c.predict(now, j, m, stepsPerToken)
 			c.Fallen = r.plan.Policy.adaptive() && (p.cells[j.Category].health.fallen || m.health.low)
@@ -70,7 +70,7 @@ func (r *Router) survey(now time.Time, j *job) []Candidate {
 }
 
 // predict fills in all that doesn't depend on the plan or the queue.
-func (c *Candidate) predict(now time.Time, j *job, m *member, stepsPerToken float64) {
+func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken float64) {
 	h := m.host
 	c.member, c.Pool, c.Backend = m, m.pool.Name, h.ID
 	c.InFlight, c.Slots, c.Free = h.load(), h.slots(), h.free(now) && !h.leftForPeer(now, j)

@@ -56,7 +56,7 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 		return Explanation{}, err
 	}
 	candidates := r.survey(now, j)
-	best, reason := r.plan.Policy.Choose(candidates, 0)
+	best, reason := r.plan.Policy.choose(candidates, 0)
 	if j.only != "" {
 		reason = j.onlyReason
 	}

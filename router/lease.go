@@ -25,7 +25,7 @@ type reservation struct {
 }
 
 // grant reserves a slot of the candidate for the job.
-func (r *Router) grant(now time.Time, j *job, c *Candidate, reason Reason) {
+func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	m := c.member
 	p, h := m.pool, m.host
 	switch {
@@ -88,7 +88,7 @@ const leastPatience = time.Second
 
 // patience is far past the prediction, and assumes a cold cache and the longest
 // likely reply: a slow backend must not be taken for a dead one.
-func patience(j *job, c *Candidate) (stream, reply time.Duration) {
+func patience(j *job, c *candidate) (stream, reply time.Duration) {
 	known := false
 	for _, m := range j.model.members {
 		if _, known = m.knownCurve(); known {

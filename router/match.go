@@ -95,13 +95,13 @@ type prospect struct {
 	misfit float64
 }
 
-func (j *job) prospect(c *Candidate) prospect {
+func (j *job) prospect(c *candidate) prospect {
 	service := max(c.service().Seconds(), 1e-9)
 	return prospect{service, math.Log(service / j.typical)}
 }
 
 // appraise prepares a job that is about to wait for ranking.
-func (j *job) appraise(candidates []Candidate) {
+func (j *job) appraise(candidates []candidate) {
 	rate := 0.0
 	for i := range candidates {
 		rate += 1 / max(candidates[i].service().Seconds(), 1e-9)
@@ -133,7 +133,7 @@ func (j *job) rank(now time.Time, m *member) float64 {
 		p = j.prospects[m.pool.index]
 	}
 	if p.service == 0 {
-		var c Candidate
+		var c candidate
 		c.predict(now, j, m, m.pool.stepsPerToken(j))
 		if p = j.prospect(&c); cold {
 			j.prospects[m.pool.index] = p

@@ -15,10 +15,10 @@ const (
 
 func (p Policy) adaptive() bool { return p != LeastBusy && p != RoundRobin }
 
-// Choose returns the index of the candidate that should serve the request, and
+// choose returns the index of the candidate that should serve the request, and
 // why. If that one isn't Free, the request should wait. It is a pure function;
 // draw, in [0, 1), breaks ties. There must be at least one candidate.
-func (p Policy) Choose(candidates []Candidate, draw float64) (int, Reason) {
+func (p Policy) choose(candidates []candidate, draw float64) (int, Reason) {
 	admit := shortlist(candidates)
 	var best int
 	reason := ReasonLoad
@@ -38,7 +38,7 @@ func (p Policy) Choose(candidates []Candidate, draw float64) (int, Reason) {
 }
 
 // shortlist returns a test for the candidates that rules and fallback leave.
-func shortlist(candidates []Candidate) func(*Candidate) bool {
+func shortlist(candidates []candidate) func(*candidate) bool {
 	var preferredFree, regularFree bool
 	for i := range candidates {
 		c := &candidates[i]
@@ -47,20 +47,20 @@ func shortlist(candidates []Candidate) func(*Candidate) bool {
 	}
 	switch {
 	case preferredFree:
-		return func(c *Candidate) bool { return c.Free && c.Preferred }
+		return func(c *candidate) bool { return c.Free && c.Preferred }
 	case regularFree:
 		// A full preferred pool overflows at once.
-		return func(c *Candidate) bool { return !c.Overflow && !c.Preferred }
+		return func(c *candidate) bool { return !c.Overflow && !c.Preferred }
 	}
-	return func(*Candidate) bool { return true }
+	return func(*candidate) bool { return true }
 }
 
 // closeCall is the share of a prediction within which two backends of a pool are
 // equal, as far as their measurements can tell.
 const closeCall = 0.03
 
-func soonest(candidates []Candidate, admit func(*Candidate) bool) int {
-	best := lowest(candidates, admit, 0, func(c *Candidate) float64 { return float64(c.cost()) })
+func soonest(candidates []candidate, admit func(*candidate) bool) int {
+	best := lowest(candidates, admit, 0, func(c *candidate) float64 { return float64(c.cost()) })
 	pool := candidates[best].Pool
 	limit := candidates[best].cost() + time.Duration(closeCall*float64(candidates[best].service()))
 	for i := range candidates {
@@ -78,7 +78,7 @@ func soonest(candidates []Candidate, admit func(*Candidate) bool) int {
 
 // lowest returns the first admitted candidate with the lowest score, looking
 // from a place that draw picks.
-func lowest(candidates []Candidate, admit func(*Candidate) bool, draw float64, score func(*Candidate) float64) int {
+func lowest(candidates []candidate, admit func(*candidate) bool, draw float64, score func(*candidate) float64) int {
 	best, bestScore := -1, 0.0
 	i := int(draw * float64(len(candidates)))
 	for range candidates {
@@ -96,14 +96,14 @@ func lowest(candidates []Candidate, admit func(*Candidate) bool, draw float64, s
 
 const full = 1e18 // worse than any free candidate's score
 
-func busyness(c *Candidate) float64 {
+func busyness(c *candidate) float64 {
 	if !c.Free {
 		return full
 	}
 	return float64(c.InFlight) / float64(max(c.Slots, 1))
 }
 
-func staleness(c *Candidate) float64 {
+func staleness(c *candidate) float64 {
 	if !c.Free {
 		return full
 	}
@@ -111,7 +111,7 @@ func staleness(c *Candidate) float64 {
 }
 
 // explain names what decided an adaptive choice.
-func explain(candidates []Candidate, chosen *Candidate) Reason {
+func explain(candidates []candidate, chosen *candidate) Reason {
 	fastest, anyFallen := chosen, false
 	for i := range candidates {
 		c := &candidates[i]

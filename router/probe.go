@@ -67,12 +67,12 @@ func (s *probeState) due(now time.Time, passed int64, interval time.Duration) bo
 
 // probe returns the candidate that should get the job instead of the best one,
 // or nil.
-func (r *Router) probe(now time.Time, j *job, candidates []Candidate, best *Candidate) *Candidate {
+func (r *Router) probe(now time.Time, j *job, candidates []candidate, best *candidate) *candidate {
 	if j.only != "" || j.attempt > 1 || j.NoOutput || j.Features&Logprobs != 0 ||
 		j.MaxOutput > 0 && j.MaxOutput < minOutput {
 		return nil
 	}
-	var chosen *Candidate
+	var chosen *candidate
 	var chosenState *probeState
 	for i := range candidates {
 		c := &candidates[i]
@@ -92,7 +92,7 @@ func (r *Router) probe(now time.Time, j *job, candidates []Candidate, best *Cand
 
 // wantsProbe returns the state that a probe of c would count against, or nil if
 // none is due.
-func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeState {
+func (r *Router) wantsProbe(now time.Time, j *job, c, best *candidate) *probeState {
 	m, interval := c.member, r.plan.ProbeInterval
 	cell := &m.pool.cells[j.Category]
 	bestHealth := &best.member.pool.cells[j.Category].health
@@ -137,7 +137,7 @@ func (r *Router) wantsProbe(now time.Time, j *job, c, best *Candidate) *probeSta
 }
 
 // routineSpacing spaces probes by what they cost, once a few have been made.
-func routineSpacing(c, best *Candidate, cell *cell) int64 {
+func routineSpacing(c, best *candidate, cell *cell) int64 {
 	if c.member.pace.Step.Weight < thinPace || !c.member.drafts.off() && cell.replies < 2 {
 		return probeSpacing
 	}

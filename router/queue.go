@@ -41,7 +41,7 @@ func (q *queue) remove(j *job) {
 
 // stake records the candidate that a waiting job expects, so that others see the
 // line for it.
-func (j *job) stake(c *Candidate) {
+func (j *job) stake(c *candidate) {
 	if j.claim != nil {
 		j.claim.claimed -= j.claimed
 		j.claim = nil
@@ -84,11 +84,11 @@ func (r *Router) admit(now time.Time, j *job) error {
 // place grants the job a lease, unless it must or would rather wait.
 func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	candidates := r.survey(now, j)
-	anyFree := slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Free })
+	anyFree := slices.ContainsFunc(candidates, func(c candidate) bool { return c.Free })
 	if anyFree && !mayWait {
-		candidates = slices.DeleteFunc(candidates, func(c Candidate) bool { return !c.Free })
+		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return !c.Free })
 	}
-	index, reason := r.plan.Policy.Choose(candidates, r.random.Float64())
+	index, reason := r.plan.Policy.choose(candidates, r.random.Float64())
 	best := &candidates[index]
 	if r.plan.Policy.adaptive() && !r.plan.Frozen {
 		if probed := r.probe(now, j, candidates, best); probed != nil {
@@ -133,7 +133,7 @@ func (r *Router) review(now time.Time) {
 		j.prospects = make([]prospect, len(j.model.pools))
 		if !j.fitsHost(j.claim) {
 			candidates := r.survey(now, j)
-			best, _ := r.plan.Policy.Choose(candidates, 0)
+			best, _ := r.plan.Policy.choose(candidates, 0)
 			j.stake(&candidates[best])
 			j.appraise(candidates)
 		}

@@ -33,7 +33,7 @@ type Router struct {
 	journal journal
 
 	grants     []Grant     // made by the current call
-	candidates []Candidate // reused between choices
+	candidates []candidate // reused between choices
 	events     []Event
 	decisions  decisions
 }
