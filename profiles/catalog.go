@@ -116,7 +116,6 @@ func readProfile(v yamldoc.Value) Profile {
 		ID:       f.Get("id").Line(),
 		Status:   f.Get("status").Line(),
 		Artifact: f.Get("artifact").Line(),
-		Node:     v.Node(),
 	}
 	if p.ID == "" {
 		f.Get("id").Errorf("missing or empty; write the name that pools refer to")

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"gopkg.in/yaml.v3"
 )
 
@@ -56,7 +55,7 @@ func TestExampleCatalog(t *testing.T) {
 
 func TestLostLineBreaks(t *testing.T) {
 	want, got := mustLoad(t, exampleCatalog), mustLoad(t, "testdata/flat.txt")
-	if diff := cmp.Diff(want.Profiles, got.Profiles, cmpopts.IgnoreFields(Profile{}, "Node")); diff != "" {
+	if diff := cmp.Diff(want.Profiles, got.Profiles); diff != "" {
 		t.Error(diff)
 	}
 	var wantTree, gotTree any

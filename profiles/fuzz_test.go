@@ -2,6 +2,7 @@ package profiles
 
 import (
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ func FuzzCatalog(f *testing.F) {
 		}
 		checkMessages(t, c.Warnings)
 		for _, p := range c.Profiles {
-			if found, _ := c.Find(p.ID); p.ID == "" || found.Node != p.Node {
+			if found, _ := c.Find(p.ID); p.ID == "" || !reflect.DeepEqual(found, p) {
 				t.Errorf("the id %q doesn't lead to its profile", p.ID)
 			}
 			if p.Depth < UnknownDepth || p.Depth > MaxDepth || (p.Depth == 0) != (p.Role == Baseline) ||

@@ -3,8 +3,6 @@
 // are measured on, and the arithmetic that relates acceptance, depth and speed.
 package profiles
 
-import "gopkg.in/yaml.v3"
-
 // Bounds that no real server reaches, so that a slip of the hand is caught.
 const (
 	MaxDepth   = 1024
@@ -35,9 +33,6 @@ type Profile struct {
 	// Irregular is set where drafts stop early, so that one depth doesn't
 	// predict another.
 	Irregular bool
-
-	// Node is the profile's mapping within Catalog.Node, with all of its keys.
-	Node *yaml.Node
 }
 
 // A Variable is one entry of command_env.

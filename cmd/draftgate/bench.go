@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -175,7 +176,7 @@ func benchProgress(w io.Writer) func(bench.Progress) {
 		} else if left := time.Since(began) / time.Duration(p.Done) * time.Duration(p.Total-p.Done); left > time.Second {
 			line += fmt.Sprintf(", about %v left", left.Round(time.Second))
 		}
-		fmt.Fprintln(w, bench.Printable(line))
+		fmt.Fprintln(w, textfile.Printable(line))
 	}
 }
 

@@ -2,22 +2,17 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/draftgate/draftgate/internal/admin"
-	"github.com/draftgate/draftgate/internal/bench"
 	"github.com/draftgate/draftgate/internal/plan"
-	"github.com/draftgate/draftgate/profiles"
-	"github.com/draftgate/draftgate/router"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // planning holds the flags of plan.
@@ -125,202 +120,7 @@ func (p *planning) wants(name string) bool {
 }
 
 func (p *planning) noSuchModel(names []string) error {
-	return fmt.Errorf("no model's name contains %q; there are %s", p.model, bench.Printable(strings.Join(names, ", ")))
-}
-
-func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr io.Writer) ([]subject, error) {
-	// Fewer replies than this say too little of their rate.
-	const enough = 20
-	status, err := client.Status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// The autopilot has followed the traffic for longer than we could watch it.
-	advised := map[string]*plan.Advice{}
-	for _, one := range status.Autopilot.Plans {
-		advised[one.Model] = one.Advice
-	}
-	unknown := func(m router.ModelStatus) bool {
-		return p.wants(m.Name) && advised[m.Name] == nil && countReplies(m) > 0
-	}
-	before := map[string]float64{}
-	if p.watch > 0 && slices.ContainsFunc(status.Models, unknown) {
-		for _, m := range status.Models {
-			before[m.Name] = countReplies(m)
-		}
-		fmt.Fprintf(stderr, "counting replies for %s\n", p.watch)
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(p.watch):
-		}
-		if status, err = client.Status(ctx); err != nil {
-			return nil, err
-		}
-	}
-	var subjects []subject
-	var names []string
-	var problems []error
-	for _, m := range status.Models {
-		if names = append(names, m.Name); !p.wants(m.Name) {
-			continue
-		}
-		model, today, err := plan.FromStatus(plan.Fleet{}, &m)
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", bench.Printable(m.Name), err))
-			continue
-		}
-		switch earlier, watched := before[m.Name]; {
-		case advised[m.Name] != nil && len(advised[m.Name].Traffic) > 0:
-			model.Traffic, model.Rate = advised[m.Name].Traffic, advised[m.Name].Rate
-		case watched && countReplies(m)-earlier >= enough:
-			model.Rate = (countReplies(m) - earlier) / p.watch.Seconds()
-		case watched:
-			fmt.Fprintf(stderr, "warning: %s had too few replies to tell their rate; give --rate, or a longer --watch\n", bench.Printable(m.Name))
-		}
-		subjects = append(subjects, subject{name: m.Name, model: model, today: today})
-	}
-	if len(subjects) == 0 {
-		return nil, cmp.Or(errors.Join(problems...), p.noSuchModel(names))
-	}
-	for _, problem := range problems {
-		fmt.Fprintln(stderr, "warning:", problem)
-	}
-	return subjects, nil
-}
-
-func countReplies(m router.ModelStatus) (replies float64) {
-	for _, pool := range m.Pools {
-		for _, c := range pool.Categories {
-			replies += float64(c.Samples)
-		}
-	}
-	return replies
-}
-
-func (p *planning) fromResults(files []string, stderr io.Writer) ([]subject, error) {
-	var all []bench.Measured
-	for _, file := range files {
-		result, err := bench.Load(file)
-		if err != nil {
-			return nil, err
-		}
-		if result.Stopped != "" {
-			fmt.Fprintf(stderr, "warning: %s is partial: %s\n", file, bench.Printable(result.Stopped))
-		}
-		priors := result.Priors()
-		if len(priors) == 0 {
-			return nil, fmt.Errorf("%s: no run has the server's own timings, so its steps can't be counted", file)
-		}
-		all = append(all, priors...)
-	}
-	names, groups, err := groupMeasured(all)
-	if err != nil {
-		return nil, err
-	}
-	var subjects []subject
-	for _, name := range names {
-		if !p.wants(name) {
-			continue
-		}
-		s, err := p.subjectOf(name, groups[name])
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", bench.Printable(name), err)
-		}
-		subjects = append(subjects, s)
-	}
-	if len(subjects) == 0 {
-		return nil, p.noSuchModel(names)
-	}
-	return subjects, nil
-}
-
-// groupMeasured gathers the profiles that could serve side by side, and makes
-// each one's Target its name. A target that was measured at several depths is
-// one machine, and is planned for alone. Otherwise each target is one profile.
-func groupMeasured(all []bench.Measured) (names []string, groups map[string][]bench.Measured, err error) {
-	groups = map[string][]bench.Measured{}
-	shared := ""
-	for _, m := range all {
-		var name string
-		if slices.ContainsFunc(all, func(o bench.Measured) bool { return o.Model == m.Model && o.Target == m.Target && o.Depth != m.Depth }) {
-			name, m.Target = m.Model+" on "+m.Target, fmt.Sprint("depth-", m.Depth)
-		} else {
-			// Servers often give one model another name for each profile.
-			shared = cmp.Or(shared, m.Model, "model")
-			name = shared
-			if slices.ContainsFunc(all, func(o bench.Measured) bool { return o.Target == m.Target && o.Model != m.Model }) {
-				m.Target += "/" + m.Model
-			}
-		}
-		if slices.ContainsFunc(groups[name], func(o bench.Measured) bool { return o.Target == m.Target }) {
-			return nil, nil, fmt.Errorf("%s is measured twice; name only one of the files that hold it", bench.Printable(m.Target))
-		}
-		if groups[name] == nil {
-			names = append(names, name)
-		}
-		groups[name] = append(groups[name], m)
-	}
-	return names, groups, nil
-}
-
-func (p *planning) subjectOf(name string, group []bench.Measured) (s subject, err error) {
-	s.name = name
-	var measured []plan.Measurement
-	var weights [profiles.NumCategories]float64
-	for _, m := range group {
-		measured = append(measured, plan.Measurement{Name: m.Target, Depth: m.Depth, Prior: m.Prior})
-		s.simulated = s.simulated || m.Simulated
-		for c, yield := range m.Prior.ByCategory {
-			if yield > 0 && len(p.traffic) == 0 {
-				weights[c] = 1
-			}
-		}
-	}
-	traffic, err := p.classes(weights)
-	if err != nil {
-		return s, err
-	}
-	if s.model, err = plan.FromMeasurements(measured, traffic, p.slots); err != nil {
-		return s, err
-	}
-	var known []string
-	for _, profile := range s.model.Profiles {
-		known, s.today = append(known, profile.Name), append(s.today, p.today[profile.Name])
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.today)) {
-		if n := p.today[name]; !slices.Contains(known, name) || n < 0 || n > maxGPUs {
-			return s, fmt.Errorf("--today can't take %s=%d; give counts from 0 to %d for %s", name, n, maxGPUs, bench.Printable(strings.Join(known, ", ")))
-		}
-	}
-	return s, nil
-}
-
-// classes returns the traffic of these weights and those of --traffic.
-func (p *planning) classes(weights [profiles.NumCategories]float64) (traffic []plan.Class, err error) {
-	for _, name := range slices.Sorted(maps.Keys(p.traffic)) {
-		category, err := profiles.ParseCategory(name)
-		if err != nil {
-			return nil, fmt.Errorf("--traffic: %w", err)
-		}
-		if p.traffic[name] < 1 {
-			return nil, fmt.Errorf("--traffic: the weight of %s must be 1 or more", name)
-		}
-		weights[category] += float64(p.traffic[name])
-	}
-	total := 0.0
-	for _, weight := range weights {
-		total += weight
-	}
-	if total == 0 {
-		weights[profiles.Chat], total = 1, 1
-	}
-	for c, weight := range weights {
-		if weight > 0 {
-			traffic = append(traffic, plan.Class{Category: profiles.Category(c), Share: weight / total, Prompt: float64(p.prompt), Output: float64(p.output)})
-		}
-	}
-	return traffic, nil
+	return fmt.Errorf("no model's name contains %q; there are %s", p.model, textfile.Printable(strings.Join(names, ", ")))
 }
 
 func (p *planning) report(s subject) (*plan.Report, error) {
@@ -359,7 +159,7 @@ func (p *planning) print(w io.Writer, subjects []subject) error {
 	for _, s := range subjects {
 		report, err := p.report(s)
 		if err != nil {
-			return fmt.Errorf("%s: %w", bench.Printable(s.name), err)
+			return fmt.Errorf("%s: %w", textfile.Printable(s.name), err)
 		}
 		reports = append(reports, report)
 	}

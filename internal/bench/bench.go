@@ -109,7 +109,7 @@ func Measure(ctx context.Context, targets []Target, o Options) (*Result, error) 
 		},
 	}
 	err = m.run(ctx)
-	if failure, ok := errors.AsType[*RequestError](err); ok {
+	if failure, ok := errors.AsType[*requestError](err); ok {
 		result.Stopped = failure.brief()
 	} else if err != nil {
 		result.Stopped, err = ErrInterrupted.Error(), fmt.Errorf("%w: %w", ErrInterrupted, err)

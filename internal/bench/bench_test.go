@@ -256,7 +256,7 @@ func TestForModelsLabelsEachApart(t *testing.T) {
 func TestInferDepthIgnoresAReplyThatStoppedInsideADraft(t *testing.T) {
 	atLimit := Run{PredictedN: 32, DraftN: 25, DraftAccepted: 22}
 	stopped := Run{PredictedN: 10, DraftN: 12, DraftAccepted: 7}
-	if depth := InferDepth([]Run{atLimit, stopped, atLimit}); depth != 3 {
+	if depth := inferDepth([]Run{atLimit, stopped, atLimit}); depth != 3 {
 		t.Errorf("got depth %d, want 3", depth)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A result's figures become the router's first estimates, so whatever loads must
@@ -23,7 +25,7 @@ func FuzzResult(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := Parse("f", []byte(text))
 		if err != nil {
-			if !strings.HasPrefix(err.Error(), "f:") || Printable(err.Error()) != err.Error() {
+			if !strings.HasPrefix(err.Error(), "f:") || textfile.Printable(err.Error()) != err.Error() {
 				t.Fatalf("%q should name the file, and be safe to print", err)
 			}
 			return

@@ -104,14 +104,14 @@ func TestSuiteComesInRoundsOfEveryCategory(t *testing.T) {
 }
 
 func TestParsePrompts(t *testing.T) {
-	prompts, err := ParsePrompts("f", []byte(`{"prompt": "Write a Python function that sorts a list.", "id": 7}
+	prompts, err := parsePrompts("f", []byte(`{"prompt": "Write a Python function that sorts a list.", "id": 7}
 
 {"name": "n", "category": "Math", "messages": [{"role": "system", "content": "s"}, {"role": "User ", "content": "u"}]}`))
 	if err != nil || len(prompts) != 2 || prompts[0].Name != "line-1" || prompts[0].Category != profiles.Code ||
 		prompts[1].Category != profiles.Math || len(prompts[1].Messages) != 2 {
 		t.Errorf("got %+v, %v", prompts, err)
 	}
-	_, err = ParsePrompts("f", []byte("private\n{}\n{\"prompt\": 1}\n{\"prompt\": \"private\", \"category\": \"poem\"}"))
+	_, err = parsePrompts("f", []byte("private\n{}\n{\"prompt\": 1}\n{\"prompt\": \"private\", \"category\": \"poem\"}"))
 	for _, want := range []string{"f:1: not a JSON object", "f:2: nothing to send", `f:3: "prompt" has the wrong type`, `f:4: unknown category "poem"`} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
 			t.Errorf("got %v, want %s", err, want)
@@ -130,7 +130,7 @@ func TestPromptErrorsNameTheSlip(t *testing.T) {
 		"```jsonl":                              "a Markdown code fence",
 		"// mine":                               "a comment",
 	} {
-		_, err := ParsePrompts("f", []byte(text))
+		_, err := parsePrompts("f", []byte(text))
 		if err == nil || !strings.HasPrefix(err.Error(), "f:1: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q gave %v, want one error with %q", text, err, want)
 		}

@@ -3,6 +3,8 @@ package bench
 import (
 	"fmt"
 	"slices"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // notes lists what a reader must know before trusting the figures.
@@ -35,7 +37,7 @@ func (r *Result) notes() (notes []string) {
 				}
 			}
 			if n > 0 {
-				notes = append(notes, fmt.Sprintf("%s: %d of %d replies %s.", Printable(target), n, len(runs), caveat.text))
+				notes = append(notes, fmt.Sprintf("%s: %d of %d replies %s.", textfile.Printable(target), n, len(runs), caveat.text))
 			}
 		}
 	}

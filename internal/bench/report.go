@@ -74,14 +74,14 @@ func (r *Result) charts() []*chart {
 		prefill    = &chart{Title: r.title("Prefill tokens per second, by prompt length")}
 	)
 	for _, e := range lightest {
-		for category, s := range ByCategory(r.RunsOf(e)) {
+		for category, s := range summarizeByCategory(r.runsOf(e)) {
 			name := profiles.Category(category).String()
 			speed.add(name, barOf(e), s.TokensPerSecond, 1)
 			yield.add(name, barOf(e), s.TokensPerStep, 2)
 		}
 	}
 	for _, e := range r.Entries {
-		s := Summarize(r.RunsOf(e))
+		s := Summarize(r.runsOf(e))
 		if e.PromptTokens == lightest[0].PromptTokens {
 			throughput.add(fmt.Sprintf("%d at once", e.Concurrency), barOf(e), s.Throughput, 1)
 		}

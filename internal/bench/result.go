@@ -7,8 +7,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -80,7 +78,7 @@ func (r *Result) fill(clients []*client, runs []Run) {
 	r.Simulated = slices.ContainsFunc(runs, func(run Run) bool { return run.Simulated })
 	for _, c := range clients {
 		own := slices.DeleteFunc(slices.Clone(runs), func(run Run) bool { return run.Phase != c.Label })
-		mode := modeOf(cmp.Or(c.Depth, InferDepth(own)))
+		mode := modeOf(cmp.Or(c.Depth, inferDepth(own)))
 		if slices.ContainsFunc(own, func(run Run) bool { return run.Pool != own[0].Pool }) {
 			mode = "mixed" // a gateway chose among its pools, so no one depth applies
 		}
@@ -88,7 +86,7 @@ func (r *Result) fill(clients []*client, runs []Run) {
 		for _, run := range own {
 			if !run.Warmup && run.usable() && !slices.ContainsFunc(entries, func(e Entry) bool { return e.holds(run) }) {
 				e := Entry{Model: run.Model, Target: c.Label, Mode: mode, Concurrency: run.Concurrency, PromptTokens: run.PromptTokens}
-				e.sum(r.RunsOf(e))
+				e.sum(r.runsOf(e))
 				entries = append(entries, e)
 			}
 		}
@@ -110,8 +108,8 @@ func (e *Entry) holds(run Run) bool {
 	return run.Phase == e.Target && run.Concurrency == e.Concurrency && run.PromptTokens == e.PromptTokens
 }
 
-// RunsOf returns the scored runs behind an entry.
-func (r *Result) RunsOf(e Entry) (runs []Run) {
+// runsOf returns the scored runs behind an entry.
+func (r *Result) runsOf(e Entry) (runs []Run) {
 	for _, run := range r.Runs {
 		if !run.Warmup && e.holds(run) {
 			runs = append(runs, run)
@@ -171,14 +169,4 @@ func (r *Result) WriteJSON(w io.Writer) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(r)
-}
-
-// Printable returns text with nothing in it that a terminal would obey.
-func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

@@ -50,7 +50,7 @@ var builtIn []byte
 // Suite returns the built-in prompts. They come in rounds of one for each
 // category, so any leading profiles.NumCategories of them make a small suite.
 func Suite() []Prompt {
-	prompts, err := ParsePrompts("suite.jsonl", builtIn)
+	prompts, err := parsePrompts("suite.jsonl", builtIn)
 	if err != nil {
 		panic(err)
 	}
@@ -64,11 +64,11 @@ func LoadPrompts(path string) ([]Prompt, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ParsePrompts(path, text)
+	return parsePrompts(path, text)
 }
 
-// ParsePrompts is LoadPrompts for decoded text. Name labels the messages.
-func ParsePrompts(name string, text []byte) (prompts []Prompt, err error) {
+// parsePrompts is LoadPrompts for decoded text. Name labels the messages.
+func parsePrompts(name string, text []byte) (prompts []Prompt, err error) {
 	const maxErrors = 10
 	var problems []error
 	for i, line := range bytes.Split(text, []byte("\n")) {

@@ -27,8 +27,8 @@ type Summary struct {
 // impossible or too short to time.
 func Summarize(runs []Run) Summary { return total(runs).summary() }
 
-// ByCategory is Summarize for each category apart.
-func ByCategory(runs []Run) (summaries [profiles.NumCategories]Summary) {
+// summarizeByCategory is Summarize for each category apart.
+func summarizeByCategory(runs []Run) (summaries [profiles.NumCategories]Summary) {
 	for category, runs := range splitByCategory(runs) {
 		summaries[category] = Summarize(runs)
 	}
@@ -42,9 +42,9 @@ func splitByCategory(runs []Run) (parts [profiles.NumCategories][]Run) {
 	return parts
 }
 
-// InferDepth returns the draft depth that the runs show, or
+// inferDepth returns the draft depth that the runs show, or
 // profiles.UnknownDepth. Where drafts stop early it can be too low.
-func InferDepth(runs []Run) int {
+func inferDepth(runs []Run) int {
 	var depths []int
 	least := 0
 	for _, r := range runs {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -50,7 +51,7 @@ func (r *Result) tables() []table {
 		},
 	}
 	for _, e := range r.Entries {
-		s := Summarize(r.RunsOf(e))
+		s := Summarize(r.runsOf(e))
 		overall.Rows = append(overall.Rows, []string{
 			e.label(), e.Mode, lengthName(e.PromptTokens), strconv.Itoa(e.Concurrency), strconv.Itoa(s.Runs),
 			figure(s.TokensPerSecond, 1), figure(s.Throughput, 1), figure(milliseconds(s.StepTime), 2),
@@ -65,7 +66,7 @@ func (r *Result) tables() []table {
 	}
 	for category, name := range profiles.CategoryNames() {
 		for _, e := range lightest {
-			if s := ByCategory(r.RunsOf(e))[category]; s.Runs > 0 {
+			if s := summarizeByCategory(r.runsOf(e))[category]; s.Runs > 0 {
 				byCategory.Rows = append(byCategory.Rows, []string{
 					name, e.label(), strconv.Itoa(s.Runs), figure(s.TokensPerSecond, 1),
 					figure(milliseconds(s.StepTime), 2), figure(s.TokensPerStep, 2), s.acceptance(),
@@ -90,7 +91,7 @@ func (r *Result) title(text string) string {
 	return text
 }
 
-func (e *Entry) label() string { return Printable(e.Target) }
+func (e *Entry) label() string { return textfile.Printable(e.Target) }
 
 func (e *Entry) setting() string {
 	if e.PromptTokens == 0 {

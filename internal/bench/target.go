@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A Target is a server to measure: a backend, or a gateway.
@@ -110,8 +111,8 @@ func splitPool(name string) (model, pool string) {
 	return name, ""
 }
 
-// A RequestError is a request that a target didn't answer in full.
-type RequestError struct {
+// A requestError is a request that a target didn't answer in full.
+type requestError struct {
 	Target, Address string
 	Prompt          string // its name
 	Cause           string
@@ -120,11 +121,11 @@ type RequestError struct {
 	Reply *openai.Error
 }
 
-func (e *RequestError) brief() string {
-	return Printable(fmt.Sprintf("%s (%s), prompt %s: %s", e.Target, e.Address, e.Prompt, e.Cause))
+func (e *requestError) brief() string {
+	return textfile.Printable(fmt.Sprintf("%s (%s), prompt %s: %s", e.Target, e.Address, e.Prompt, e.Cause))
 }
 
-func (e *RequestError) Error() string {
+func (e *requestError) Error() string {
 	if e.Reply == nil {
 		return e.brief()
 	}
@@ -140,7 +141,7 @@ func (c *client) send(ctx context.Context, p Prompt, o *Options) (Run, error) {
 	case ctx.Err() != nil:
 		return Run{}, context.Cause(ctx)
 	}
-	failure := &RequestError{Target: c.Label, Address: c.address, Prompt: p.Name, Cause: err.Error()}
+	failure := &requestError{Target: c.Label, Address: c.address, Prompt: p.Name, Cause: err.Error()}
 	if reply, ok := errors.AsType[*openai.Error](err); ok {
 		if c.APIKey != "" {
 			reply.Message = strings.ReplaceAll(reply.Message, c.APIKey, "[key]")

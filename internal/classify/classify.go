@@ -44,5 +44,5 @@ func Text(prompt []byte) Result { return embedded().Text(prompt) }
 // A follow-up such as "go ahead" takes the category of the turns before it. The
 // system prompt decides when it sets a task and the turn is only the material.
 func Conversation(turns [][]byte, system []byte) Result {
-	return embedded().Conversation(turns, system)
+	return embedded().conversation(turns, system)
 }

@@ -20,11 +20,11 @@ const (
 
 // Text classifies a prompt that stands alone.
 func (m *Model) Text(prompt []byte) Result {
-	return m.Conversation([][]byte{prompt}, nil)
+	return m.conversation([][]byte{prompt}, nil)
 }
 
-// Conversation classifies user turns, newest first, under a system prompt.
-func (m *Model) Conversation(turns [][]byte, system []byte) Result {
+// conversation classifies user turns, newest first, under a system prompt.
+func (m *Model) conversation(turns [][]byte, system []byte) Result {
 	odds := m.trace(turns[:min(len(turns), maxTurns)])
 	if len(system) > 0 {
 		m.applySystem(&odds, system)

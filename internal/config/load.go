@@ -68,7 +68,7 @@ func parse(name string, text []byte, m machine) (*Settings, error) {
 	doc.Expand = func(s string) (string, error) { return expand(s, m.lookupEnv) }
 
 	l := newLoader(filepath.Dir(file))
-	l.machine, l.Files = m, []string{file}
+	l.machine = m
 	l.read(doc.Root())
 	if err := errors.Join(doc.Err(), l.catalogErr); err != nil {
 		return nil, err
@@ -212,16 +212,21 @@ func (l *loader) readCatalog(v yamldoc.Value) {
 		return
 	}
 	l.namesCatalog = true
-	l.Files = append(l.Files, path)
+	if text, ok := l.readNamed(v, path); ok {
+		l.Catalog, l.catalogErr = profiles.Parse(path, text)
+	}
+}
+
+// readNamed reads the file that v names, or reports at v why it can't.
+func (l *loader) readNamed(v yamldoc.Value, path string) (text []byte, ok bool) {
 	text, err := l.readFile(path)
 	if err != nil {
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 			err = unreadable.Err
 		}
 		v.Errorf("can't read %s: %v; give the path from this file's folder", v, err)
-		return
 	}
-	l.Catalog, l.catalogErr = profiles.Parse(path, text)
+	return text, err == nil
 }
 
 // path returns the absolute form of a value's path, or "" if it has none.

@@ -21,7 +21,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 
 const minimal = "models: [{name: m, pools: [{name: fast, role: speed, backends: [gpu0:8080]}]}]\n"
 
-var ignoreSource = cmpopts.IgnoreFields(Settings{}, "Catalog", "Hash", "Files", "Warnings")
+var ignoreSource = cmpopts.IgnoreFields(Settings{}, "Catalog", "Hash", "Warnings")
 
 func mustParse(t *testing.T, text string) *Settings {
 	t.Helper()
@@ -88,10 +88,6 @@ func TestFormatVersion1(t *testing.T) {
 		}},
 	}
 	if diff := cmp.Diff(want, got, ignoreSource); diff != "" {
-		t.Error(diff)
-	}
-	files := []string{filepath.Join(dir, "v1.yaml"), filepath.Join(dir, "../../../profiles/testdata/v1.yaml")}
-	if diff := cmp.Diff(files, got.Files); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -3,9 +3,7 @@ package config
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -62,13 +60,8 @@ func (l *loader) readPriorFile(v yamldoc.Value, path string) []bench.Measured {
 		l.priors.byPath = map[string][]bench.Measured{}
 	}
 	l.priors.byPath[path] = nil
-	l.Files = append(l.Files, path)
-	text, err := l.readFile(path)
-	if err != nil {
-		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
-			err = unreadable.Err
-		}
-		v.Errorf("can't read %s: %v; give the path from this file's folder", v, err)
+	text, ok := l.readNamed(v, path)
+	if !ok {
 		return nil
 	}
 	sum := sha256.Sum256(text)

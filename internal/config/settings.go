@@ -37,8 +37,6 @@ type Settings struct {
 	// Hash identifies the text of the file, the catalogue and the priors. Variables
 	// are not part of it, so it reveals nothing about the secrets in them.
 	Hash string
-	// Files are the config file, and the catalogue and priors that it names.
-	Files []string
 }
 
 // Admin configures the admin port.

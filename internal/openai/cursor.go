@@ -57,8 +57,8 @@ func isSpace(ch byte) bool {
 //
 //	for more := c.enter(']'); more; more = c.next(']') {
 func (c *cursor) enter(closer byte) bool {
-	if c.depth == MaxDepth {
-		c.fail(CodeTooDeep, fmt.Sprintf("the request body nests deeper than %d levels", MaxDepth))
+	if c.depth == maxDepth {
+		c.fail(CodeTooDeep, fmt.Sprintf("the request body nests deeper than %d levels", maxDepth))
 		return false
 	}
 	c.i++

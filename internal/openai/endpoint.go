@@ -63,5 +63,5 @@ func (e Endpoint) Generates() bool {
 // the model.
 func (e Endpoint) OnlyCounts() bool { return e == CountTokens || e == Tokenize }
 
-// Anthropic reports whether the endpoint's errors take Anthropic's envelope.
-func (e Endpoint) Anthropic() bool { return e == Messages || e == CountTokens }
+// anthropic reports whether the endpoint's errors take Anthropic's envelope.
+func (e Endpoint) anthropic() bool { return e == Messages || e == CountTokens }

@@ -35,7 +35,7 @@ func (e *Error) Error() string { return e.Message }
 
 // Body returns the error as a JSON body in the endpoint's envelope.
 func (e *Error) Body(endpoint Endpoint) []byte {
-	if endpoint.Anthropic() {
+	if endpoint.anthropic() {
 		return fmt.Appendf(nil, `{"type":"error","error":{"type":%s,"message":%s}}`,
 			quote(anthropicType(e.Status)), quote(e.Message))
 	}

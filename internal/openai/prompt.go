@@ -12,7 +12,7 @@ type prompt struct {
 
 	cuts   [MaxPrefixes - 1]span // a ring of the latest
 	nCuts  int
-	turns  [MaxTurns]passage // a ring too
+	turns  [maxTurns]passage // a ring too
 	nTurns int
 	system passage
 

@@ -7,9 +7,9 @@ import (
 
 // Bounds on what [ScanRequest] accepts and returns.
 const (
-	MaxDepth    = 256 // objects and arrays inside each other
+	maxDepth    = 256 // objects and arrays inside each other
 	MaxPrefixes = 16
-	MaxTurns    = 4
+	maxTurns    = 4
 )
 
 // A Request is what a request's body says that bears on routing. A field of

@@ -7,7 +7,7 @@ import (
 // ScanRequest checks body and reads it in one pass. The result refers to body,
 // which must not change afterwards. An error is an [*Error] with status 400.
 //
-// It accepts the objects that encoding/json does, up to [MaxDepth], if they
+// It accepts the objects that encoding/json does, up to maxDepth, if they
 // have at most one model and that is a string.
 func ScanRequest(endpoint Endpoint, body []byte) (*Request, error) {
 	s := scan{cursor: cursor{b: body}, req: &Request{Endpoint: endpoint, body: body}}

@@ -45,7 +45,7 @@ var refusals = []struct{ body, code, message string }{
 	{`{"model":"","\u006dodel":"b"}`, CodeDuplicateModel, "more than one"},
 	{`{"model":null}`, CodeInvalidModel, "string"},
 	{`{"model":["a"]}`, CodeInvalidModel, "string"},
-	{nested(MaxDepth + 1), CodeTooDeep, "256 levels"},
+	{nested(maxDepth + 1), CodeTooDeep, "256 levels"},
 }
 
 func TestRefusals(t *testing.T) {
@@ -56,7 +56,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%.40q: got %#v, want %s with %q", tt.body, err, tt.code, tt.message)
 		}
 	}
-	mustScan(t, Chat, nested(MaxDepth))
+	mustScan(t, Chat, nested(maxDepth))
 }
 
 func TestEveryPathLimitsDepth(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// MaxTranscript bounds the text that a Transcript keeps, in bytes.
-	MaxTranscript = 1 << 20
+	// maxTranscript bounds the text that a Transcript keeps, in bytes.
+	maxTranscript = 1 << 20
 	// longestToken is more bytes than a chunk of new text plausibly repeats.
 	longestToken = 32
 )
@@ -155,7 +155,7 @@ func (t *Transcript) noteText(content, reasoning string) (isNew bool) {
 	case t.obstacle != "":
 	case reasoning != "" && t.content.Len() > 0:
 		t.obstruct("reasoning followed the answer")
-	case t.content.Len()+t.reasoning.Len()+len(content)+len(reasoning) > MaxTranscript:
+	case t.content.Len()+t.reasoning.Len()+len(content)+len(reasoning) > maxTranscript:
 		t.obstruct("the reply is too long to keep")
 	default:
 		t.content.WriteString(content)

@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A Report is Advice among the measured profiles, with the predicted ones listed
@@ -52,7 +53,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 	if r.Simulated {
 		simulated = " (simulated backends)"
 	}
-	fmt.Fprintf(&text, "%s%s: %s\n\n", printable(r.Model), simulated, printable(r.Summary))
+	fmt.Fprintf(&text, "%s%s: %s\n\n", textfile.Printable(r.Model), simulated, textfile.Printable(r.Summary))
 
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
@@ -65,7 +66,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 			today = strconv.Itoa(p.Today)
 		}
 		if p.BreakEven != nil {
-			breakEven = fmt.Sprintf("%.2f against %s", *p.BreakEven, printable(p.LosesTo))
+			breakEven = fmt.Sprintf("%.2f against %s", *p.BreakEven, textfile.Printable(p.LosesTo))
 		}
 		if p.Predicted {
 			source = "predicted"
@@ -75,14 +76,14 @@ func (r *Report) WriteTable(w io.Writer) error {
 			acceptance = fmt.Sprintf("%.2f", *p.Acceptance)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f\t%.1f\t%s\t%s\t%s\n",
-			printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, acceptance, breakEven, source)
+			textfile.Printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, acceptance, breakEven, source)
 	}
 	fmt.Fprintf(table, "\nPredicted mean latency at %.3g requests a second (%s):\n", r.Rate, r.RateSource)
 	fmt.Fprintf(table, "  this plan\t%.3g s\tat %.0f%% load\n", r.Latency, 100*r.Load)
 	if r.TodayLatency != nil {
 		fmt.Fprintf(table, "  today\t%.3g s\tthe plan gains %.1f%%\n", *r.TodayLatency, 100**r.GainOverToday)
 	}
-	fmt.Fprintf(table, "  all on %s\t%.3g s\tthe plan gains %.1f%%\n", printable(r.BestSingle), r.SingleLatency, 100*r.GainOverSingle)
+	fmt.Fprintf(table, "  all on %s\t%.3g s\tthe plan gains %.1f%%\n", textfile.Printable(r.BestSingle), r.SingleLatency, 100*r.GainOverSingle)
 	if err := table.Flush(); err != nil {
 		return err
 	}
@@ -90,18 +91,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 		text.WriteString("\nThe fleet can barely keep up with this rate, or not at all. The latencies only rank the mixes.\n")
 	}
 	if more := r.WithPredictions; more != nil {
-		fmt.Fprintf(&text, "\nWorth measuring with tune: %s should give %s than this plan.\n", printable(more.mix()), change(1-more.Latency/r.Latency))
+		fmt.Fprintf(&text, "\nWorth measuring with tune: %s should give %s than this plan.\n", textfile.Printable(more.mix()), change(1-more.Latency/r.Latency))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
-}
-
-// printable keeps a name from a file or a server from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

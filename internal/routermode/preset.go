@@ -101,9 +101,9 @@ func (l List) Presets() (Presets, error) {
 	return presets, nil
 }
 
-// Arg returns the value of the last of these options in Args, or "". The server
+// arg returns the value of the last of these options in Args, or "". The server
 // spells each option in its longest form, such as --ctx-size.
-func (p Preset) Arg(options ...string) string {
+func (p Preset) arg(options ...string) string {
 	for i := len(p.Args) - 2; i > 0; i-- {
 		if slices.Contains(options, p.Args[i]) {
 			return p.Args[i+1]
@@ -116,7 +116,7 @@ func (p Preset) Arg(options ...string) string {
 func (p Preset) spell(options ...string) []string {
 	var words []string
 	for _, option := range options {
-		if value := p.Arg(option); value != "" {
+		if value := p.arg(option); value != "" {
 			words = append(words, option, value)
 		}
 	}
@@ -125,26 +125,26 @@ func (p Preset) spell(options ...string) []string {
 
 func (p *Preset) readArgs() {
 	count := func(options ...string) int {
-		n, _ := strconv.Atoi(p.Arg(options...))
+		n, _ := strconv.Atoi(p.arg(options...))
 		return max(n, 0)
 	}
-	p.Model = cmp.Or(p.Arg("--model"), strings.Trim(p.Arg("--hf-repo")+"/"+p.Arg("--hf-file"), "/"), p.Arg("--model-url", "--docker-repo"))
+	p.Model = cmp.Or(p.arg("--model"), strings.Trim(p.arg("--hf-repo")+"/"+p.arg("--hf-file"), "/"), p.arg("--model-url", "--docker-repo"))
 	p.Adapters = strings.Join(p.spell("--lora", "--lora-scaled", "--control-vector", "--control-vector-scaled", "--mmproj"), " ")
 	p.Slots, p.Context = count("--parallel"), count("--ctx-size")
 	if p.Slots > 1 && !slices.Contains(p.Args, "--kv-unified") {
 		p.Context /= p.Slots
 	}
 	shaping := p.spell("--reasoning-budget", "--reasoning-format", "--chat-template-kwargs")
-	p.Reasoning = strings.Join(append([]string{cmp.Or(p.Arg("--reasoning"), "auto")}, shaping...), " ")
+	p.Reasoning = strings.Join(append([]string{cmp.Or(p.arg("--reasoning"), "auto")}, shaping...), " ")
 
-	p.DraftModel = p.Arg("--spec-draft-model", "--model-draft", "--spec-draft-hf", "--hf-repo-draft")
-	if p.SpecType = p.Arg("--spec-type"); p.SpecType == "none" {
+	p.DraftModel = p.arg("--spec-draft-model", "--model-draft", "--spec-draft-hf", "--hf-repo-draft")
+	if p.SpecType = p.arg("--spec-type"); p.SpecType == "none" {
 		p.SpecType = ""
 		return
 	}
 	switch depth := []string{"--spec-draft-n-max", "--draft-max"}; {
 	case p.SpecType == "" && p.DraftModel == "":
-	case p.SpecType == "" || p.Arg(depth...) == "":
+	case p.SpecType == "" || p.arg(depth...) == "":
 		// Whether a draft model alone drafts depends on the build, as does the default depth.
 		p.Depth = profiles.UnknownDepth
 	default:

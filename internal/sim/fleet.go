@@ -80,7 +80,7 @@ func truePrior(config engine.Config, collapsed bool) profiles.Prior {
 		prior.ByCategory[category] = profiles.TokensPerStep(engine.Acceptance(category), depth)
 	}
 	if collapsed {
-		for _, category := range Collapsing {
+		for _, category := range collapsing {
 			prior.ByCategory[category] = profiles.TokensPerStep(engine.CollapsedAcceptance, depth)
 		}
 	}

@@ -49,7 +49,7 @@ func newGateway(s *simulation, policy Policy) *gateway {
 		g.router.Observe(origin, b.ID, router.Report{State: router.Up, Engine: "llamacpp", Slots: config.Slots, Context: config.Context})
 	}
 	if s.workload.CollapseEnd > 0 && !oracle {
-		for _, category := range Collapsing {
+		for _, category := range collapsing {
 			g.uncaught[category] = 0
 		}
 	}
@@ -149,7 +149,7 @@ func (g *gateway) score(c *call, lease *router.Lease) {
 	}
 	// A collapse that ends uncaught counts with all the replies that it got.
 	if c.arrived >= g.workload.CollapseEnd {
-		for _, category := range Collapsing {
+		for _, category := range collapsing {
 			if replies, open := g.uncaught[category]; open {
 				g.result.Catches = append(g.result.Catches, replies)
 				delete(g.uncaught, category)

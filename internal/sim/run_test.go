@@ -112,8 +112,8 @@ func TestDraftgateBeatsLeastConnections(t *testing.T) {
 		if theirs.Mean < 1.05*ours.Mean {
 			t.Errorf("%s: %.2f s against least-connections' %.2f s", scenario, ours.Mean, theirs.Mean)
 		}
-		if scenario == Collapse && len(ours.Catches) != len(Collapsing) {
-			t.Errorf("the catches are %v, want one for each of %v", ours.Catches, Collapsing)
+		if scenario == Collapse && len(ours.Catches) != len(collapsing) {
+			t.Errorf("the catches are %v, want one for each of %v", ours.Catches, collapsing)
 		}
 	}
 }

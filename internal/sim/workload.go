@@ -48,7 +48,7 @@ type Workload struct {
 	System int
 	// BestDepth is the single depth that can serve the most of them.
 	BestDepth int
-	// From CollapseStart until CollapseEnd, drafts of Collapsing categories fail.
+	// From CollapseStart until CollapseEnd, drafts of the collapsing categories fail.
 	CollapseStart, CollapseEnd time.Duration
 }
 
@@ -67,8 +67,8 @@ type Turn struct {
 	Pause      time.Duration     // after the last turn's end
 }
 
-// Collapsing lists the categories that the Collapse scenario hits.
-var Collapsing = []profiles.Category{profiles.Code, profiles.Extract, profiles.Math, profiles.Summarize}
+// collapsing lists the categories that the Collapse scenario hits.
+var collapsing = []profiles.Category{profiles.Code, profiles.Extract, profiles.Math, profiles.Summarize}
 
 var (
 	// measured are the categories that have a published acceptance.
@@ -92,7 +92,7 @@ const (
 
 // Acceptance returns a turn's true acceptance if it is sent at that time.
 func (w *Workload) Acceptance(c *Conversation, turn int, at time.Duration) float64 {
-	if w.collapsed(at) && slices.Contains(Collapsing, c.Category) {
+	if w.collapsed(at) && slices.Contains(collapsing, c.Category) {
 		return engine.CollapsedAcceptance
 	}
 	return c.Turns[turn].Acceptance

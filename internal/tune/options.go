@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -41,7 +42,7 @@ type Options struct {
 }
 
 func (o Options) say(format string, args ...any) {
-	fmt.Fprintln(o.Progress, bench.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(o.Progress, textfile.Printable(fmt.Sprintf(format, args...)))
 }
 
 func (o Options) concurrency() int { return slices.Max(append([]int{1}, o.Suite.Concurrency...)) }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 const (
@@ -100,7 +100,7 @@ func (p *process) explain(err error) error {
 	text, _ := os.ReadFile(p.log) // without it, the error stands alone
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
 	for i, line := range lines {
-		lines[i] = "  " + bench.Printable(strings.TrimSpace(line))
+		lines[i] = "  " + textfile.Printable(strings.TrimSpace(line))
 	}
 	return fmt.Errorf("%w\n%s ends:\n%s", err, p.log, strings.Join(lines[max(0, len(lines)-8):], "\n"))
 }

@@ -64,8 +64,8 @@ func (r Run) String() string {
 	return fmt.Sprintf("%s (%s, repeat %d)", r.place, text, r.Repeat)
 }
 
-// Load reads the runs of a result file.
-func Load(path string) ([]Run, error) {
+// loadRuns reads the runs of a result file.
+func loadRuns(path string) ([]Run, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err

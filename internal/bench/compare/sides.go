@@ -9,13 +9,13 @@ import (
 // Files compares two result files, or two phases of one. First and second name
 // the phases; where they are empty, the files must leave no doubt.
 func Files(paths []string, first, second string, seed uint64) (*Report, error) {
-	before, err := Load(paths[0])
+	before, err := loadRuns(paths[0])
 	if err != nil {
 		return nil, err
 	}
 	after, last := before, paths[len(paths)-1]
 	if len(paths) > 1 {
-		after, err = Load(last)
+		after, err = loadRuns(last)
 	} else {
 		first, second, err = twoPhases(paths[0], distinct(before, phaseOf), first, second)
 	}

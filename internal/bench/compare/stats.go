@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// Resamples is the size of the bootstrap.
-	Resamples = 20_000
-	// MinPairs is the fewest pairs that give a verdict. Five agree by chance one
+	// resamples is the size of the bootstrap.
+	resamples = 20_000
+	// minPairs is the fewest pairs that give a verdict. Five agree by chance one
 	// time in 16, which is more than a 95% interval allows.
-	MinPairs = 6
+	minPairs = 6
 )
 
 // A Verdict says how the later runs differ from the earlier ones.
@@ -69,7 +69,7 @@ func (m Metric) judge(tolerance float64) Verdict {
 		low, high = 1/high, 1/low
 	}
 	switch {
-	case m.Pairs < MinPairs:
+	case m.Pairs < minPairs:
 		return Unclear
 	case high < 1-tolerance:
 		return Slower
@@ -85,7 +85,7 @@ func (m Metric) judge(tolerance float64) Verdict {
 func bootstrap(sorted []float64, seed uint64) [2]float64 {
 	random := rand.New(rand.NewPCG(seed, 0))
 	n := len(sorted)
-	medians, draws := make([]float64, Resamples), make([]int, n)
+	medians, draws := make([]float64, resamples), make([]int, n)
 	for r := range medians {
 		// Counting the draws of each value saves sorting every resample.
 		clear(draws)

@@ -24,8 +24,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 				continue
 			}
 			verdict := string(m.Verdict)
-			if m.Pairs < MinPairs {
-				verdict += fmt.Sprintf(" (under %d pairs)", MinPairs)
+			if m.Pairs < minPairs {
+				verdict += fmt.Sprintf(" (under %d pairs)", minPairs)
 			}
 			fmt.Fprintf(table, "  %s\t%s\t%s\t%.3f\t%.3f to %.3f\t%s\n", metric.label,
 				spread(m.BeforeMedian, m.BeforeRange), spread(m.AfterMedian, m.AfterRange), m.Ratio, m.Interval[0], m.Interval[1], verdict)

@@ -64,8 +64,8 @@ func New(config Config) (*Backend, error) {
 	switch {
 	case len(config.Hardware.Steps) < 3 || config.Hardware.PrefillRate <= 0:
 		return nil, errors.New("hardware needs a prefill rate, and step times for depth 0 and two drafts")
-	case config.Depth < 0 || config.Depth > MaxDepth:
-		return nil, fmt.Errorf("depth must be from 0 to %d, not %d", MaxDepth, config.Depth)
+	case config.Depth < 0 || config.Depth > maxDepth:
+		return nil, fmt.Errorf("depth must be from 0 to %d, not %d", maxDepth, config.Depth)
 	case config.Slots < 1:
 		return nil, fmt.Errorf("slots must be 1 or more, not %d", config.Slots)
 	case config.Context < 0:

@@ -38,11 +38,11 @@ func (s *Server) State() State {
 // Collapse makes the drafter fail on new requests of these categories, or of
 // all if none is given.
 func (s *Server) Collapse(categories ...profiles.Category) {
-	s.CollapseTo(engine.CollapsedAcceptance, categories...)
+	s.collapseTo(engine.CollapsedAcceptance, categories...)
 }
 
-// CollapseTo is Collapse with a per-token acceptance of the caller's choice.
-func (s *Server) CollapseTo(acceptance float64, categories ...profiles.Category) {
+// collapseTo is Collapse with a per-token acceptance of the caller's choice.
+func (s *Server) collapseTo(acceptance float64, categories ...profiles.Category) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range profiles.Category(profiles.NumCategories) {
@@ -82,7 +82,7 @@ func (s *Server) serveCollapse(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	s.CollapseTo(acceptance, categories...)
+	s.collapseTo(acceptance, categories...)
 	s.serveState(w, r)
 }
 

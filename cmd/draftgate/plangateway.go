@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/admin"
+	"github.com/draftgate/draftgate/internal/plan"
+	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/router"
+)
+
+// fromGateway returns the models of a running gateway, with what it has learned.
+func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr io.Writer) ([]subject, error) {
+	// Fewer replies than this say too little of their rate.
+	const enough = 20
+	status, err := client.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The autopilot has followed the traffic for longer than we could watch it.
+	advised := map[string]*plan.Advice{}
+	for _, one := range status.Autopilot.Plans {
+		advised[one.Model] = one.Advice
+	}
+	unknown := func(m router.ModelStatus) bool {
+		return p.wants(m.Name) && advised[m.Name] == nil && countReplies(m) > 0
+	}
+	before := map[string]float64{}
+	if p.watch > 0 && slices.ContainsFunc(status.Models, unknown) {
+		for _, m := range status.Models {
+			before[m.Name] = countReplies(m)
+		}
+		fmt.Fprintf(stderr, "counting replies for %s\n", p.watch)
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(p.watch):
+		}
+		if status, err = client.Status(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var subjects []subject
+	var names []string
+	var problems []error
+	for _, m := range status.Models {
+		if names = append(names, m.Name); !p.wants(m.Name) {
+			continue
+		}
+		model, today, err := plan.FromStatus(plan.Fleet{}, &m)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", textfile.Printable(m.Name), err))
+			continue
+		}
+		switch earlier, watched := before[m.Name]; {
+		case advised[m.Name] != nil && len(advised[m.Name].Traffic) > 0:
+			model.Traffic, model.Rate = advised[m.Name].Traffic, advised[m.Name].Rate
+		case watched && countReplies(m)-earlier >= enough:
+			model.Rate = (countReplies(m) - earlier) / p.watch.Seconds()
+		case watched:
+			fmt.Fprintf(stderr, "warning: %s had too few replies to tell their rate; give --rate, or a longer --watch\n", textfile.Printable(m.Name))
+		}
+		subjects = append(subjects, subject{name: m.Name, model: model, today: today})
+	}
+	if len(subjects) == 0 {
+		return nil, cmp.Or(errors.Join(problems...), p.noSuchModel(names))
+	}
+	for _, problem := range problems {
+		fmt.Fprintln(stderr, "warning:", problem)
+	}
+	return subjects, nil
+}
+
+func countReplies(m router.ModelStatus) (replies float64) {
+	for _, pool := range m.Pools {
+		for _, c := range pool.Categories {
+			replies += float64(c.Samples)
+		}
+	}
+	return replies
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/app"
+	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/sim"
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/internal/sim/study"
+)
+
+// cases returns the fleets and the traffic that the flags ask for.
+func (s *simulation) cases(stderr io.Writer) ([]study.Case, error) {
+	sizes, traces, err := s.readTraces()
+	if err != nil {
+		return nil, err
+	}
+	if s.suite {
+		if len(traces) == 0 {
+			fmt.Fprintln(stderr, "warning: without --trace, the suite leaves out the trace scenario")
+		}
+		return study.Suite(s.requests, sizes, traces), nil
+	}
+	policies, err := chooseNames("policy", s.policies, study.Policies())
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := s.traffic(traces)
+	if err != nil {
+		return nil, err
+	}
+	fleets, err := s.fleets(stderr)
+	if err != nil {
+		return nil, err
+	}
+	var cases []study.Case
+	for _, traffic := range kinds {
+		for _, c := range fleets {
+			traffic.Hardware, traffic.Backends = c.Traffic.Hardware, len(c.Fleet.Backends)
+			traffic.Requests, traffic.Sizes = s.requests, sizes
+			c.Traffic, c.Policies = traffic, policies
+			cases = append(cases, c)
+		}
+	}
+	return cases, nil
+}
+
+func (s *simulation) readTraces() (sizes []sim.Size, traces []*sim.Trace, err error) {
+	for _, path := range s.traces {
+		trace, err := sim.ReadTrace(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		traces = append(traces, trace)
+	}
+	if s.sizes == "" {
+		return sim.UsualSizes(), traces, nil
+	}
+	trace, err := sim.ReadTrace(s.sizes)
+	if err != nil {
+		return nil, nil, err
+	}
+	return trace.Sizes, traces, nil
+}
+
+// traffic returns each chosen scenario at each load.
+func (s *simulation) traffic(traces []*sim.Trace) ([]sim.Traffic, error) {
+	scenarios, err := chooseNames("scenario", s.scenarios, sim.Scenarios())
+	switch replay := slices.Contains(scenarios, sim.Replay); {
+	case err != nil:
+		return nil, err
+	case len(scenarios) == 0 && len(traces) > 0:
+		scenarios = []sim.Scenario{sim.Replay}
+	case len(scenarios) == 0:
+		scenarios = []sim.Scenario{sim.Mixed}
+	case replay && len(traces) == 0 && !slices.Contains(s.scenarios, "all"):
+		return nil, errors.New("the trace scenario needs --trace FILE")
+	case !replay && len(traces) > 0:
+		return nil, errors.New("no chosen scenario replays --trace; add trace to --scenario, or use --sizes for its token counts")
+	}
+	var kinds []sim.Traffic
+	for _, traffic := range study.Scenarios(scenarios, traces) {
+		for _, traffic.Load = range s.loads {
+			if recorded := traffic.Load == 0 && traffic.Trace != nil; !recorded && !(traffic.Load >= 0.01 && traffic.Load <= 2) {
+				return nil, fmt.Errorf("--load must be from 0.01 to 2, such as 0.75 for 75%%, or 0 for a trace; not %v", traffic.Load)
+			}
+			kinds = append(kinds, traffic)
+		}
+	}
+	return kinds, nil
+}
+
+// fleets returns a case for each chosen preset, with only its fleet and hardware.
+func (s *simulation) fleets(stderr io.Writer) ([]study.Case, error) {
+	names, err := chooseNames("hardware", s.hardware, engine.PresetNames())
+	if err != nil {
+		return nil, err
+	}
+	measured := len(names) == 0
+	if measured {
+		names = engine.PresetNames()[:1]
+	}
+	var settings *config.Settings
+	if s.config != "" {
+		if settings, err = config.Load(s.config); err != nil {
+			return nil, listProblems(stderr, s.config, err)
+		}
+		printWarnings(stderr, settings.Warnings)
+	}
+	var cases []study.Case
+	for _, hardware := range engine.Presets() {
+		var fleet sim.Fleet
+		switch {
+		case !slices.Contains(names, hardware.Name):
+			continue
+		case settings != nil:
+			if fleet, hardware, err = sim.PlannedFleet(app.Plan(settings), hardware, measured); err != nil {
+				return nil, fmt.Errorf("%s: %w", s.config, err)
+			}
+			if measured && hardware.Name == names[0] {
+				fmt.Fprintf(stderr, "warning: no pool has a measured speed, so the hardware is %s; choose with --hardware\n", hardware.Name)
+			}
+		case s.depths != nil:
+			fleet = sim.NewFleet(hardware, s.depths)
+		default:
+			fleet = sim.NewFleet(hardware, sim.StandardMix(hardware))
+		}
+		cases = append(cases, study.Case{Fleet: fleet, Traffic: sim.Traffic{Hardware: hardware}})
+	}
+	return cases, nil
+}
+
+// chooseNames returns the known names that a flag's values pick.
+func chooseNames[Name ~string](flag string, values []string, known []Name) ([]Name, error) {
+	var chosen []Name
+	for _, value := range values {
+		switch name := Name(strings.ToLower(strings.TrimSpace(value))); {
+		case name == "all":
+			chosen = slices.Clone(known)
+		case !slices.Contains(known, name):
+			return nil, fmt.Errorf("unknown %s %q; choose from %s, or all", flag, value, joinNames(known))
+		case !slices.Contains(chosen, name):
+			chosen = append(chosen, name)
+		}
+	}
+	return chosen, nil
+}
+
+func joinNames[Name ~string](names []Name) string {
+	var list []string
+	for _, name := range names {
+		list = append(list, string(name))
+	}
+	return strings.Join(list, ", ")
+}
