@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A Client calls a running gateway's admin port.
@@ -90,7 +92,7 @@ func (c Client) call(ctx context.Context, method, path string, form url.Values, 
 		}
 		lines := strings.Split(body.Error.Message, "\n") // A config has an error on each.
 		for i := range lines {
-			lines[i] = printable(lines[i])
+			lines[i] = textfile.Printable(lines[i])
 		}
 		return fmt.Errorf("%s answered %d: %s", target.Host, response.StatusCode, strings.Join(lines, "\n"))
 	}

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/keys"
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -69,7 +69,7 @@ func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 3, 
 
 func (t table) row(cells ...string) {
 	for i := range cells {
-		cells[i] = printable(cells[i])
+		cells[i] = textfile.Printable(cells[i])
 	}
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
 }
@@ -204,14 +204,4 @@ func show[T any](format string, value *T) string {
 		return "-"
 	}
 	return fmt.Sprintf(format, *value)
-}
-
-// printable keeps a name or a backend's message from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }
