@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -76,9 +77,14 @@ func buildOnce(name, variable string, flags ...string) func(testing.TB) string {
 	}
 }
 
+var release = flag.Bool("release", false, "build draftgate without the race detector")
+
 // Binary returns the path of draftgate, built once with the race detector.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if *release {
+		return buildRelease(t)
+	}
 	return buildRace(t)
 }
 
