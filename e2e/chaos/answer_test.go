@@ -189,7 +189,7 @@ func (l *link) answer(s script, from int, f fault, at float64) bool {
 		l.tally.saw(f)
 	}
 	switch {
-	case f == neverEnds && s.framing != counted:
+	case f == neverEnds && s.framing != counted, s.habit == stopsReading: // That client waits for the gateway to hang up.
 		return l.write(out) && l.hang(s)
 	case f == addsJunk && s.framing != untilClose:
 		end = append(end, "\x00junk\r\n\r\n"...)

@@ -63,7 +63,7 @@ func TestChaos(t *testing.T) {
 		}
 		early, late := footprints(looks[i])
 		t.Logf("replica %d: live heap %.1f -> %.1f MiB, resident %.0f -> %.0f MiB", i, early.heap, late.heap, early.resident, late.resident)
-		if !flat(early, late) {
+		if !flat(early, late, sent) {
 			t.Errorf("the memory of replica %d is not flat", i)
 		}
 	}

@@ -47,6 +47,9 @@ func (c *client) hangUp() {
 }
 
 func (c *client) exchange(s script) (got received, reusable bool) {
+	if s.habit == stopsReading {
+		c.hangUp() // A used connection's buffer may have grown enough for the whole reply.
+	}
 	if c.conn == nil {
 		conn, err := net.Dial("tcp", c.addr)
 		if err != nil {

@@ -78,9 +78,7 @@ func gatewayBinary(t *testing.T) string {
 	if !*full {
 		return harness.Binary(t)
 	}
-	path := filepath.Join(t.TempDir(), "draftgate")
-	harness.Run(t, "go", "-C", harness.Path("."), "build", "-o", path, "./cmd/draftgate")
-	return path
+	return harness.ReleaseBinary(t)
 }
 
 func (f *fleet) config(r *replica, s setup) string {

@@ -114,8 +114,8 @@ func newScript(index int) script {
 	switch {
 	case index%1000 == 250:
 		s.size = hugeBody
-	case index%1000 == 750:
-		s.habit, s.model, s.stream, s.paced, s.tokens, s.padding = stopsReading, plain, true, false, 1000, 1000
+	case index%1000 == 750: // Its reply is more than the sockets hold.
+		s.habit, s.model, s.stream, s.paced, s.tokens, s.padding = stopsReading, plain, true, false, 350, 1000
 	case r.IntN(20) == 0:
 		s.habit = pick(r, readsSlowly, leavesBody, leavesEarly, leavesReply, leavesReply)
 		s.paced = true

@@ -123,7 +123,7 @@ func TestFlatTellsLeaksFromNoise(t *testing.T) {
 			heap := 10 + float64(n%7)*5 + leak*float64(n/2)/mib
 			looks = append(looks, vitals{heap: heap, resident: 30 + 2*heap})
 		}
-		if early, late := footprints(looks); flat(early, late) != want {
+		if early, late := footprints(looks); flat(early, late, 100_000) != want {
 			t.Errorf("with a leak of %v bytes, %v and then %v: flat is not %t", leak, early, late, want)
 		}
 	}

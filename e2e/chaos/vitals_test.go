@@ -87,6 +87,10 @@ func footprints(looks []vitals) (early, late footprint) {
 
 // flat allows for large bodies in flight, and for the tables of conversations and
 // of response IDs, which take the whole run and more to reach their bounds.
-func flat(early, late footprint) bool {
-	return late.heap <= early.heap*1.25+8 && late.resident <= early.resident*1.5+64
+func flat(early, late footprint, requests int) bool {
+	slack := 8.0
+	if requests < 50_000 {
+		slack = 32 // There may be no collection in a third that finds no large body.
+	}
+	return late.heap <= early.heap*1.25+slack && late.resident <= early.resident*1.5+64
 }
