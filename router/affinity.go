@@ -8,7 +8,7 @@ import (
 
 // conversations remembers where recent prompts went, by their hashes alone.
 type conversations struct {
-	turns *simplelru.LRU[uint64, *turn]
+	turns recentTurns
 	// starts counts the conversations that began with a shared prefix.
 	starts *simplelru.LRU[uint64, int]
 }
@@ -21,9 +21,8 @@ const (
 
 func newConversations() conversations {
 	// NewLRU fails only for a size that isn't positive.
-	turns, _ := simplelru.NewLRU[uint64, *turn](maxTurns, nil)
 	starts, _ := simplelru.NewLRU[uint64, int](maxShared, nil)
-	return conversations{turns, starts}
+	return conversations{recentTurns{places: map[uint64]int32{}}, starts}
 }
 
 // A turn is a prompt that a backend has seen.
@@ -58,7 +57,7 @@ type holder struct {
 func (c *conversations) recall(j *job) {
 	j.holders, j.lastTurn, j.continued = nil, turnYield{}, false
 	for i := len(j.Prefixes) - 1; i >= 0 && len(j.holders) < maxHolders; i-- {
-		t, ok := c.turns.Peek(j.Prefixes[i].Hash)
+		t, ok := c.turns.get(j.Prefixes[i].Hash)
 		if !ok {
 			continue
 		}
@@ -97,7 +96,7 @@ func (c *conversations) remember(j *job, m *member) *turn {
 		return nil
 	}
 	t := &turn{member: m, served: m.host.served, yield: j.lastTurn}
-	c.turns.Add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
+	c.turns.add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
 	return t
 }
 

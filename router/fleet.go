@@ -139,11 +139,11 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 // forgetRetired drops what points at members that have left the plan, which would
 // keep their pools in memory and their doubts open.
 func (m *model) forgetRetired() {
-	turns := m.conversations.turns
-	for _, hash := range turns.Keys() {
-		switch t, _ := turns.Peek(hash); {
+	turns := &m.conversations.turns
+	for hash := range turns.places {
+		switch t, _ := turns.get(hash); {
 		case t.member.retired:
-			turns.Remove(hash)
+			turns.remove(hash)
 		case !slices.Contains(m.pools, t.yield.pool):
 			t.yield = turnYield{}
 		}

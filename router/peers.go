@@ -159,7 +159,7 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 	for _, t := range b.body.Turns {
 		if m := r.find(t.source); m != nil {
 			m.host.served++
-			m.pool.model.conversations.turns.Add(t.Hash, &turn{member: m, served: m.host.served})
+			m.pool.model.conversations.turns.add(t.Hash, &turn{member: m, served: m.host.served})
 			if t.Shared != 0 {
 				m.cache.share(t.Shared)
 			}

@@ -70,7 +70,7 @@ func TestRemovedBackendLeavesNothingBehind(t *testing.T) {
 	if load := r.devices["gpu"].load; load != 0 {
 		t.Errorf("the device's load is %d, want 0", load)
 	}
-	turns := r.models["m"].conversations.turns.Values()
+	turns := r.models["m"].conversations.turns.places
 	if len(turns) != 5 {
 		t.Errorf("%d turns are kept, want the 5 of f2", len(turns))
 	}
