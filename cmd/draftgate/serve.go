@@ -15,6 +15,7 @@ import (
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/app"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/gcpace"
 )
 
 type serveFlags struct {
@@ -50,6 +51,7 @@ the draft depth that replies show.`,
 			if err != nil {
 				return err
 			}
+			gcpace.Start()
 			return serve(cmd.Context(), settings, app.Options{Logger: log, ConfigFile: f.config})
 		},
 	}
