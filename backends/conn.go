@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -23,6 +24,9 @@ const (
 	// A body up to maxInlineBody is copied behind its header, to go out in one
 	// write under TLS too.
 	maxInlineBody = 8 << 10
+	// A body up to maxBufferedBody fits the sockets' buffers, so that it can be
+	// written whether or not the server reads.
+	maxBufferedBody = 128 << 10
 )
 
 var (
@@ -67,6 +71,23 @@ func (c *conn) Read(p []byte) (int, error) {
 // Close skips TLS's farewell, which can block. HTTP marks its own ends.
 func (c *conn) Close() error { return c.socket.Close() }
 
+// longAgo is a deadline that has passed.
+var longAgo = time.Unix(1, 0)
+
+// clean reports whether an idle connection is still open, with nothing to read.
+// It may spoil one that isn't.
+func (c *conn) clean() bool {
+	if c.Conn != c.socket { // TLS holds what it has read ahead.
+		_ = c.SetReadDeadline(longAgo)
+		n, err := c.Conn.Read(make([]byte, 1))
+		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return false
+		}
+		_ = c.SetReadDeadline(time.Time{})
+	}
+	return quiet(c.socket)
+}
+
 // A request is what a conn sends.
 type request struct {
 	method string
@@ -79,9 +100,7 @@ type request struct {
 // closed when ctx ends, and handed to reuse if the reply leaves it fit for another.
 func (c *conn) roundTrip(ctx context.Context, req *request, reuse func(*conn)) (*http.Response, error) {
 	stop := context.AfterFunc(ctx, func() { _ = c.Close() })
-	writeErr := c.write(req)
-	// A server may refuse a request and hang up before it has read it all.
-	resp, err := c.readHeader()
+	resp, sent, err := c.send(req)
 	if err != nil {
 		stop()
 		_ = c.Close()
@@ -90,11 +109,29 @@ func (c *conn) roundTrip(ctx context.Context, req *request, reuse func(*conn)) (
 		}
 		return nil, err
 	}
-	if resp.Close || writeErr != nil || resp.StatusCode == http.StatusSwitchingProtocols {
+	if resp.Close || !sent || resp.StatusCode == http.StatusSwitchingProtocols {
 		reuse = nil
 	}
 	resp.Body = &replyBody{ctx: ctx, body: resp.Body, conn: c, stop: stop, reuse: reuse}
 	return resp, nil
+}
+
+// send also reports whether the whole request went out: a server may refuse one
+// before it has read it all, and then hang up or just stop reading.
+func (c *conn) send(req *request) (resp *http.Response, sent bool, err error) {
+	if len(req.body) <= maxBufferedBody {
+		sent = c.write(req) == nil
+		resp, err = c.readHeader()
+		return resp, sent, err
+	}
+	written := make(chan bool)
+	go func(req request) { written <- c.write(&req) == nil }(*req)
+	if resp, err = c.readHeader(); err != nil || resp.StatusCode/100 != 2 {
+		_ = c.SetWriteDeadline(longAgo)
+	}
+	sent = <-written
+	_ = c.SetWriteDeadline(time.Time{})
+	return resp, sent, err
 }
 
 var heads = sync.Pool{New: func() any { return new(bytes.Buffer) }}

@@ -109,6 +109,29 @@ func TestRefusalBeforeTheBodyIsRead(t *testing.T) {
 	resp.Body.Close()
 }
 
+func TestRefusalFromAServerThatStopsReading(t *testing.T) {
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		c, _, _ := http.NewResponseController(w).Hijack()
+		defer c.Close()
+		_, _ = io.WriteString(c, strings.Replace(plainReply, "200 OK", "413 Too Large", 1))
+		<-t.Context().Done()
+	}))
+	b := unprobed(t, configFor(t, "b", s.URL))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	resp, err := b.Post(ctx, "/v1/completions", http.Header{}, make([]byte, 32<<20))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); resp.StatusCode != http.StatusRequestEntityTooLarge || string(body) != "ok" || ctx.Err() != nil {
+		t.Errorf("got %d, %q, %v (%v)", resp.StatusCode, body, err, ctx.Err())
+	}
+	if b.client.conns.pop() != nil {
+		t.Error("a connection with half a request on it was kept")
+	}
+}
+
 func TestEndOfContextInterruptsWithItsCause(t *testing.T) {
 	for _, stage := range []string{"header", "body"} {
 		ctx, cancel := context.WithCancelCause(t.Context())
@@ -171,6 +194,53 @@ func TestTLS(t *testing.T) {
 	_, err = post(t, unprobed(t, configFor(t, "b", strings.Replace(plain.URL, "http", "https", 1))))
 	if err == nil || !strings.Contains(err.Error(), "use http://") {
 		t.Errorf("a server without TLS gave %v", err)
+	}
+}
+
+// A batch passes on all that was written to it when it is next read.
+type batch struct {
+	net.Conn
+	pending []byte
+}
+
+func (b *batch) Write(p []byte) (int, error) {
+	b.pending = append(b.pending, p...)
+	return len(p), nil
+}
+
+func (b *batch) Read(p []byte) (int, error) {
+	if _, err := b.Conn.Write(b.pending); err != nil {
+		return 0, err
+	}
+	b.pending = nil
+	return b.Conn.Read(p)
+}
+
+type batchListener struct{ net.Listener }
+
+func (l batchListener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	return &batch{Conn: c}, err
+}
+
+func TestSecondReplyThatTLSHasReadAheadIsNotTheNextOne(t *testing.T) {
+	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		c, _, _ := http.NewResponseController(w).Hijack()
+		defer c.Close()
+		_, _ = io.WriteString(c, plainReply) // two records, in one segment
+		_, _ = io.WriteString(c, strings.Replace(plainReply, "ok", "no", 1))
+		_, _ = io.Copy(io.Discard, c)
+	}))
+	s.Listener = batchListener{s.Listener}
+	s.StartTLS()
+	t.Cleanup(s.Close)
+	b := unprobed(t, configFor(t, "b", s.URL))
+	b.client.conns.tls.RootCAs = s.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	for range 3 {
+		if got, err := post(t, b); got != "ok" || err != nil {
+			t.Fatalf("got %q, %v", got, err)
+		}
 	}
 }
 

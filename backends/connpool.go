@@ -66,7 +66,7 @@ func (p *connPool) dial(ctx context.Context) (*conn, error) {
 func (p *connPool) take() *conn {
 	for {
 		c := p.pop()
-		if c == nil || quiet(c.socket) {
+		if c == nil || c.clean() {
 			return c
 		}
 		_ = c.Close()
