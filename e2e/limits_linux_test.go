@@ -18,7 +18,7 @@ import (
 )
 
 // memoryCap is in MiB. Each case offers the gateway twice as much.
-const memoryCap = 192
+const memoryCap = 256
 
 // repeating is an endless run of one byte.
 type repeating byte
@@ -125,6 +125,23 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 			t.Errorf("%d bodies of 7 MiB are held in 32 MiB", holding)
 		}
 	})
+	for size := 1 << 20; size < 8<<20; size += size / 5 {
+		t.Run(fmt.Sprint("a full load of ", size>>10, " KiB bodies"), func(t *testing.T) {
+			body, answers := []byte(opening+`"`+strings.Repeat("x", size)+`"}`), make(chan string, 64)
+			for holding := 0; (holding+1)*len(body) <= 32<<20; {
+				go func() {
+					answer, _ := send(t, "hold", bytes.NewReader(body))
+					answers <- answer
+				}()
+				select {
+				case <-held:
+					holding++
+				case answer := <-answers: // The last load has yet to leave.
+					want(t, answer, "429", "limits.waiting")
+				}
+			}
+		})
+	}
 	for _, act := range []string{"long event", "long reply"} {
 		t.Run(act, func(t *testing.T) {
 			answer, size := send(t, act, strings.NewReader(opening+"0}"))

@@ -3,18 +3,38 @@ package gateway
 import (
 	"math/bits"
 	"sync"
+	"weak"
 )
 
 // A bodyBuffer holds a request's body. Reusing them spares the collector, which
 // would otherwise take a third of a large request's time.
 type bodyBuffer struct {
 	data []byte
-	pool *sync.Pool
+	pool *bodyPool
+	self weak.Pointer[bodyBuffer]
+}
+
+// A bodyPool holds spare buffers of one size, but only until the next collection.
+// Those in a sync.Pool would count as live, and so take each size's peak far past
+// limits.waiting.
+type bodyPool struct {
+	mu    sync.Mutex
+	spare []weak.Pointer[bodyBuffer]
+}
+
+func (p *bodyPool) take() (b *bodyBuffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for b == nil && len(p.spare) > 0 {
+		last := len(p.spare) - 1
+		b, p.spare = p.spare[last].Value(), p.spare[:last]
+	}
+	return b
 }
 
 // bodyBuffers has four sizes to each doubling, so that a buffer is at most a
 // quarter larger than what limits.waiting counts for it.
-var bodyBuffers [4 * bits.UintSize]sync.Pool
+var bodyBuffers [4 * bits.UintSize]bodyPool
 
 const minBodyBuffer = 2 << 10
 
@@ -24,14 +44,19 @@ func newBodyBuffer(size int) *bodyBuffer {
 	shift := bits.Len(last) - 3
 	quarters := last >> shift // from 4 to 7
 	pool := &bodyBuffers[4*shift+int(quarters-4)]
-	if b, ok := pool.Get().(*bodyBuffer); ok {
+	if b := pool.take(); b != nil {
 		return b
 	}
-	return &bodyBuffer{data: make([]byte, (quarters+1)<<shift), pool: pool}
+	b := &bodyBuffer{data: make([]byte, (quarters+1)<<shift), pool: pool}
+	b.self = weak.Make(b)
+	return b
 }
 
 func (b *bodyBuffer) release() {
-	if b != nil {
-		b.pool.Put(b)
+	if b == nil {
+		return
 	}
+	b.pool.mu.Lock()
+	defer b.pool.mu.Unlock()
+	b.pool.spare = append(b.pool.spare, b.self)
 }

@@ -1,6 +1,23 @@
 package gateway
 
-import "testing"
+import (
+	"runtime"
+	"testing"
+)
+
+func TestSpareBodyBufferIsReusedButNotKeptAlive(t *testing.T) {
+	b := newBodyBuffer(3 << 20)
+	b.release()
+	if newBodyBuffer(3<<20) != b {
+		t.Error("the spare buffer wasn't used")
+	}
+	spare := b.self
+	b.release()
+	runtime.GC()
+	if spare.Value() != nil {
+		t.Error("the spare buffer outlived a collection")
+	}
+}
 
 func TestBodyBuffersFitWithLittleToSpare(t *testing.T) {
 	for power := minBodyBuffer; power <= 1<<20; power *= 2 {

@@ -10,6 +10,9 @@ admin:
 keys:
   - {name: default, key: "${CLIENT_KEY}"}
 
+# The pod's memory limit must be three times this, and more for open streams.
+limits: {waiting: 256MiB}
+
 state:
   redis: redis://draftgate-redis:6379/0
 
