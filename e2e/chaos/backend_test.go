@@ -151,7 +151,7 @@ func (l *link) reply(status int, body []byte) bool {
 
 func (l *link) write(p []byte) bool {
 	l.frozen.RLock()
-	l.frozen.RUnlock() //nolint:staticcheck,gocritic // It is a gate, and guards nothing.
+	l.frozen.RUnlock() //nolint:staticcheck // It is a gate, and guards nothing.
 	_, err := l.conn.Write(p)
 	return err == nil
 }

@@ -53,7 +53,7 @@ func Tool(t testing.TB, name string) string {
 
 var (
 	buildRace    = buildOnce("race", "CGO_ENABLED=1", "-race")
-	buildRelease = buildOnce("release", "CGO_ENABLED=0")
+	buildRelease = buildOnce("release", "CGO_ENABLED=0", "-trimpath")
 )
 
 func buildOnce(name, variable string, flags ...string) func(testing.TB) string {

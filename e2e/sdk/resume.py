@@ -41,7 +41,9 @@ def read(client: openai.OpenAI, call: Json) -> Json:
 
 
 def main() -> None:
-    client = openai.OpenAI(base_url=sys.argv[1] + "/v1", api_key="unused", max_retries=0, timeout=60)
+    client = openai.OpenAI(
+        base_url=sys.argv[1] + "/v1", api_key="unused", max_retries=0, timeout=60
+    )
     for line in sys.stdin:
         try:
             result = read(client, json.loads(line))
