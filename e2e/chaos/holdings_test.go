@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -63,25 +64,32 @@ func sockets(t *testing.T) map[string]string {
 	return all
 }
 
-// resting returns the least of a few looks, since a probe or the look itself may
-// hold a little more. The least of many might be too rare to be seen again.
+// resting returns what the replica usually holds.
 func (f *fleet) resting(t *testing.T, r *replica) holdings {
-	least := f.holdings(t, r)
-	for range 10 {
-		h := f.holdings(t, r)
-		least.goroutines = min(least.goroutines, h.goroutines)
-		if len(h.descriptors) < len(least.descriptors) {
-			least.descriptors = h.descriptors
-		}
+	looks := make([]holdings, 21)
+	for i := range looks {
+		looks[i] = f.holdings(t, r)
 	}
-	return least
+	return usual(looks)
+}
+
+// usual returns the lower quartile of each count. A probe or the look itself often
+// adds a little, and about one look in 500 finds a goroutine too few.
+func usual(looks []holdings) holdings {
+	quartile := func(count func(holdings) int) holdings {
+		slices.SortFunc(looks, func(a, b holdings) int { return count(a) - count(b) })
+		return looks[len(looks)/4]
+	}
+	h := quartile(func(h holdings) int { return len(h.descriptors) })
+	h.goroutines = quartile(func(h holdings) int { return h.goroutines }).goroutines
+	return h
 }
 
 // awaitReturn waits until the replica holds no more than it did at the start.
 func (f *fleet) awaitReturn(t *testing.T, r *replica, start holdings) (end holdings) {
 	t.Helper()
 	harness.Eventually(t, "goroutines and descriptors to return to where they began", func() error {
-		end = f.holdings(t, r)
+		end = f.resting(t, r)
 		if end.goroutines > start.goroutines || len(end.descriptors) > len(start.descriptors) || end.toRedis > redisPool {
 			return fmt.Errorf("it began with %v: %q\nand has %v: %q", start, start.descriptors, end, end.descriptors)
 		}

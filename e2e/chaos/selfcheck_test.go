@@ -128,3 +128,13 @@ func TestFlatTellsLeaksFromNoise(t *testing.T) {
 		}
 	}
 }
+
+func TestUsualIgnoresOddLooks(t *testing.T) {
+	var looks []holdings
+	for _, n := range []int{26, 25, 23, 25, 28, 26, 25, 26} {
+		looks = append(looks, holdings{goroutines: n, descriptors: make([]string, n-8)})
+	}
+	if h := usual(looks); h.goroutines != 25 || len(h.descriptors) != 17 {
+		t.Errorf("got %v, want 25 goroutines and 17 descriptors", h)
+	}
+}
