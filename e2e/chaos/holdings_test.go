@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -76,12 +75,8 @@ func (f *fleet) resting(t *testing.T, r *replica) holdings {
 // usual returns the lower quartile of each count. A probe or the look itself often
 // adds a little, and about one look in 500 finds a goroutine too few.
 func usual(looks []holdings) holdings {
-	quartile := func(count func(holdings) int) holdings {
-		slices.SortFunc(looks, func(a, b holdings) int { return count(a) - count(b) })
-		return looks[len(looks)/4]
-	}
-	h := quartile(func(h holdings) int { return len(h.descriptors) })
-	h.goroutines = quartile(func(h holdings) int { return h.goroutines }).goroutines
+	h := quantile(looks, 0.25, func(h holdings) int { return len(h.descriptors) })
+	h.goroutines = quantile(looks, 0.25, func(h holdings) int { return h.goroutines }).goroutines
 	return h
 }
 

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,13 +59,10 @@ func (r *replica) watch(ctx context.Context, t *testing.T) (looks []vitals) {
 	}
 }
 
-func quantile(looks []vitals, q float64, of func(vitals) float64) float64 {
-	var values []float64
-	for _, v := range looks {
-		values = append(values, of(v))
-	}
-	slices.Sort(values)
-	return values[int(q*float64(len(values)))]
+// quantile returns the look that ranks at q by one of its figures.
+func quantile[L any, F cmp.Ordered](looks []L, q float64, of func(L) F) L {
+	ranked := slices.SortedFunc(slices.Values(looks), func(a, b L) int { return cmp.Compare(of(a), of(b)) })
+	return ranked[int(q*float64(len(ranked)))]
 }
 
 // A footprint is the memory of a part of the run, in MiB. The heap is the least
@@ -73,8 +71,8 @@ type footprint struct{ heap, resident float64 }
 
 func footprintOf(looks []vitals) footprint {
 	return footprint{
-		heap:     quantile(looks, 0, func(v vitals) float64 { return v.heap }),
-		resident: quantile(looks, 0.5, func(v vitals) float64 { return v.resident }),
+		heap:     quantile(looks, 0, func(v vitals) float64 { return v.heap }).heap,
+		resident: quantile(looks, 0.5, func(v vitals) float64 { return v.resident }).resident,
 	}
 }
 
