@@ -25,6 +25,23 @@ type Outcome struct {
 	// Elapsed is the whole reply's time, where Prefill and Decode can't be told apart.
 	Elapsed time.Duration `json:"elapsed_ns,omitempty"`
 
+	// CacheUnknown means that the engine didn't say how much of the prompt was
+	// cached. PromptTokens is then the whole prompt.
+	CacheUnknown bool `json:"cache_unknown,omitempty"`
+	// Depth is the draft depth that the engine says it is set to. A reply that has
+	// one and drafted nothing found nothing to draft, as with n-grams.
+	Depth int `json:"depth,omitempty"`
+	// VaryingDepth means that the engine changes its depth by itself, so that
+	// Drafted may be no true count, and may be under Accepted.
+	VaryingDepth bool `json:"varying_depth,omitempty"`
+
+	// Loaded means that the backend had to load its model for this request. All of
+	// the request's time outside Prefill and Decode is then a load time.
+	Loaded bool `json:"loaded,omitempty"`
+	// Blocked is the time spent waiting for the client to read, which says nothing
+	// of the backend.
+	Blocked time.Duration `json:"blocked_ns,omitempty"`
+
 	// NeedContext is the prompt's true size, if a FaultContext named it.
 	NeedContext int `json:"need_context,omitempty"`
 }
@@ -66,6 +83,10 @@ type Report struct {
 	// Others is how many requests run or wait there that this gateway didn't send.
 	Others int
 	Queues bool // there are such, and the backend has no room for all it holds
+
+	// SharedContext means that the slots share Context between them, so requests
+	// run together only while their tokens fit in it together.
+	SharedContext bool
 }
 
 // A State is a backend's health. Until its first Report, a backend is down.
