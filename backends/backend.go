@@ -52,7 +52,10 @@ func newBackend(c Config, observer Observer, log *slog.Logger) *Backend {
 		probed:   make(chan struct{}),
 		stopped:  make(chan struct{}),
 	}
-	b.facts.Store(&facts{engine: c.Engine})
+	b.facts.Store(&facts{}) // The engine is unknown until the server is reached.
+	if c.Engine != "" {
+		b.facts.Store(factsOf(c.Engine))
+	}
 	b.loadout.Store(&Loadout{})
 	b.breaker.Store(newBreaker(b.publish))
 	return b
@@ -139,7 +142,7 @@ func (b *Backend) publishLocked() {
 	report := router.Report{
 		State:   b.state,
 		Breaker: b.breaker.Load().state(),
-		Engine:  f.engine,
+		Engine:  f.name,
 		Slots:   f.slots,
 		Context: f.context,
 		Detail:  b.detail,

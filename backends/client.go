@@ -84,7 +84,7 @@ func (b *Backend) Do(ctx context.Context, method, path string, header http.Heade
 		b.setState(router.Down, b.explain(dead).Error())
 		b.probeSoon()
 	}
-	if err == nil && b.facts.Load().engine == engineLMStudio {
+	if err == nil && b.facts.Load().answersAnyPath {
 		markMissingRoute(resp)
 	}
 	return resp, b.explain(err)

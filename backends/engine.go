@@ -3,107 +3,129 @@ package backends
 import (
 	"cmp"
 	"context"
-	"net/http"
+	"slices"
 
 	"github.com/draftgate/draftgate/internal/openai"
 )
 
-// The engines' names.
+// An engine is what holds for every server of one kind. What differs from server
+// to server is discovered, and kept in facts.
+type engine struct {
+	name  string
+	owner string // the owned_by with which it signs its list of models
+
+	// describe fills in what a server tells beyond its list of models, and fails if
+	// the server isn't ready. It must neither wake nor slow the server.
+	describe func(ctx context.Context, get getter, list modelList, f *facts) error
+	// avoidHealth means that the list of models is probed in place of /health.
+	avoidHealth bool
+	// swapsModels means that it is a proxy which starts another engine for each model.
+	swapsModels bool
+
+	extras     openai.Extras // to ask for, as it reports its drafts in them
+	metering   *metering     // nil if its metrics aren't read
+	countsZero bool          // a count of zero drafts is meant, and no mere placeholder
+
+	continuesReplies bool // it continues a final assistant message
+	storesNothing    bool // it keeps no responses for previous_response_id
+	answersAnyPath   bool // it answers 200 on a route that it lacks
+}
+
+// The engines that discovery falls back on.
 const (
 	engineLlamaCpp = "llamacpp"
-	engineVLLM     = "vllm"
-	engineSGLang   = "sglang"
 	engineOpenAI   = "openai"
-
-	// These are only discovered.
-	engineLMStudio  = "lmstudio"
-	engineTabbyAPI  = "tabbyapi"
-	engineOllama    = "ollama"
-	engineLlamaSwap = "llama-swap"
 )
 
-// owners are the names with which engines sign their lists of models.
-var owners = map[string]string{
-	"llamacpp":           engineLlamaCpp, // ik_llama.cpp too
-	"vllm":               engineVLLM,
-	"sglang":             engineSGLang,
-	"organization_owner": engineLMStudio,
-	"tabbyAPI":           engineTabbyAPI,
-	"library":            engineOllama,
-	"llama-swap":         engineLlamaSwap,
+// engines is the one table of what each kind of server can do. To support
+// another, add a row.
+var engines = []engine{
+	{
+		name: engineLlamaCpp, owner: "llamacpp", // ik_llama.cpp too
+		describe:         describeLlamaCpp,
+		continuesReplies: true,
+		storesNothing:    true,
+	},
+	{
+		name: "vllm", owner: "vllm",
+		describe:   describeOpenAI,     // It shows --max-num-seqs only in its development mode.
+		extras:     openai.StreamUsage, // A stream has its figures only in the chunk with the usage.
+		metering:   &vllmMetering,
+		countsZero: true,
+	},
+	{
+		name: "sglang", owner: "sglang",
+		describe:    describeSGLang,
+		avoidHealth: true, // Its /health runs a generation.
+		extras:      openai.StreamUsage | openai.SpecDetails,
+		metering:    &sglangMetering,
+		countsZero:  true,
+	},
+	{
+		name: "lmstudio", owner: "organization_owner",
+		describe:       describeOpenAI,
+		avoidHealth:    true, // It has no /health, and logs an error when asked.
+		extras:         openai.StreamUsage,
+		countsZero:     true,
+		answersAnyPath: true,
+	},
+	{
+		name: "tabbyapi", owner: "tabbyAPI",
+		describe:   describeOpenAI,
+		extras:     openai.StreamUsage,
+		countsZero: true,
+	},
+	{
+		name: "ollama", owner: "library",
+		describe:    describeOpenAI,
+		avoidHealth: true, // It has none.
+	},
+	{
+		name: "llama-swap", owner: "llama-swap",
+		describe:    describeLlamaSwap,
+		swapsModels: true,
+	},
+	{
+		name:     engineOpenAI,
+		describe: describeOpenAI,
+	},
 }
-
-// facts are what a server has told of itself. They don't change once stored.
-type facts struct {
-	engine     string
-	models     []string
-	anyName    bool // it ignores the model that a request names
-	slots      int  // zero if unknown
-	context    int  // for each slot; zero if unknown
-	healthPath string
-	weights    string // see Backend.Weights
-
-	extras      openai.Extras // to ask for, as it reports its drafts in them
-	metering    *metering     // nil if its metrics aren't read
-	countsZero  bool          // a count of zero drafts is meant, and no mere placeholder
-	neverDrafts bool          // it says that it has no draft
-	draftWidth  int           // tokens drafted in each step; zero if unknown
-	partial     bool          // it didn't tell its slots and its drafting this time
-}
-
-// An engine fills in what one kind of server tells beyond its list of models,
-// and fails if the server isn't ready. It must neither wake nor slow the server.
-type engine func(ctx context.Context, get getter, list modelList, f *facts) error
 
 // engineNamed returns the engine of that name. The empty name is the plainest.
 func engineNamed(name string) (engine, bool) {
-	switch name {
-	case engineLlamaCpp:
-		return describeLlamaCpp, true
-	case engineVLLM:
-		return describeVLLM, true
-	case engineSGLang:
-		return describeSGLang, true
-	case engineLMStudio:
-		return describeLMStudio, true
-	case engineTabbyAPI:
-		return describeTabbyAPI, true
-	case engineOllama:
-		return describeOllama, true
-	case engineLlamaSwap:
-		return describeLlamaSwap, true
-	case "", engineOpenAI:
-		return describeOpenAI, true
-	}
-	return nil, false
+	name = cmp.Or(name, engineOpenAI)
+	return findEngine(func(e engine) bool { return e.name == name })
 }
 
-// discover asks a server what it is and what it serves. It returns an error
-// unless the server is ready for requests.
-func discover(ctx context.Context, get getter, configured string) (*facts, error) {
-	list, err := listModels(ctx, get)
-	// Some small servers have no such list, but a refused key is no such case.
-	if err != nil && (!lacksPath(err) || refusesKey(statusOf(err))) {
-		return nil, err
-	}
-	list.missing = err
-	if statusOf(err) == http.StatusTooManyRequests {
-		list.missing = nil // It has the route, and is only busy.
-	}
-
-	f := &facts{engine: cmp.Or(configured, list.owner()), models: list.names()}
-	if f.engine == "" {
-		f.engine = engineOpenAI
-		if isLlamaCpp(ctx, get) {
-			f.engine = engineLlamaCpp
+// engineSigning returns the engine that signed a list of models, if it is a known one.
+func engineSigning(list modelList) (engine, bool) {
+	for _, m := range list.Data {
+		if e, ok := findEngine(func(e engine) bool { return e.owner != "" && e.owner == m.OwnedBy }); ok {
+			return e, true
 		}
 	}
-	describe, _ := engineNamed(f.engine)
-	if list.owner() == engineLlamaSwap {
-		describe = describeLlamaSwap
-	}
-	if err := describe(ctx, get, list, f); err != nil {
-		return nil, err
-	}
-	return f, nil
+	return engine{}, false
 }
+
+func findEngine(match func(engine) bool) (engine, bool) {
+	if i := slices.IndexFunc(engines, match); i >= 0 {
+		return engines[i], true
+	}
+	return engine{}, false
+}
+
+// behind returns the engine as it looks through a proxy that swaps models. Its own
+// routes are out of bounds there, since asking one would load a model and unload
+// another. What is left of it is how it treats requests.
+func (e engine) behind(proxy engine) engine {
+	e.describe, e.avoidHealth, e.swapsModels = proxy.describe, proxy.avoidHealth, true
+	e.metering, e.countsZero = nil, false
+	return e
+}
+
+// TakesPrefill reports whether the backend is a llama-server, which continues a
+// final assistant message. It doesn't tell if --no-prefill-assistant forbids that.
+func (b *Backend) TakesPrefill() bool { return b.facts.Load().continuesReplies }
+
+// StoresNothing reports whether the backend is known to keep no responses.
+func (b *Backend) StoresNothing() bool { return b.facts.Load().storesNothing }

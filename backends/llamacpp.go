@@ -36,13 +36,6 @@ func (p llamaProps) weights(m listedModel) string {
 // parameter count and size. It is empty if unknown.
 func (b *Backend) Weights() string { return b.facts.Load().weights }
 
-// TakesPrefill reports whether the backend is a llama-server, which continues a
-// final assistant message. It doesn't tell if --no-prefill-assistant forbids that.
-func (b *Backend) TakesPrefill() bool { return b.facts.Load().engine == engineLlamaCpp }
-
-// StoresNothing reports whether the backend is known to keep no responses.
-func (b *Backend) StoresNothing() bool { return b.facts.Load().engine == engineLlamaCpp }
-
 // isLlamaCpp recognises a llama-server whose list of models doesn't say so.
 func isLlamaCpp(ctx context.Context, get getter) bool {
 	var props llamaProps

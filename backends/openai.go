@@ -50,16 +50,6 @@ func (l modelList) names() []string {
 	return names
 }
 
-// owner returns the engine that signed the list, if it is one that we know.
-func (l modelList) owner() string {
-	for _, m := range l.Data {
-		if engine, ok := owners[m.OwnedBy]; ok {
-			return engine
-		}
-	}
-	return ""
-}
-
 // context returns the largest context of any model, so that no prompt is
 // refused that the server might take. It is zero if a model doesn't say.
 func (l modelList) context() int {
@@ -79,8 +69,8 @@ func (l modelList) context() int {
 func describeOpenAI(ctx context.Context, get getter, list modelList, f *facts) error {
 	f.context = list.context()
 	f.healthPath = modelsPath
-	if list.owner() == engineSGLang {
-		return list.missing // Its /health runs a generation.
+	if f.avoidHealth {
+		return list.missing
 	}
 	err := get(ctx, healthPath, nil)
 	if lacksPath(err) {

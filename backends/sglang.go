@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"time"
-
-	"github.com/draftgate/draftgate/internal/openai"
 )
 
 // sglangMetering reads counters that move when a request ends.
@@ -57,10 +55,9 @@ func (info sglangInfo) slots() int {
 	return slots
 }
 
-// describeSGLang keeps away from /health, which runs a generation.
+// describeSGLang reads the slots and the draft settings from /server_info.
 func describeSGLang(ctx context.Context, get getter, list modelList, f *facts) error {
 	f.context, f.healthPath = list.context(), modelsPath
-	f.extras, f.countsZero, f.metering = openai.StreamUsage|openai.SpecDetails, true, &sglangMetering
 
 	// The scheduler answers this between batches, so a long prefill can hold it up.
 	ctx, cancel := context.WithTimeout(ctx, meterTimeout)

@@ -125,7 +125,8 @@ func (b *Backend) inspect(ctx context.Context, was Loadout) (Loadout, *facts, er
 			now.Changing = false
 			return now, nil, err
 		}
-		f := &facts{engine: engineLlamaCpp, slots: max(props.TotalSlots, 0), context: max(props.Settings.Context, 0)}
+		f := factsOf(engineLlamaCpp)
+		f.slots, f.context = max(props.TotalSlots, 0), max(props.Settings.Context, 0)
 		f.weights = props.weights(models.find(p.Name))
 		return Loadout{Presets: presets, Preset: name, Ready: true, Context: f.context, readyAt: time.Now()}, f, nil
 	}
