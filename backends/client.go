@@ -6,35 +6,43 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/draftgate/draftgate/router"
 )
 
-// staleWindow is how soon a connection that the server had already closed fails.
-// A later failure came while the server worked on the request.
-const staleWindow = 3 * time.Second
+const (
+	// localLimitPatience is how long a request waits for a descriptor or a port. It
+	// outlasts idleConnTimeout, after which other backends' idle connections free theirs.
+	localLimitPatience = idleConnTimeout + time.Second
+	localLimitRetry    = 100 * time.Millisecond
+	localLimitLogEvery = time.Minute
+)
 
-// ErrUnreachable marks a request that the backend never saw, because no
-// connection could be made.
-var ErrUnreachable = errors.New("cannot connect")
+// Header values that every request shares. Nothing appends to them.
+var (
+	ownUserAgent  = []string{"draftgate"}
+	noCompression = []string{"identity"}
+)
 
-// A client makes HTTP requests to one server. It follows no redirect, and its
-// errors never quote the URL, which may hold a secret.
+// A client makes HTTP requests to one server. It calls a Transport directly, since an
+// http.Client would follow redirects, and its errors quote the URL, which may hold a secret.
 type client struct {
 	base          url.URL // without /v1, a trailing slash or a user
 	authorization []string
-	conns         *connPool
-	reuse         func(*conn) // conns.put, bound once
+	conns         *connector
+	tlsCheck      tlsCheck
+	limitLoggedAt atomic.Int64 // when ErrLocalLimit was last logged, in Unix nanoseconds
 }
 
 func newClient(c Config) *client {
-	cl := &client{base: *c.URL, conns: newConnPool(c.URL, c.ConnectTimeout)}
-	cl.reuse = cl.conns.put
+	cl := &client{base: *c.URL, conns: newConnector(c)}
 	cl.base.User, cl.base.Fragment = nil, ""
 	cl.base.Path, cl.base.RawPath = trimVersion(cl.base.Path), trimVersion(cl.base.RawPath)
 	if len(c.Presets) > 0 {
@@ -75,11 +83,21 @@ func (b *Backend) Post(ctx context.Context, path string, header http.Header, bod
 }
 
 // Do sends a request to an unescaped path such as /v1/completions, which a query
-// may follow, adding the backend's credentials to header. The body isn't kept once
-// Do returns. An error never holds a secret, and wraps ErrUnreachable if the
-// request reached no server.
+// may follow, with header and the backend's credentials. The body isn't kept once it
+// has been written, but must not be changed, as a reply can come before that. The
+// reply's body is never compressed. An error never holds a secret. If the request
+// reached no server, it wraps ErrUnreachable or ErrLocalLimit.
 func (b *Backend) Do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	resp, dead, err := b.client.do(ctx, method, path, header, body)
+	for waited := time.Duration(0); errors.Is(err, ErrLocalLimit) && waited < localLimitPatience; waited += localLimitRetry {
+		b.logLocalLimit(err)
+		select {
+		case <-time.After(localLimitRetry):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		resp, dead, err = b.client.do(ctx, method, path, header, body)
+	}
 	if dead != nil {
 		b.setState(router.Down, b.explain(dead).Error())
 		b.probeSoon()
@@ -88,6 +106,13 @@ func (b *Backend) Do(ctx context.Context, method, path string, header http.Heade
 		markMissingRoute(resp)
 	}
 	return resp, b.explain(err)
+}
+
+func (b *Backend) logLocalLimit(err error) {
+	now, last := time.Now().UnixNano(), b.client.limitLoggedAt.Load()
+	if time.Duration(now-last) >= localLimitLogEvery && b.client.limitLoggedAt.CompareAndSwap(last, now) {
+		b.log.Warn("requests are waiting for a connection, through no fault of the backend", "cause", err)
+	}
 }
 
 // explain names the limit behind a failure to connect in time.
@@ -101,34 +126,55 @@ func (b *Backend) explain(err error) error {
 // do makes a request, and repeats it on a new connection if the one it was
 // given had gone stale. dead is set if the server takes no connections.
 func (c *client) do(ctx context.Context, method, path string, header http.Header, body []byte) (resp *http.Response, dead, err error) {
-	if c.authorization != nil {
-		header["Authorization"] = c.authorization
-	}
-	req := request{method: method, url: c.locate(path), header: header, body: body}
-	if strings.ContainsFunc(req.url.RawQuery, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
+	header = c.complete(header)
+	trip := &roundTrip{url: c.locate(path)}
+	if strings.ContainsFunc(trip.url.RawQuery, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
 		return nil, nil, errors.New("the URL's query has a space or a control character; escape it")
 	}
-	if err := context.Cause(ctx); err != nil {
-		return nil, nil, err
+	resp, err = trip.send(ctx, c.conns.pooled(), method, header, body)
+	var dropped error // how the first of two tries ended
+	if err != nil && ctx.Err() == nil && trip.metStaleConnection() {
+		dropped, trip = withoutQuotes(err), &roundTrip{url: trip.url}
+		resp, err = trip.send(ctx, c.conns.unpooled(), method, header, body)
 	}
-	if idle := c.conns.take(); idle != nil {
-		start := time.Now()
-		resp, err = idle.roundTrip(ctx, &req, c.reuse)
-		if err == nil || ctx.Err() != nil || time.Since(start) > staleWindow {
-			return resp, nil, err
-		}
-	}
-	fresh, dialErr := c.conns.dial(ctx)
+
 	switch {
-	case dialErr == nil:
-		resp, err = fresh.roundTrip(ctx, &req, c.reuse)
-		return resp, nil, err
-	case ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil:
 		return nil, nil, context.Cause(ctx)
+	case err != nil && trip.dialFailed():
+		if err = connectFailure(err); errors.Is(err, ErrLocalLimit) {
+			return nil, nil, err
+		}
+		// A first try did reach the server, and may be what killed it.
+		return nil, err, cmp.Or(dropped, err)
+	case c.mayExpectTLS(method, resp) && c.tlsCheck.expectsTLS(ctx, c.conns, &c.base):
+		if resp != nil {
+			resp.Body.Close()
+		}
+		return nil, errExpectsTLS, errExpectsTLS
+	case err != nil:
+		return nil, nil, withoutQuotes(err)
 	}
-	dead = fmt.Errorf("%w: %w", ErrUnreachable, dialErr)
-	// A first try did reach it, and may be what killed it.
-	return nil, dead, cmp.Or(err, dead)
+	wrapBody(ctx, resp)
+	return resp, nil, nil
+}
+
+// mayExpectTLS reports whether a request ended as plain HTTP to a TLS port does. A
+// POST doesn't count, since it can fail that way by its client's mistake.
+func (c *client) mayExpectTLS(method string, resp *http.Response) bool {
+	return method == http.MethodGet && c.base.Scheme == "http" && (resp == nil || resp.StatusCode == http.StatusBadRequest)
+}
+
+// complete returns a copy of header with what every request carries. The Transport
+// may still read a header after it has returned, so the caller's is left alone.
+func (c *client) complete(header http.Header) http.Header {
+	full := make(http.Header, len(header)+3)
+	full["User-Agent"], full["Accept-Encoding"] = ownUserAgent, noCompression
+	maps.Copy(full, header)
+	if c.authorization != nil {
+		full["Authorization"] = c.authorization
+	}
+	return full
 }
 
 // locate returns the URL of an unescaped path, which a query may follow.

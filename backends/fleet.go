@@ -4,6 +4,7 @@ package backends
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/certs"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -28,12 +30,15 @@ type Config struct {
 	Presets []string
 
 	ConnectTimeout time.Duration // zero means no limit
+	// TLS applies to an https URL. With nil, the system's authorities are trusted. To
+	// Prepare, it has changed if its ServerName, RootCAs or Certificates have.
+	TLS *tls.Config
 }
 
 func (c Config) equal(other Config) bool {
-	sameURL := c.URL.String() == other.URL.String()
-	c.URL, other.URL = nil, nil
-	return sameURL && reflect.DeepEqual(c, other)
+	same := c.URL.String() == other.URL.String() && certs.Equal(c.TLS, other.TLS)
+	c.URL, other.URL, c.TLS, other.TLS = nil, nil, nil, nil
+	return same && reflect.DeepEqual(c, other)
 }
 
 // An Observer hears of each change in a backend's health. The reports on one

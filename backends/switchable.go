@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -38,9 +36,8 @@ func (b *Backend) Loadout() Loadout { return *b.loadout.Load() }
 
 // Control returns the client that changes a switchable backend's preset.
 func (b *Backend) Control() *routermode.Client {
-	// Like a connPool, this transport ignores the proxy variables.
-	limit := b.config.ConnectTimeout
-	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: limit}).DialContext, TLSHandshakeTimeout: limit, DisableKeepAlives: true}
+	transport := b.client.conns.unpooled()
+	transport.DisableCompression = false // It then decodes what a proxy compresses.
 	return &routermode.Client{URL: b.config.URL, APIKey: b.config.APIKey, Transport: transport}
 }
 
@@ -62,6 +59,9 @@ func (b *Backend) Refresh(ctx context.Context) {
 	defer cancel()
 	was := b.Loadout()
 	now, f, err := b.inspect(asking, was)
+	if errors.Is(err, ErrLocalLimit) {
+		return // The server wasn't asked, so nothing new is known.
+	}
 	status := statusOf(err)
 	gone := errors.Is(err, ErrUnreachable) || errors.Is(err, routermode.ErrNotRouter) || refusesKey(status)
 	if err == nil {

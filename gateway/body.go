@@ -51,10 +51,7 @@ func (x *exchange) readBody(r *http.Request) ([]byte, error) {
 			if err := x.holdBytes(min(size, limit)); err != nil {
 				return nil, err
 			}
-			larger := newBodyBuffer(int(size))
-			body = append(larger.data[:0:size], body...)
-			x.bodyBuffer.release()
-			x.bodyBuffer = larger
+			body = append(make([]byte, 0, size), body...)
 			// The time is for the whole of this buffer. net/http lifts it at the body's end.
 			_ = x.client.control.SetReadDeadline(x.arrived.Add(bodyGrace + time.Duration(size/slowestBody)*time.Second))
 		}
@@ -93,11 +90,9 @@ func (x *exchange) holdBytes(size int64) error {
 	return nil
 }
 
-// dropBody lets go of the request, once no attempt can need it again. Its memory
-// goes to another request, so no slice of it may be used after this.
+// dropBody lets go of the request, once no attempt can need it again.
 func (x *exchange) dropBody() {
-	x.bodyBuffer.release()
-	x.request, x.bodyBuffer = nil, nil
+	x.request = nil
 	if x.held > 0 {
 		x.bodyBytes.Add(-x.held)
 		x.held = 0

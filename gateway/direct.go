@@ -32,7 +32,6 @@ func (x *exchange) keyName() string {
 type directReply struct {
 	*http.Response
 	exchange *exchange
-	body     io.Reader
 	upstream context.Context
 	watchdog watchdog
 }
@@ -54,10 +53,6 @@ func (x *exchange) askDirect(ctx context.Context, b *backends.Backend, method, p
 		r.close()
 		return nil, e
 	}
-	if r.body, err = decoded(r.Response); err != nil {
-		defer r.close()
-		return nil, r.broke(err)
-	}
 	return r, nil
 }
 
@@ -76,7 +71,7 @@ func misconfigured(status int) *openai.Error {
 func (r *directReply) Read(p []byte) (int, error) {
 	r.watchdog.expect(time.Now(), r.exchange.config.Timeouts.Idle)
 	defer r.watchdog.pause()
-	n, err := r.body.Read(p)
+	n, err := r.Body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.broke(err)
 	}
@@ -98,7 +93,10 @@ func (r *directReply) broke(err error) error {
 		return cause
 	}
 	x.log.LogAttrs(x.ctx, slog.LevelWarn, "request to a backend failed", x.record.IDs(), slog.String("cause", err.Error()))
-	if errors.Is(err, backends.ErrUnreachable) {
+	switch {
+	case errors.Is(err, backends.ErrLocalLimit):
+		return unavailable(backends.ErrLocalLimit.Error())
+	case errors.Is(err, backends.ErrUnreachable):
 		return unavailable("the backend is unreachable")
 	}
 	return badGateway("backend_failed", brokeOff)

@@ -15,7 +15,6 @@ import (
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/app"
 	"github.com/draftgate/draftgate/internal/config"
-	"github.com/draftgate/draftgate/internal/gcpace"
 )
 
 type serveFlags struct {
@@ -51,7 +50,7 @@ the draft depth that replies show.`,
 			if err != nil {
 				return err
 			}
-			gcpace.Start()
+			redirectLibraryLog(log)
 			return serve(cmd.Context(), settings, app.Options{Logger: log, ConfigFile: f.config})
 		},
 	}
