@@ -39,6 +39,10 @@ type PoolStatus struct {
 	StepMillis      *float64 `json:"step_ms"`       // for a lone request
 	StepSlopeMillis *float64 `json:"step_slope_ms"` // added by each further one
 	PrefillRate     *float64 `json:"prefill_tokens_per_second"`
+
+	// Expected is the tokens per step that the router predicts for each category,
+	// including those that the pool hasn't served.
+	Expected map[profiles.Category]float64 `json:"expected_tokens_per_step"`
 }
 
 // A BackendStatus is the state of a Backend.
@@ -159,7 +163,9 @@ func (r *Router) poolStatus(now time.Time, p *pool) PoolStatus {
 	for _, m := range p.members {
 		status.Backends = append(status.Backends, m.status(now))
 	}
+	status.Expected = map[profiles.Category]float64{}
 	for i := range p.cells {
+		status.Expected[profiles.Category(i)] = *figure(1/p.cells[i].stepsPerToken, true)
 		if p.cells[i].replies > 0 {
 			status.Categories = append(status.Categories, r.categoryStatus(p, profiles.Category(i)))
 		}
