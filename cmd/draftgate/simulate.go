@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/draftgate/draftgate/internal/sim"
 	"github.com/draftgate/draftgate/internal/sim/engine"
 	"github.com/draftgate/draftgate/internal/sim/study"
 )
@@ -25,7 +24,7 @@ type simulation struct {
 	config, sizes, svg, workload          string
 	requests, seeds                       int
 	seed                                  uint64
-	suite, autopilot, json                bool
+	suite, upsets, autopilot, noise, json bool
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -40,6 +39,8 @@ is contacted: every figure is simulated. The same flags give the same results.
 Flags that take a list take commas. Those that take names also take "all".`,
 		Example: `  draftgate simulate --scenario chat,collapse --svg chart.svg
   draftgate simulate --config draftgate.yaml --trace requests.csv
+  draftgate simulate --scenario stall --depths 2,2 --noise
+  draftgate simulate --upsets --hardware agents-a1
   draftgate simulate --autopilot --seeds 3
   draftgate simulate --suite --sizes conv.csv --trace conv.csv --trace code.csv`,
 		Args: cobra.NoArgs,
@@ -47,7 +48,7 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&s.hardware, "hardware", nil, "`presets`: "+strings.Join(engine.PresetNames(), ", ")+" (default: the config's catalogue, else the first)")
-	flags.StringSliceVar(&s.scenarios, "scenario", nil, "`scenarios`: "+joinNames(sim.Scenarios())+" (default: trace with --trace, else mixed)")
+	flags.StringSliceVar(&s.scenarios, "scenario", nil, "`scenarios`: "+joinNames(allScenarios())+" (default: trace with --trace, else mixed)")
 	flags.StringSliceVar(&s.policies, "policy", []string{"all"}, "`policies` to compare: "+joinNames(study.Policies()))
 	flags.Float64SliceVar(&s.loads, "load", []float64{0.75}, "`shares` of what the backends can serve at the best single depth; 0 keeps a trace's pace")
 	flags.IntSliceVar(&s.depths, "depths", nil, "each backend's draft `depth` (default: two at the deepest, one at the next, one at 0)")
@@ -58,6 +59,8 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.IntVar(&s.seeds, "seeds", 5, "how many seeds to run")
 	flags.Uint64Var(&s.seed, "seed", 1001, "the first seed")
 	flags.BoolVar(&s.suite, "suite", false, "run every preset, scenario and load, and check the project's targets")
+	flags.BoolVar(&s.upsets, "upsets", false, "compare with least-connections under cold starts, stalls and other upsets, and check the project's targets")
+	flags.BoolVar(&s.noise, "noise", false, "add drift, jitter and rare very slow replies to the backends' times (default: only with --upsets)")
 	flags.BoolVar(&s.autopilot, "autopilot", false, "compare the autopilot with every fixed mix over hours of traffic, and check its targets")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
 	flags.StringVar(&s.svg, "svg", "", "also write a chart to `FILE`")
@@ -72,9 +75,15 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	if s.autopilot {
 		return s.runAutopilot(cmd)
 	}
+	if s.upsets {
+		s.setUpsetDefaults(cmd)
+	}
 	cases, err := s.cases(cmd.ErrOrStderr())
 	if err != nil {
 		return err
+	}
+	for i := range cases {
+		cases[i].Traffic.Noise = s.noise
 	}
 	if s.workload != "" {
 		if err := s.saveWorkload(cases); err != nil {
@@ -85,13 +94,18 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if s.suite {
+	writeTable := report.WriteTable
+	switch {
+	case s.suite:
 		report.Judge()
+	case s.upsets:
+		report.JudgeUpsets()
+		writeTable = report.WriteUpsetTable
 	}
 	if s.json {
 		err = printJSON(cmd.OutOrStdout(), report)
 	} else {
-		err = report.WriteTable(cmd.OutOrStdout())
+		err = writeTable(cmd.OutOrStdout())
 	}
 	if s.svg != "" {
 		err = errors.Join(err, os.WriteFile(s.svg, report.SVG(), 0o666))
@@ -99,8 +113,21 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	return err
 }
 
+// setUpsetDefaults makes the upset suite run whole, but for the flags that narrow it.
+func (s *simulation) setUpsetDefaults(cmd *cobra.Command) {
+	if len(s.hardware) == 0 {
+		s.hardware = engine.PresetNames()
+	}
+	if !cmd.Flags().Changed("load") {
+		s.loads = study.SuiteLoads()
+	}
+	if !cmd.Flags().Changed("noise") {
+		s.noise = true
+	}
+}
+
 func (s *simulation) runAutopilot(cmd *cobra.Command) error {
-	for _, name := range []string{"suite", "scenario", "policy", "load", "depths", "config", "trace", "requests", "svg", "save-workload"} {
+	for _, name := range []string{"suite", "upsets", "noise", "scenario", "policy", "load", "depths", "config", "trace", "requests", "svg", "save-workload"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--autopilot sets its own fleets, traffic and output; leave out --%s", name)
 		}
@@ -148,6 +175,11 @@ func (s *simulation) check(cmd *cobra.Command) error {
 	for _, name := range []string{"hardware", "scenario", "policy", "load", "depths", "config"} {
 		if s.suite && cmd.Flags().Changed(name) {
 			return fmt.Errorf("--suite sets its own fleets and traffic; leave out --%s", name)
+		}
+	}
+	for _, name := range []string{"suite", "policy", "depths", "config", "trace"} {
+		if s.upsets && cmd.Flags().Changed(name) {
+			return fmt.Errorf("--upsets sets its own fleets, traffic and policies; leave out --%s", name)
 		}
 	}
 	switch {

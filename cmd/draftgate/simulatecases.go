@@ -26,6 +26,9 @@ func (s *simulation) cases(stderr io.Writer) ([]study.Case, error) {
 		}
 		return study.Suite(s.requests, sizes, traces), nil
 	}
+	if s.upsets {
+		return s.upsetCases(sizes)
+	}
 	policies, err := chooseNames("policy", s.policies, study.Policies())
 	if err != nil {
 		return nil, err
@@ -50,6 +53,32 @@ func (s *simulation) cases(stderr io.Writer) ([]study.Case, error) {
 	return cases, nil
 }
 
+// upsetCases returns the part of the upset suite that the flags choose.
+func (s *simulation) upsetCases(sizes []sim.Size) ([]study.Case, error) {
+	names, err := chooseNames("hardware", s.hardware, engine.PresetNames())
+	if err != nil {
+		return nil, err
+	}
+	presets := slices.DeleteFunc(engine.Presets(), func(h engine.Hardware) bool { return !slices.Contains(names, h.Name) })
+	scenarios, err := chooseNames("scenario", s.scenarios, study.UpsetScenarios())
+	if err != nil {
+		return nil, err
+	}
+	if len(scenarios) == 0 {
+		scenarios = study.UpsetScenarios()
+	}
+	kinds, err := s.atEachLoad(study.Scenarios(scenarios, nil))
+	if err != nil {
+		return nil, err
+	}
+	for i := range kinds {
+		kinds[i].Requests, kinds[i].Sizes = s.requests, sizes
+	}
+	return study.UpsetSuite(kinds, presets), nil
+}
+
+func allScenarios() []sim.Scenario { return append(sim.Scenarios(), sim.UpsetScenarios()...) }
+
 func (s *simulation) readTraces() (sizes []sim.Size, traces []*sim.Trace, err error) {
 	for _, path := range s.traces {
 		trace, err := sim.ReadTrace(path)
@@ -70,7 +99,7 @@ func (s *simulation) readTraces() (sizes []sim.Size, traces []*sim.Trace, err er
 
 // traffic returns each chosen scenario at each load.
 func (s *simulation) traffic(traces []*sim.Trace) ([]sim.Traffic, error) {
-	scenarios, err := chooseNames("scenario", s.scenarios, sim.Scenarios())
+	scenarios, err := chooseNames("scenario", s.scenarios, allScenarios())
 	switch replay := slices.Contains(scenarios, sim.Replay); {
 	case err != nil:
 		return nil, err
@@ -83,8 +112,12 @@ func (s *simulation) traffic(traces []*sim.Trace) ([]sim.Traffic, error) {
 	case !replay && len(traces) > 0:
 		return nil, errors.New("no chosen scenario replays --trace; add trace to --scenario, or use --sizes for its token counts")
 	}
+	return s.atEachLoad(study.Scenarios(scenarios, traces))
+}
+
+func (s *simulation) atEachLoad(scenarios []sim.Traffic) ([]sim.Traffic, error) {
 	var kinds []sim.Traffic
-	for _, traffic := range study.Scenarios(scenarios, traces) {
+	for _, traffic := range scenarios {
 		for _, traffic.Load = range s.loads {
 			if recorded := traffic.Load == 0 && traffic.Trace != nil; !recorded && !(traffic.Load >= 0.01 && traffic.Load <= 2) {
 				return nil, fmt.Errorf("--load must be from 0.01 to 2, such as 0.75 for 75%%, or 0 for a trace; not %v", traffic.Load)

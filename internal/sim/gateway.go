@@ -7,7 +7,6 @@ import (
 
 	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/internal/sim/engine"
-	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -26,17 +25,14 @@ type gateway struct {
 	oracle, trueLabels bool
 	collapsed          bool // as far as the oracle has been told
 
-	// uncaught counts the speed pool's replies since the collapse began, for the
-	// categories that have yet to fall back.
-	uncaught  map[profiles.Category]int
-	speedPool string
+	scorer *scorer
 }
 
 func newGateway(s *simulation, policy Policy) *gateway {
 	oracle := policy != Draftgate
 	g := &gateway{
 		simulation: s, router: router.New(s.random.Uint64()), oracle: oracle, trueLabels: policy == Oracle, index: map[string]int{},
-		tickets: map[router.Ticket]*call{}, leases: map[*call]*router.Lease{}, uncaught: map[profiles.Category]int{},
+		tickets: map[router.Ticket]*call{}, leases: map[*call]*router.Lease{}, scorer: newScorer(s, oracle),
 	}
 	plan := s.fleet.Plan
 	if oracle {
@@ -48,18 +44,14 @@ func newGateway(s *simulation, policy Policy) *gateway {
 		config := s.backends[i].Config()
 		g.router.Observe(origin, b.ID, router.Report{State: router.Up, Engine: "llamacpp", Slots: config.Slots, Context: config.Context})
 	}
-	if s.workload.CollapseEnd > 0 && !oracle {
-		for _, category := range collapsing {
-			g.uncaught[category] = 0
-		}
-	}
 	return g
 }
 
 func (g *gateway) clock() time.Time { return origin.Add(g.now) }
 
 func (g *gateway) arrive(c *call) {
-	if collapsed := g.workload.collapsed(g.now); g.oracle && collapsed != g.collapsed {
+	// An oracle's priors are by pool and category, so they can't hold a partial collapse.
+	if collapsed := g.workload.Scenario == Collapse && g.workload.collapsed(g.now); g.oracle && collapsed != g.collapsed {
 		g.collapsed = collapsed
 		g.deliver(g.router.SetPlan(g.clock(), g.fleet.oraclePlan(collapsed)))
 	}
@@ -72,6 +64,13 @@ func (g *gateway) describe(c *call) router.Request {
 	req := router.Request{Model: g.fleet.Plan.Models[0].Name, Category: g.turn(c).Label, PromptTokens: system + c.prompt}
 	if g.trueLabels {
 		req.Category = conversation.Category
+	}
+	switch g.workload.Scenario {
+	case Embeddings:
+		return router.Request{Model: req.Model, PromptTokens: req.PromptTokens, NoOutput: true}
+	case OneToken:
+		req.MaxOutput = 1
+	default:
 	}
 	if system > 0 {
 		req.Shared = router.Prefix{Hash: 1, Tokens: system}
@@ -122,40 +121,25 @@ func (g *gateway) finish(c *call, t engine.Timings, err error) {
 		g.enroll(c, ticket, grants, err)
 		return
 	}
-	g.deliver(g.router.Finish(g.clock(), lease, router.Outcome{
-		PromptTokens: t.PromptTokens, CachedTokens: t.CachedTokens, Prefill: t.PromptTime,
-		OutputTokens: t.OutputTokens, Decode: t.OutputTime, Drafted: t.Drafted, Accepted: t.Accepted,
-	}))
-	g.score(c, lease)
+	g.deliver(g.router.Finish(g.clock(), lease, g.measure(c, t)))
+	g.scorer.score(c, lease, g.router.Events())
 }
 
-// score keeps track of how soon a collapse is caught, and of false alarms.
-func (g *gateway) score(c *call, lease *router.Lease) {
-	speed := lease.Role == profiles.Speed && g.workload.collapsed(c.arrived)
-	if _, open := g.uncaught[lease.Category]; open && speed {
-		g.uncaught[lease.Category]++
-		g.speedPool = lease.Pool
+// measure returns what the real gateway would learn from a reply. Where the reply
+// has no timings, its own clock can't tell prefill from any other wait.
+func (g *gateway) measure(c *call, t engine.Timings) router.Outcome {
+	o := router.Outcome{PromptTokens: t.PromptTokens, CachedTokens: t.CachedTokens}
+	switch g.workload.Scenario {
+	case Embeddings:
+		o.Prefill = g.now - c.sent
+	case Uncounted:
+		o.Prefill, o.Decode = c.firstToken-c.sent, g.now-c.firstToken
+		o.OutputTokens, o.Uncounted = t.OutputTokens, true
+	default:
+		o.Prefill, o.Decode = t.PromptTime, t.OutputTime
+		o.OutputTokens, o.Drafted, o.Accepted = t.OutputTokens, t.Drafted, t.Accepted
 	}
-	for _, event := range g.router.Events() {
-		replies, open := g.uncaught[event.Category]
-		switch {
-		case event.Kind != router.EventFallback:
-		case g.workload.CollapseEnd == 0 || c.arrived < g.workload.CollapseStart:
-			g.result.Fallbacks++
-		case open && event.Pool == g.speedPool && event.Backend == "":
-			g.result.Catches = append(g.result.Catches, replies)
-			delete(g.uncaught, event.Category)
-		}
-	}
-	// A collapse that ends uncaught counts with all the replies that it got.
-	if c.arrived >= g.workload.CollapseEnd {
-		for _, category := range collapsing {
-			if replies, open := g.uncaught[category]; open {
-				g.result.Catches = append(g.result.Catches, replies)
-				delete(g.uncaught, category)
-			}
-		}
-	}
+	return o
 }
 
 func (g *gateway) next() (time.Duration, bool) {

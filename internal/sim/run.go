@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/sim/engine"
@@ -27,8 +28,14 @@ type Result struct {
 
 	Fallbacks int // outside a collapse
 	// Catches are the replies that the speed pool gave in each collapsing category
-	// before it fell back.
+	// before it fell back, or else those of the bad backend.
 	Catches []int
+	// The healthy shares are of the traffic that a partial collapse should leave in
+	// the speed pool. In LongPrompts that is the pool's share of the collapsing
+	// categories' short prompts, and in BadBackend, its other backends' share of all.
+	HealthyBefore, HealthyDuring Share
+
+	Served []int // by each backend
 
 	Switches []Switch // by the Autopilot
 }
@@ -40,7 +47,8 @@ type call struct {
 	turn         int
 	prompt       int // tokens, without the system prompt
 	arrived      time.Duration
-	firstToken   time.Duration
+	sent         time.Duration // to its backend
+	firstToken   time.Duration // as the balancer sees it
 	backend      int
 }
 
@@ -62,15 +70,25 @@ type simulation struct {
 	now      time.Duration
 	arrivals arrivals
 	backends []*engine.Backend
-	load     []int // calls sent to each backend and not yet ended
+	clocks   []*workClock // on which the backends run
+	load     []int        // calls sent to each backend and not yet ended
 	calls    map[uint64]*call
 	rejected []rejection
+	timers   []timer // the soonest first
+
+	warm       bool // the upset backend has had its first request
+	directSent int
 
 	result    Result
 	latencies []float64
 	settled   int     // requests in Result.Settled
 	present   int     // requests that have arrived and not ended
 	waited    float64 // the seconds that all requests have spent so far
+}
+
+type timer struct {
+	at   time.Duration
+	fire func()
 }
 
 type rejection struct {
@@ -90,16 +108,18 @@ var ErrTooSlow = errors.New("the mean latency is over the limit")
 // limit in seconds. Zero is no limit.
 func RunWithin(workload *Workload, fleet Fleet, policy Policy, seed uint64, limit float64) (Result, error) {
 	s := &simulation{
-		workload: workload, fleet: fleet, random: rand.New(rand.NewPCG(seed, 2)),
+		workload: workload, fleet: fleet, random: rand.New(rand.NewPCG(seed, policyStream)),
 		load: make([]int, len(fleet.Backends)), calls: map[uint64]*call{},
 	}
-	for _, b := range fleet.Backends {
+	s.result.Served = make([]int, len(fleet.Backends))
+	for i, b := range fleet.Backends {
 		b.Config.Seed = seed
 		backend, err := engine.New(b.Config)
 		if err != nil {
 			return Result{}, fmt.Errorf("%s: %w", b.ID, err)
 		}
 		s.backends = append(s.backends, backend)
+		s.clocks = append(s.clocks, newWorkClock(workload, i))
 	}
 	var err error
 	if s.balancer, err = s.newBalancer(policy); err != nil {
@@ -107,6 +127,9 @@ func RunWithin(workload *Workload, fleet Fleet, policy Policy, seed uint64, limi
 	}
 	for i := range workload.Conversations {
 		s.schedule(i, 0, 0, workload.Conversations[i].Start)
+	}
+	if direct := workload.Upset.Direct; direct.End > 0 {
+		s.at(direct.Start, s.startDirectClients)
 	}
 	budget := limit * float64(workload.Requests())
 	for s.step() {
@@ -125,6 +148,18 @@ func (s *simulation) schedule(conversation, turn, history int, at time.Duration)
 	})
 }
 
+// at calls fire at a time, after whatever else has been set for then.
+func (s *simulation) at(at time.Duration, fire func()) {
+	i := sort.Search(len(s.timers), func(i int) bool { return s.timers[i].at > at })
+	s.timers = slices.Insert(s.timers, i, timer{at, fire})
+}
+
+func (s *simulation) fireTimer() {
+	next := s.timers[0]
+	s.timers = s.timers[1:]
+	next.fire()
+}
+
 // step handles the next event. Of simultaneous ones, backends go first, in order.
 func (s *simulation) step() bool {
 	if len(s.rejected) > 0 {
@@ -140,9 +175,13 @@ func (s *simulation) step() bool {
 			soonest, handle = at, f
 		}
 	}
-	for _, backend := range s.backends {
-		at, due := backend.Next()
-		consider(at, due, func() { s.advance(backend) })
+	for i, backend := range s.backends {
+		if work, due := backend.Next(); due {
+			consider(s.clocks[i].timeOf(work), true, func() { s.advance(i) })
+		}
+	}
+	if len(s.timers) > 0 {
+		consider(s.timers[0].at, true, s.fireTimer)
 	}
 	if len(s.arrivals) > 0 {
 		consider(s.arrivals[0].arrived, true, s.arrive)
@@ -169,22 +208,31 @@ func (s *simulation) turn(c *call) *Turn {
 
 // send gives a call to a backend, which queues it silently if it must.
 func (s *simulation) send(c *call, backend int) {
+	c.backend, c.sent = backend, s.now
+	s.load[backend]++
+	s.travel(backend, func() { s.submit(c) })
+}
+
+func (s *simulation) submit(c *call) {
+	w := s.workload
 	var prompt []engine.Span
-	if s.workload.System > 0 {
-		prompt = append(prompt, engine.Span{Key: 1, Tokens: s.workload.System})
+	if w.System > 0 {
+		prompt = append(prompt, engine.Span{Key: 1, Tokens: w.System})
 	}
-	c.backend = backend
-	err := s.backends[backend].Submit(s.now, engine.Request{
-		ID: c.id, Seed: c.id, OutputTokens: s.turn(c).Output,
+	request := engine.Request{
+		ID: c.id, Seed: c.id, OutputTokens: s.turn(c).Output, Slowness: s.turn(c).Slowness,
 		Prompt:     append(prompt, engine.Span{Key: uint64(c.conversation) + 2, Tokens: c.prompt}),
-		Acceptance: s.workload.Acceptance(&s.workload.Conversations[c.conversation], c.turn, c.arrived),
-	})
-	if err != nil {
+		Acceptance: w.acceptanceOf(c),
+	}
+	if c.backend == w.Upset.Backend && !s.warm {
+		s.warm, request.Delay = true, w.Upset.ColdStart
+	}
+	if err := s.backends[c.backend].Submit(s.clocks[c.backend].workAt(s.now), request); err != nil {
+		s.load[c.backend]--
 		s.rejected = append(s.rejected, rejection{c, err})
 		return
 	}
 	s.calls[c.id] = c
-	s.load[backend]++
 }
 
 // refuse ends a call, and with it the rest of its conversation.
@@ -193,29 +241,45 @@ func (s *simulation) refuse(c *call) {
 	s.result.Refused += len(s.workload.Conversations[c.conversation].Turns) - c.turn
 }
 
-func (s *simulation) advance(backend *engine.Backend) {
-	for _, event := range backend.Advance(s.now) {
+func (s *simulation) advance(backend int) {
+	clock := s.clocks[backend]
+	for _, event := range s.backends[backend].Advance(clock.workAt(s.now)) {
 		c := s.calls[event.ID]
-		if event.Kind == engine.FirstToken {
-			c.firstToken = event.Time
+		switch {
+		case event.ID&directID != 0:
+			if event.Kind == engine.Done {
+				s.sendDirect()
+			}
+		case event.Kind == engine.FirstToken:
+			s.travel(backend, func() { c.firstToken = s.now })
+		case event.Kind == engine.Done:
+			// The engine measured its work, where a real one reports the time that it took.
+			timings := event.Timings
+			first := event.Time - timings.OutputTime
+			timings.PromptTime = clock.timeOf(first) - clock.timeOf(first-timings.PromptTime)
+			timings.OutputTime = clock.timeOf(event.Time) - clock.timeOf(first)
+			s.travel(backend, func() { s.complete(c, timings) })
 		}
-		if event.Kind != engine.Done {
-			continue
-		}
-		delete(s.calls, c.id)
-		s.load[c.backend]--
-		s.latencies = append(s.latencies, (event.Time - c.arrived).Seconds())
-		s.present--
-		if c.arrived >= s.workload.Middle() {
-			s.settled++
-			s.result.Settled += (event.Time - c.arrived).Seconds()
-		}
-		s.result.FirstToken += (c.firstToken - c.arrived).Seconds()
-		s.result.TokensPerSecond += float64(event.Tokens)
-		s.balancer.finish(c, event.Timings, nil)
-		if turns := s.workload.Conversations[c.conversation].Turns; c.turn+1 < len(turns) {
-			s.schedule(c.conversation, c.turn+1, c.prompt+event.Tokens, s.now+turns[c.turn+1].Pause)
-		}
+	}
+}
+
+// complete ends a call whose reply has reached the balancer.
+func (s *simulation) complete(c *call, timings engine.Timings) {
+	delete(s.calls, c.id)
+	s.load[c.backend]--
+	s.present--
+	latency := (s.now - c.arrived).Seconds()
+	s.latencies = append(s.latencies, latency)
+	if c.arrived >= s.workload.Middle() {
+		s.settled++
+		s.result.Settled += latency
+	}
+	s.result.Served[c.backend]++
+	s.result.FirstToken += (c.firstToken - c.arrived).Seconds()
+	s.result.TokensPerSecond += float64(timings.OutputTokens)
+	s.balancer.finish(c, timings, nil)
+	if turns := s.workload.Conversations[c.conversation].Turns; c.turn+1 < len(turns) {
+		s.schedule(c.conversation, c.turn+1, c.prompt+timings.OutputTokens, s.now+turns[c.turn+1].Pause)
 	}
 }
 

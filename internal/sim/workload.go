@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -22,7 +23,7 @@ const (
 	Replay   Scenario = "trace"
 )
 
-// Scenarios lists them all.
+// Scenarios lists them. UpsetScenarios has more.
 func Scenarios() []Scenario { return []Scenario{Mixed, Chat, Agents, Collapse, Shift, Replay} }
 
 // A Traffic describes the requests of a run.
@@ -38,18 +39,24 @@ type Traffic struct {
 	Requests int    // at least so many; Replay takes its whole trace
 	Sizes    []Size // to draw from
 	Trace    *Trace // for Replay
+	Noise    bool   // make the times as unsteady as a real server's
 	Seed     uint64
 }
 
 // A Workload is the same requests for every policy to serve.
 type Workload struct {
+	Scenario      Scenario
 	Conversations []Conversation
 	// System is the tokens of a system prompt that all of them share.
 	System int
 	// BestDepth is the single depth that can serve the most of them.
 	BestDepth int
-	// From CollapseStart until CollapseEnd, drafts of the collapsing categories fail.
+	// From CollapseStart until CollapseEnd, some drafts fail. The scenario says which.
 	CollapseStart, CollapseEnd time.Duration
+
+	Noise Noise
+	Upset Upset
+	seed  uint64 // of the drift
 }
 
 // A Conversation is one or more requests, each of which waits for the last.
@@ -65,9 +72,10 @@ type Turn struct {
 	Label      profiles.Category // what the router is told
 	Acceptance float64           // while there is no collapse
 	Pause      time.Duration     // after the last turn's end
+	Slowness   float64           // multiplies its time on any backend; zero means 1
 }
 
-// collapsing lists the categories that the Collapse scenario hits.
+// collapsing lists the categories that Collapse and LongPrompts hit.
 var collapsing = []profiles.Category{profiles.Code, profiles.Extract, profiles.Math, profiles.Summarize}
 
 var (
@@ -90,12 +98,29 @@ const (
 	shiftLength                              = 3 * time.Hour
 )
 
-// Acceptance returns a turn's true acceptance if it is sent at that time.
+// Acceptance returns a turn's true acceptance if it is sent at that time, to any
+// backend but a bad one.
 func (w *Workload) Acceptance(c *Conversation, turn int, at time.Duration) float64 {
-	if w.collapsed(at) && slices.Contains(collapsing, c.Category) {
+	fails := w.collapsed(at) && slices.Contains(collapsing, c.Category)
+	switch w.Scenario {
+	case BadBackend:
+		fails = false
+	case LongPrompts:
+		fails = fails && c.Turns[turn].Prompt > longPrompt
+	default:
+	}
+	if fails {
 		return engine.CollapsedAcceptance
 	}
 	return c.Turns[turn].Acceptance
+}
+
+// acceptanceOf returns a call's true acceptance on the backend that it was sent to.
+func (w *Workload) acceptanceOf(c *call) float64 {
+	if w.Scenario == BadBackend && c.backend == w.Upset.Backend && w.collapsed(c.arrived) {
+		return engine.CollapsedAcceptance
+	}
+	return w.Acceptance(&w.Conversations[c.conversation], c.turn, c.arrived)
 }
 
 func (w *Workload) collapsed(at time.Duration) bool {
@@ -104,8 +129,8 @@ func (w *Workload) collapsed(at time.Duration) bool {
 
 // Generate draws the traffic's requests.
 func (t *Traffic) Generate() *Workload {
-	random := rand.New(rand.NewPCG(t.Seed, 1))
-	w := &Workload{}
+	random := rand.New(rand.NewPCG(t.Seed, requestStream))
+	w := &Workload{Scenario: t.Scenario, Noise: t.noise(), seed: t.Seed}
 	if t.Scenario == Agents {
 		w.System = agentSystem
 	}
@@ -119,12 +144,15 @@ func (t *Traffic) Generate() *Workload {
 		w.Conversations = append(w.Conversations, c)
 		n += len(c.Turns)
 	}
-	t.schedule(random, w)
+	w.Noise.drawSlowness(t.Seed, w.Conversations)
+	alone, shared := t.schedule(random, w)
+	end := w.Conversations[len(w.Conversations)-1].Start
+	w.Upset = t.upset(end, alone, shared)
 
-	switch end := w.Conversations[len(w.Conversations)-1].Start; t.Scenario {
-	case Collapse:
+	switch {
+	case t.Scenario.Collapses():
 		w.CollapseStart, w.CollapseEnd = end/3, end/3*2
-	case Shift:
+	case t.Scenario == Shift:
 		// Over a whole run the two shifts make about the same load as all categories.
 		// A run on fast hardware is over within an hour, and must still see both.
 		length := min(shiftLength, end/4+1)
@@ -132,13 +160,12 @@ func (t *Traffic) Generate() *Workload {
 			c := &w.Conversations[i]
 			c.drawText(random, shifts[c.Start/length%2])
 		}
-	default:
 	}
 	return w
 }
 
 func (t *Traffic) drawSizes(random *rand.Rand, n int) []Turn {
-	draw := func() Turn { return Turn{Size: t.Sizes[random.IntN(len(t.Sizes))]} }
+	draw := func() Turn { return Turn{Size: t.resize(random, t.Sizes[random.IntN(len(t.Sizes))])} }
 	if t.Scenario == Replay {
 		return []Turn{{Size: t.Trace.Sizes[n]}}
 	}
@@ -176,15 +203,17 @@ func (c *Conversation) drawText(random *rand.Rand, categories []profiles.Categor
 	}
 }
 
-// schedule sets when conversations start, and the pauses inside them.
-func (t *Traffic) schedule(random *rand.Rand, w *Workload) {
+// schedule sets when conversations start, and the pauses inside them. It returns
+// the mean time of a reply that has a backend to itself, and its mean share of a
+// full backend's time.
+func (t *Traffic) schedule(random *rand.Rand, w *Workload) (alone, shared time.Duration) {
 	least := 0.0
 	for i, step := range t.Hardware.Steps {
 		if work := w.work(t.Hardware, step.Depth, t.Hardware.Slots); i == 0 || work < least {
 			least, w.BestDepth = work, step.Depth
 		}
 	}
-	span := least / float64(t.Backends) / t.Load
+	span := least / t.backendsForLoad() / t.Load
 	service := w.work(t.Hardware, w.BestDepth, 1) / float64(w.Requests())
 
 	var now time.Duration
@@ -204,6 +233,7 @@ func (t *Traffic) schedule(random *rand.Rand, w *Workload) {
 			c.Turns[turn].Pause = seconds(service * (5 + 10*random.Float64()))
 		}
 	}
+	return seconds(service), seconds(least / float64(w.Requests()))
 }
 
 // work returns the seconds that one backend needs for the whole workload, if it
@@ -215,7 +245,7 @@ func (w *Workload) work(hardware engine.Hardware, depth, together int) float64 {
 		history := 0
 		for _, turn := range w.Conversations[i].Turns {
 			steps := float64(max(turn.Output-1, 0)) / profiles.TokensPerStep(turn.Acceptance, depth)
-			total += hardware.PrefillTime(depth, history+max(turn.Prompt, 1)).Seconds() + steps*step
+			total += cmp.Or(turn.Slowness, 1) * (hardware.PrefillTime(depth, history+max(turn.Prompt, 1)).Seconds() + steps*step)
 			// An agent's context is too long to serve at all without its cache. For a
 			// chat, counting on the cache would set a rate at which a balancer without
 			// affinity falls ever further behind, and its latency would mean nothing.

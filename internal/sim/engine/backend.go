@@ -184,7 +184,16 @@ func (b *Backend) startPrefill(now time.Duration, j *job) {
 	// The last token is always read again, as it yields the reply's first.
 	j.timings.CachedTokens = min(b.cache.lookup(j.Prompt), prompt-1)
 	j.timings.PromptTokens = prompt - j.timings.CachedTokens
-	b.work = work{busy: true, start: now, end: now + b.config.Hardware.PrefillTime(b.config.Depth, j.timings.PromptTokens)}
+	prefill := b.config.Hardware.PrefillTime(b.config.Depth, j.timings.PromptTokens)
+	b.work = work{busy: true, start: now, end: now + j.Delay + time.Duration(j.slowed(int64(prefill)))}
+}
+
+// slowed applies the request's slowness to an amount of work. Some work stays some.
+func (j *job) slowed(amount int64) int64 {
+	if j.Slowness == 0 || amount == 0 {
+		return amount
+	}
+	return max(int64(math.Round(float64(amount)*j.Slowness)), 1)
 }
 
 func (b *Backend) finishPrefill(now time.Duration) {
@@ -199,6 +208,7 @@ func (b *Backend) finishPrefill(now time.Duration) {
 	for ; whole.left > 0; j.stepsLeft++ {
 		whole.step()
 	}
+	j.stepsLeft = int(j.slowed(int64(j.stepsLeft)))
 	j.timings.OutputTokens, j.timings.Drafted, j.timings.Accepted = j.OutputTokens, whole.drafted, whole.accepted
 
 	b.events = append(b.events, Event{Kind: FirstToken, ID: j.ID, Time: now, Tokens: 1})

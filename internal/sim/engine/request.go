@@ -16,6 +16,12 @@ type Request struct {
 	Acceptance   float64 // the chance that each drafted token is accepted
 	Seed         uint64  // with the backend's, decides which are
 
+	// Slowness multiplies the prefill's time and the number of steps, but not the
+	// draft counts. Zero means 1. It can't be used with ReportEvery.
+	Slowness float64
+	// Delay is added to the prefill, as when an engine warms up.
+	Delay time.Duration
+
 	// ReportEvery asks for a Progress event after every so many steps. With zero
 	// there are none, and the backend skips to the end of the reply.
 	ReportEvery int

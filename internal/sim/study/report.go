@@ -22,10 +22,12 @@ type Report struct {
 // A Cell is the results of a Case.
 type Cell struct {
 	Hardware  string       `json:"hardware"`
+	Fleet     string       `json:"fleet,omitempty"` // in the upset suite
 	Depths    []int        `json:"depths"`
 	BestDepth int          `json:"best_depth"` // under the first seed
 	Scenario  sim.Scenario `json:"scenario"`
 	Trace     string       `json:"trace,omitempty"`
+	Noise     bool         `json:"noise,omitempty"`
 	Load      float64      `json:"load"`     // zero for a trace at its recorded pace
 	Rows      []Row        `json:"policies"` // draftgate first
 }
@@ -48,11 +50,21 @@ type Row struct {
 	Fallbacks int   `json:"fallbacks_outside_collapse"`
 	Catches   []int `json:"replies_to_catch_collapse,omitempty"`
 
+	Healthy *HealthyShare `json:"healthy_share_in_speed_pool,omitempty"`
+
 	meanRatios []float64 // by seed
+}
+
+// A HealthyShare is how much of the traffic that a partial collapse should leave
+// alone goes to the speed pool, before the collapse and during it.
+type HealthyShare struct {
+	Before float64 `json:"before"`
+	During float64 `json:"during"`
 }
 
 func newCell(c Case, trials []trial) Cell {
 	cell := Cell{Hardware: c.Traffic.Hardware.Name, BestDepth: trials[0].bestDepth, Scenario: c.Traffic.Scenario, Load: c.Traffic.Load}
+	cell.Fleet, cell.Noise = c.FleetName, c.Traffic.Noise
 	if c.Traffic.Trace != nil {
 		cell.Trace = c.Traffic.Trace.Name
 	}
@@ -61,7 +73,7 @@ func newCell(c Case, trials []trial) Cell {
 	}
 	for i, policy := range c.policies() {
 		row := Row{Policy: policy}
-		var means, p95s, firsts, speeds, p95Ratios []float64
+		var means, p95s, firsts, speeds, p95Ratios, before, during []float64
 		for _, t := range trials {
 			r, ours := t.results[i], t.results[0]
 			row.Requests += r.Requests
@@ -70,12 +82,18 @@ func newCell(c Case, trials []trial) Cell {
 			row.Catches = append(row.Catches, r.Catches...)
 			means, p95s = append(means, r.Mean), append(p95s, r.P95)
 			firsts, speeds = append(firsts, r.FirstToken), append(speeds, r.TokensPerSecond)
+			if b, d := r.HealthyBefore, r.HealthyDuring; b.Of > 0 && d.Of > 0 {
+				before, during = append(before, float64(b.Part)/float64(b.Of)), append(during, float64(d.Part)/float64(d.Of))
+			}
 			if r.Mean > 0 && ours.Mean > 0 {
 				row.meanRatios, p95Ratios = append(row.meanRatios, r.Mean/ours.Mean), append(p95Ratios, r.P95/ours.P95)
 			}
 		}
 		row.Mean, row.P95, row.FirstToken, row.TokensPerSecond = mean(means), mean(p95s), mean(firsts), mean(speeds)
 		row.MeanRatio, row.P95Ratio = geometricMean(row.meanRatios), geometricMean(p95Ratios)
+		if len(during) > 0 {
+			row.Healthy = &HealthyShare{mean(before).Value, mean(during).Value}
+		}
 		cell.Rows = append(cell.Rows, row)
 	}
 	return cell
@@ -101,7 +119,19 @@ func (c *Cell) title() string {
 		}
 		return unicode.ReplacementChar
 	}, cmp.Or(c.Trace, string(c.Scenario)))
+	if c.Noise {
+		traffic += " with noise"
+	}
+	if c.Fleet != "" {
+		traffic += ", " + c.Fleet
+	}
 	return fmt.Sprintf("%s, %s, %s", c.Hardware, traffic, load)
+}
+
+// only returns the part of the report that covers some scenarios.
+func (r *Report) only(scenarios ...sim.Scenario) *Report {
+	other := func(c Cell) bool { return !slices.Contains(scenarios, c.Scenario) }
+	return &Report{Seeds: r.Seeds, Cells: slices.DeleteFunc(slices.Clone(r.Cells), other)}
 }
 
 func (r *Report) describeSeeds() string {

@@ -25,8 +25,10 @@ func Policies() []sim.Policy {
 
 // A Case is one fleet under one kind of traffic.
 type Case struct {
-	Fleet   sim.Fleet
-	Traffic sim.Traffic // but for its seed
+	Fleet sim.Fleet
+	// FleetName tells apart the fleets of a study that has several on one preset.
+	FleetName string
+	Traffic   sim.Traffic // but for its seed
 	// Policies are compared with draftgate, which always runs.
 	Policies []sim.Policy
 }

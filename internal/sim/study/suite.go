@@ -28,7 +28,7 @@ var headlines = []struct {
 func Suite(requests int, sizes []sim.Size, traces []*sim.Trace) []Case {
 	var cases []Case
 	for _, traffic := range Scenarios(sim.Scenarios(), traces) {
-		for _, load := range []float64{lowLoad, highLoad} {
+		for _, load := range SuiteLoads() {
 			for _, hardware := range engine.Presets() {
 				c := Case{Fleet: sim.NewFleet(hardware, sim.StandardMix(hardware)), Policies: append(sim.Baselines(), BestDepth, BestDepthDraftgate)}
 				traffic.Hardware, traffic.Backends, traffic.Load = hardware, len(c.Fleet.Backends), load
@@ -93,9 +93,9 @@ func (r *Report) Judge() {
 	}
 	r.Checks = append(r.Checks,
 		r.headline(sim.Collapse, sim.Mislabelled),
-		r.worst("mean", func(row *Row) Estimate { return row.MeanRatio }, 0.98),
-		r.worst("p95", func(row *Row) Estimate { return row.P95Ratio }, 0.90),
-		r.falseFallbacks(),
+		r.worst("mean", sim.Baselines(), func(row *Row) Estimate { return row.MeanRatio }, 0.98),
+		r.worst("p95", sim.Baselines(), func(row *Row) Estimate { return row.P95Ratio }, 0.90),
+		r.only(sim.Mixed, sim.Chat, sim.Agents).falseFallbacks("mixed, chat and agents"),
 	)
 	r.Checks = append(r.Checks, r.catches()...)
 }
@@ -125,11 +125,11 @@ func (r *Report) headline(scenario sim.Scenario, against sim.Policy) Check {
 	return check
 }
 
-func (r *Report) worst(name string, ratio func(*Row) Estimate, target float64) Check {
+func (r *Report) worst(name string, baselines []sim.Policy, ratio func(*Row) Estimate, target float64) Check {
 	var all []Check
 	under := 0
 	for _, cell := range r.Cells {
-		for _, baseline := range sim.Baselines() {
+		for _, baseline := range baselines {
 			check := Check{Name: "worst baseline, " + name, Figure: ratio(cell.row(baseline)), Detail: fmt.Sprintf("%s: %s", baseline, cell.title())}
 			if all = append(all, check); check.Figure.Value < target {
 				under++
@@ -141,18 +141,21 @@ func (r *Report) worst(name string, ratio func(*Row) Estimate, target float64) C
 	return worst.atLeast(target)
 }
 
-func (r *Report) falseFallbacks() Check {
-	var fallbacks, requests int
+func (r *Report) countFallbacks() (fallbacks, requests int) {
 	for _, cell := range r.Cells {
-		if cell.Scenario == sim.Mixed || cell.Scenario == sim.Chat || cell.Scenario == sim.Agents {
-			fallbacks += cell.Rows[0].Fallbacks
-			requests += cell.Rows[0].Requests
-		}
+		fallbacks += cell.Rows[0].Fallbacks
+		requests += cell.Rows[0].Requests
 	}
+	return fallbacks, requests
+}
+
+// falseFallbacks is for a report in whose scenarios acceptance doesn't change.
+func (r *Report) falseFallbacks(scenarios string) Check {
+	fallbacks, requests := r.countFallbacks()
 	rate := 10_000 * float64(fallbacks) / float64(requests)
 	return Check{
 		Name: "false fallbacks in 10,000 requests", Figure: Estimate{Value: rate},
-		Detail: fmt.Sprintf("%d in %d of mixed, chat and agents", fallbacks, requests),
+		Detail: fmt.Sprintf("%d in %d of %s", fallbacks, requests, scenarios),
 	}.judged("under 1", rate < 1)
 }
 

@@ -27,13 +27,17 @@ func (r *Report) WriteTable(w io.Writer) error {
 			}
 		}
 	}
+	r.writeChecks(t)
+	return t.Flush()
+}
+
+func (r *Report) writeChecks(t *tabwriter.Writer) {
 	if len(r.Checks) > 0 {
 		fmt.Fprintln(t, "\nCHECK\tSIMULATED\tTARGET\tVERDICT\tDETAIL")
 	}
 	for _, c := range r.Checks {
 		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", c.Name, c.Figure.span(3), c.Target, c.Verdict, c.Detail)
 	}
-	return t.Flush()
 }
 
 // plusMinus gives three significant digits, and half of the interval.

@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+)
+
+// The scenarios in which something happens that real servers do. Their traffic is
+// that of Mixed, unless docs/simulator.md says otherwise.
+const (
+	Drift         Scenario = "drift"
+	Outliers      Scenario = "outliers"
+	ColdStart     Scenario = "cold-start"
+	Stall         Scenario = "stall"
+	SlowSpell     Scenario = "slow-spell"
+	Distant       Scenario = "distant"
+	DirectClients Scenario = "direct-clients"
+	BadBackend    Scenario = "bad-backend"
+	LongPrompts   Scenario = "long-prompts"
+	Uncounted     Scenario = "uncounted"
+	Embeddings    Scenario = "embeddings"
+	OneToken      Scenario = "one-token"
+)
+
+// UpsetScenarios lists them.
+func UpsetScenarios() []Scenario {
+	return []Scenario{
+		Drift, Outliers, ColdStart, Stall, SlowSpell, Distant, DirectClients,
+		BadBackend, LongPrompts, Uncounted, Embeddings, OneToken,
+	}
+}
+
+// Collapses reports whether drafts fail during the middle third of the scenario.
+func (s Scenario) Collapses() bool { return s == Collapse || s == BadBackend || s == LongPrompts }
+
+// An Upset is what happens to one backend. No balancer is told of it.
+type Upset struct {
+	Backend int // its place in the fleet
+
+	ColdStart time.Duration // added to the prefill of its first request
+	Spell     Spell
+	RoundTrip time.Duration // of the network between it and the balancer
+	Direct    Period        // in which clients that bypass the balancer keep it full
+}
+
+// A Period runs from Start until just before End.
+type Period struct{ Start, End time.Duration }
+
+func (p Period) contains(at time.Duration) bool { return p.Start <= at && at < p.End }
+
+// A Spell is a period in which a backend runs at a share of its speed. At zero it
+// is stalled.
+type Spell struct {
+	Period
+	Speed float64
+}
+
+// longPrompt is the size in tokens above which drafts fail in LongPrompts.
+const longPrompt = 5000
+
+// noise returns the scenario's own noise, on top of the usual if that is asked for.
+func (t *Traffic) noise() Noise {
+	var noise Noise
+	if t.Noise {
+		noise = usualNoise
+	}
+	switch t.Scenario {
+	case Drift:
+		noise.Drift = strongDrift
+	case Outliers:
+		noise.Outliers = frequentOutliers
+	default:
+	}
+	return noise
+}
+
+// resize changes a drawn size in the scenarios that have sizes of their own.
+func (t *Traffic) resize(random *rand.Rand, size Size) Size {
+	switch {
+	case t.Scenario == Embeddings, t.Scenario == OneToken:
+		return Size{Prompt: 20 + random.IntN(481), Output: 1}
+	case t.Scenario == LongPrompts && random.IntN(4) == 0:
+		// With a short reply, a draft would cost more in prefill than it saves, and
+		// such prompts would avoid the speed pool even before the collapse.
+		return Size{Prompt: longPrompt + 1 + random.IntN(3000), Output: size.Output + 400}
+	}
+	return size
+}
+
+// backendsForLoad returns how many backends' capacity the load is a share of.
+func (t *Traffic) backendsForLoad() float64 {
+	if t.Scenario == DirectClients {
+		return float64(t.Backends) - 0.75 // The direct clients take most of one.
+	}
+	return float64(t.Backends)
+}
+
+// upset returns the scenario's upset, for arrivals that last until end. The presets
+// differ twentyfold in speed, so its times go by the mean reply's: alone on a
+// backend, and as a share of a full backend's time.
+func (t *Traffic) upset(end, alone, shared time.Duration) Upset {
+	// A hold-up is as long as a backend needs for so many requests, which is what a
+	// few seconds are to a small model with short replies.
+	const heldUp = 50
+	// The first two backends take turns, as a policy may favour one of them in a tie.
+	u := Upset{Backend: int(t.Seed % uint64(min(t.Backends, 2)))}
+	switch t.Scenario {
+	case ColdStart, Embeddings, OneToken:
+		u.ColdStart = max(2*time.Second, heldUp*shared)
+	case Stall:
+		u.Spell.Period = Period{end / 10, end/10 + max(3*time.Second, heldUp*shared)}
+	case SlowSpell:
+		u.Spell = Spell{Period{end / 5, end / 10 * 3}, 1.0 / 3}
+	case Distant:
+		u.RoundTrip = alone / 2
+	case DirectClients:
+		u.Direct = Period{end / 10, end / 10 * 7}
+	default:
+	}
+	return u
+}
+
+// directID marks the requests of direct clients, and the text of their prompts.
+const directID = 1 << 63
+
+// startDirectClients fills the upset backend's slots, and leaves some requests in
+// its silent queue.
+func (s *simulation) startDirectClients() {
+	slots := s.backends[s.workload.Upset.Backend].Config().Slots
+	for range slots + max(2, slots/2) {
+		s.sendDirect()
+	}
+}
+
+// sendDirect sends a direct client's next request, if its period hasn't ended. Such
+// requests are like the workload's own.
+func (s *simulation) sendDirect() {
+	w := s.workload
+	if !w.Upset.Direct.contains(s.now) {
+		return
+	}
+	s.directSent++
+	id, turn := directID|uint64(s.directSent), w.Conversations[s.directSent%len(w.Conversations)].Turns[0]
+	backend := w.Upset.Backend
+	limit := s.backends[backend].Config().Context
+	prompt := max(turn.Prompt, 1)
+	if limit > 0 {
+		prompt = min(prompt, limit-1)
+	}
+	// Only a context of one token refuses this, and then there is nothing to fill.
+	_ = s.backends[backend].Submit(s.clocks[backend].workAt(s.now), engine.Request{
+		ID: id, Seed: id, Prompt: []engine.Span{{Key: id, Tokens: prompt}}, OutputTokens: turn.Output, Acceptance: turn.Acceptance,
+	})
+}
+
+// travel calls arrive once a message has crossed the network to or from a backend.
+func (s *simulation) travel(backend int, arrive func()) {
+	if u := &s.workload.Upset; backend == u.Backend && u.RoundTrip > 0 {
+		s.at(s.now+u.RoundTrip/2, arrive)
+		return
+	}
+	arrive()
+}
