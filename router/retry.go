@@ -1,90 +1,65 @@
 package router
 
 import (
+	"maps"
 	"slices"
 	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
+	// maxAttempts lets a request pass a few refusals without touring a large fleet.
 	maxAttempts = 4
-	// maxCrashes keeps a request that kills backends from reaching them all.
-	maxCrashes = 2
-
-	// A retry toward backends that are failing too is paid for from a budget
-	// that first attempts fill, so that retries can't multiply an outage's load.
-	retryShare, retryBurst = 0.2, 10
-
-	culpritMemory = 5 * time.Minute
+	// retryShare is how many retries toward refusing backends each request earns, so
+	// that retries add at most a fifth to an overloaded fleet's load.
+	retryShare = 0.2
+	// reportDelay is about how long it takes to hear that a backend is gone. The queue
+	// isn't fed to one that has just turned a request away until then.
+	reportDelay = 20 * time.Millisecond
 )
 
 // retries is the state that all requests' retries share.
 type retries struct {
 	budget float64
-	// culprits are the requests, by digest, that failed on a backend and have not
-	// succeeded since.
-	culprits *simplelru.LRU[uint64, culprit]
+	// lastFailed is the digest of the request that each backend last took and failed,
+	// until that request succeeds somewhere.
+	lastFailed map[string]uint64
 }
 
-type culprit struct {
-	last       time.Time
-	backend    string
-	everywhere bool // it failed on another one too
-}
+func newRetries() retries { return retries{maxAttempts, map[string]uint64{}} }
 
-func newRetries() retries {
-	culprits, _ := simplelru.NewLRU[uint64, culprit](1024, nil) // the size is valid
-	return retries{budget: retryBurst, culprits: culprits}
-}
+func (r *retries) earn() { r.budget = min(r.budget+retryShare, maxAttempts) }
 
-func (r *retries) earn() { r.budget = min(r.budget+retryShare, retryBurst) }
-
-func (r *retries) culprit(now time.Time, digest uint64) (culprit, bool) {
-	c, ok := r.culprits.Peek(digest)
-	if !ok || now.Sub(c.last) >= culpritMemory {
-		return culprit{}, false
-	}
-	return c, true
-}
-
-func (r *retries) note(now time.Time, j *job, h *host, fault Fault) {
+func (r *retries) note(_ time.Time, j *job, h *host, fault Fault) {
 	switch fault {
 	case FaultNone:
 		h.failing = false
-		r.culprits.Remove(j.Digest)
+		maps.DeleteFunc(r.lastFailed, func(_ string, digest uint64) bool { return digest == j.Digest })
 	case FaultUnavailable:
 		h.failing = true
 	case FaultBackend:
-		h.failing = true
 		j.crashes++
-		if j.Digest != 0 {
-			c, known := r.culprit(now, j.Digest)
-			r.culprits.Add(j.Digest, culprit{now, h.ID, c.everywhere || known && c.backend != h.ID})
-		}
+		r.lastFailed[h.ID] = j.Digest
 	default:
 	}
 }
 
-// Suspect reports whether a FaultBackend on this lease is likelier the doing of
-// the request than of the backend, because the same request has failed before, or
-// because all of its peers are out already, as a run of bad requests leaves them.
-// Call it before Finish or Retry.
-func (r *Router) Suspect(now time.Time, lease *Lease) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	j := lease.held.job
-	_, known := r.retries.culprit(now, j.Digest)
-	return known || j.crashes > 0 || lease.held.member.outlastsPeers()
+// failures counts the backends whose latest failure was this request.
+func (r *retries) failures(j *job) (n int) {
+	for _, digest := range r.lastFailed {
+		if digest != 0 && digest == j.Digest {
+			n++
+		}
+	}
+	return n
 }
 
-// outlastsPeers reports whether the model has other members, and every one of
-// them is up with its breaker open.
-func (m *member) outlastsPeers() bool {
-	members := m.pool.model.members
-	return len(members) > 1 && !slices.ContainsFunc(members, func(peer *member) bool {
-		return peer != m && (peer.host.report.State != Up || peer.host.report.Breaker != Open)
-	})
+// Suspect reports whether a FaultBackend on this lease is likelier the doing of the
+// request than of the backend, because the same request has failed before. Call it
+// before Finish or Retry.
+func (r *Router) Suspect(_ time.Time, lease *Lease) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return lease.held.job.crashes > 0 || r.retries.failures(lease.held.job) > 0
 }
 
 // Retry finishes a failed lease and submits its request again, for another
@@ -93,53 +68,25 @@ func (r *Router) Retry(now time.Time, lease *Lease, outcome Outcome) (Ticket, []
 	return r.resubmit(now, lease, outcome, nil)
 }
 
-// A Remainder is what is left of a request whose reply broke off.
-type Remainder struct {
-	Prompt    int      // Request.PromptTokens, with the reply so far
-	MaxOutput int      // zero if the client set no limit
-	Skip      []string // backends that can't continue it
-}
-
-// Resume is Retry for the rest of a reply. The caller bounds how often, as the
-// limits on retries would end a long reply that has outlived two backends.
-func (r *Router) Resume(now time.Time, lease *Lease, outcome Outcome, rest Remainder) (Ticket, []Grant, error) {
-	return r.resubmit(now, lease, outcome, &rest)
-}
-
-// Alternatives lists the other backends of a lease's model.
-func (r *Router) Alternatives(lease *Lease) (backends []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if model := r.models[lease.Model]; model != nil {
-		for _, m := range model.members {
-			if m.host.ID != lease.Backend {
-				backends = append(backends, m.host.ID)
-			}
-		}
-	}
-	return backends
-}
-
 func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Remainder) (Ticket, []Grant, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := lease.held.job
-	before, _ := r.retries.culprit(now, j.Digest)
+	// A request that two backends took and failed may be what kills them. It must not
+	// reach them all, either now or when its client sends it again.
+	knownKiller := outcome.Fault == FaultBackend && r.retries.failures(j) > 1
 	if !r.finish(now, lease, &outcome) {
 		return 0, nil, ErrNoRetry
 	}
 	h := lease.held.member.host
-	knownKiller := before.everywhere && outcome.Fault == FaultBackend
-	allowed := j.attempt < maxAttempts && j.crashes < maxCrashes
+	allowed := j.attempt < maxAttempts && j.crashes <= 1
 	if rest != nil {
 		allowed = true
 		j.PromptTokens, j.MaxOutput, j.Skip = rest.Prompt, rest.MaxOutput, slices.Concat(j.Skip, rest.Skip)
 	}
 	retried := allowed && !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
-	// A backend that has just turned a request away may be gone. Its report is
-	// given a moment to arrive before the queue is fed to it.
 	if outcome.Fault == FaultUnavailable {
-		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(20*time.Millisecond))
+		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(reportDelay))
 	} else {
 		r.offer(now, h)
 	}

@@ -25,7 +25,7 @@ func (r *rig) fail(req Request, outcome Outcome) (backends []string) {
 
 func TestRetryDependsOnTheFault(t *testing.T) {
 	for fault, attempts := range map[Fault]int{
-		FaultCanceled: 1, FaultRequest: 1, FaultBackend: maxCrashes, FaultUnavailable: maxAttempts, FaultUnsupported: maxAttempts,
+		FaultCanceled: 1, FaultRequest: 1, FaultBackend: 2, FaultUnavailable: maxAttempts, FaultUnsupported: maxAttempts,
 	} {
 		r := newRig(t, testPlan(fast("a", "b", "c", "d", "e", "f")))
 		tried := r.fail(code(), Outcome{Fault: fault})
