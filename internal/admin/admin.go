@@ -46,7 +46,8 @@ type Access struct {
 // A Status is the body of GET /api/status.
 type Status struct {
 	Config ConfigStatus `json:"config"`
-	Listen string       `json:"listen"` // the client port's address
+	Listen string       `json:"listen"`        // the client port's address
+	TLS    bool         `json:"tls,omitempty"` // the client port speaks TLS
 	router.Status
 	Keys  []keys.Usage  `json:"keys,omitempty"`
 	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone

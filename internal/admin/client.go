@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 type Client struct {
 	Addr  string // host:port, or a URL
 	Token string
+	TLS   *tls.Config // for an https URL; nil trusts the system's authorities
 }
 
 // Status returns the gateway's state.
@@ -78,7 +80,8 @@ func (c Client) call(ctx context.Context, method, path string, form url.Values, 
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	response, err := http.DefaultClient.Do(request)
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.TLS, DisableKeepAlives: true}
+	response, err := (&http.Client{Transport: transport}).Do(request)
 	if err != nil {
 		return fmt.Errorf("can't reach a gateway's admin port at %s: %w", target.Host, errors.Unwrap(err))
 	}
@@ -89,6 +92,9 @@ func (c Client) call(ctx context.Context, method, path string, form url.Values, 
 		var body errorBody
 		if response.StatusCode == http.StatusNotFound && form == nil || decoder.Decode(&body) != nil || body.Error.Message == "" {
 			body.Error.Message = "is that draftgate's admin port?"
+			if response.StatusCode == http.StatusBadRequest && response.TLS == nil {
+				body.Error.Message += " If it has tls, write https://" + target.Host
+			}
 		}
 		lines := strings.Split(body.Error.Message, "\n") // A config has an error on each.
 		for i := range lines {

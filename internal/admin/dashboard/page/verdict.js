@@ -97,7 +97,7 @@ function firstRequest(status, model) {
   const address = status.listen.replace(/^(\[::\]|0\.0\.0\.0)(?=:)/, location.hostname);
   const body = { model: model.name, messages: [{ role: "user", content: "Write a poem." }] };
   return [
-    `curl ${quote(`http://${address}/v1/chat/completions`)}`,
+    `curl ${quote(`${status.tls ? "https" : "http"}://${address}/v1/chat/completions`)}`,
     status.keys && '-H "Authorization: Bearer $KEY"',
     "-H 'Content-Type: application/json'",
     `-d ${quote(JSON.stringify(body))}`,
