@@ -16,9 +16,11 @@ type facts struct {
 	healthPath string
 	weights    string // see Backend.Weights
 
-	neverDrafts bool // it says that it has no draft
-	draftWidth  int  // tokens drafted in each step; zero if unknown
-	partial     bool // it didn't tell its slots and its drafting this time
+	neverDrafts  bool // it says that it has no draft
+	draftWidth   int  // tokens drafted in each step; zero if unknown
+	adaptive     bool // it changes its draft depth by itself
+	reportsCache bool // a reply without a count of cached tokens had none
+	partial      bool // it didn't tell these, or its slots, this time
 }
 
 // factsOf returns what is known of a server from the name of its engine alone.

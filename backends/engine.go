@@ -21,6 +21,8 @@ type engine struct {
 	avoidHealth bool
 	// swapsModels means that it is a proxy which starts another engine for each model.
 	swapsModels bool
+	// mustLoad is set if it loads models on demand.
+	mustLoad loadCheck
 
 	extras     openai.Extras // to ask for, as it reports its drafts in them
 	metering   *metering     // nil if its metrics aren't read
@@ -68,6 +70,7 @@ var engines = []engine{
 		extras:         openai.StreamUsage,
 		countsZero:     true,
 		answersAnyPath: true,
+		mustLoad:       lmStudioMustLoad,
 	},
 	{
 		name: "tabbyapi", owner: "tabbyAPI",
@@ -79,6 +82,7 @@ var engines = []engine{
 		name: "ollama", owner: "library",
 		describe:    describeOpenAI,
 		avoidHealth: true, // It has none.
+		mustLoad:    ollamaMustLoad,
 	},
 	{
 		name: "llama-swap", owner: "llama-swap",

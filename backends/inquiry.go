@@ -21,7 +21,9 @@ type Inquiry struct {
 	backend *Backend
 	facts   *facts
 	before  reading
-	plain   []byte // the client's own body, until the server has taken ours
+	// mayCount means that the endpoint's replies can hold draft counts.
+	mayCount bool
+	plain    []byte // the client's own body, until the server has taken ours
 }
 
 type inquiryKey struct{}
@@ -30,15 +32,15 @@ type inquiryKey struct{}
 // the body and the context to send it with. Should the server refuse a field that
 // was added, Post then repeats the request without it.
 func (b *Backend) Inquire(ctx context.Context, q *Inquiry, endpoint openai.Endpoint, stream bool, body []byte) (context.Context, []byte) {
-	*q = Inquiry{backend: b, facts: b.facts.Load()}
-	if q.facts.metering != nil {
-		q.before = b.meter.last()
+	*q = Inquiry{backend: b, facts: b.facts.Load(), mayCount: endpoint == openai.Chat || endpoint == openai.Completions}
+	if q.facts.metering != nil && endpoint.Generates() {
+		q.before = b.readingBefore(ctx, q.facts.metering, q.mayCount)
 	}
 	wanted := q.facts.extras &^ openai.Extras(b.refused.Load()) //nolint:gosec // It only ever holds Extras.
 	if !stream {
 		wanted &^= openai.StreamUsage
 	}
-	if wanted == 0 || endpoint != openai.Chat && endpoint != openai.Completions {
+	if wanted == 0 || !q.mayCount {
 		return ctx, body
 	}
 	asking, added := wanted.Ask(body)
@@ -81,11 +83,38 @@ func peek(resp *http.Response, limit int64) []byte {
 // Drafts returns what was drafted for a whole reply of so many tokens. It may wait
 // a moment for the engine's counters.
 func (q *Inquiry) Drafts(ctx context.Context, reply *openai.Reply, tokens int) openai.Drafts {
-	switch d := reply.Drafts; {
-	case q.backend == nil, d.Drafted > 0:
+	d := reply.Drafts
+	if q.backend == nil {
 		return d
-	case d.Known && q.facts.countsZero, q.facts.neverDrafts:
-		return openai.Drafts{Known: true}
 	}
-	return q.backend.draftsSince(ctx, q.before, tokens)
+	// Some servers fill these fields with zeros that mean nothing.
+	own := d.Drafted > 0 || d.Steps > 0 || d.Depth > 0 || d.Known && q.facts.countsZero
+	if q.mayCount && q.facts.metering != nil {
+		q.backend.meter.noteOwnCounts(own)
+	}
+	switch {
+	case own:
+		// SGLang counts as drafted what its configured depth would have been.
+		d.Varying = d.Steps > 0 && d.Accepted > d.Drafted || depthVaried(float64(d.Steps), float64(d.Drafted), d.Depth)
+	case q.facts.neverDrafts:
+		return openai.Drafts{Known: true}
+	default:
+		d = q.backend.draftsSince(ctx, q.before, tokens)
+	}
+	if d.Known && q.facts.adaptive {
+		d.Varying, d.Depth = true, q.facts.draftWidth
+	}
+	return d
+}
+
+// depthVaried reports whether the drafts were shorter than the configured depth, as
+// when vLLM sets it by the size of the batch. The last draft may be cut short anyway.
+func depthVaried(steps, drafted float64, depth int) bool {
+	return drafted < (steps-1)*float64(depth)
+}
+
+// CacheKnown reports whether a reply's count of cached tokens can be trusted when
+// it is zero. vLLM and SGLang count them only if they were started with a flag.
+func (q *Inquiry) CacheKnown(reply *openai.Reply) bool {
+	return reply.CacheKnown || q.facts != nil && q.facts.reportsCache
 }

@@ -13,6 +13,7 @@ type llamaProps struct {
 	Role       string `json:"role"`
 	ModelPath  string `json:"model_path"`
 	TotalSlots int    `json:"total_slots"`
+	Sleeping   bool   `json:"is_sleeping"`
 	Settings   struct {
 		Context int `json:"n_ctx"` // for each slot
 	} `json:"default_generation_settings"`
@@ -53,7 +54,11 @@ func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts)
 		return err
 	}
 	if props.routes() {
+		f.mustLoad = llamaRouterMustLoad
 		return nil
+	}
+	if props.Sleeping {
+		f.mustLoad = llamaMustWake
 	}
 	f.anyName = true
 	if len(list.Data) == 1 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/openai"
+	"github.com/draftgate/draftgate/router"
 )
 
 const (
@@ -35,6 +36,8 @@ type reading struct {
 	at     time.Time // zero if the server shows no metrics
 	totals figures   // the counters' growth since we began to watch, and metricYield
 	slow   bool      // the page took too long to hold a reply for
+	depth  int       // of its drafts; zero if it doesn't say
+	asleep bool
 }
 
 // A meter follows a server's counters and its load.
@@ -45,6 +48,20 @@ type meter struct {
 	mu     sync.Mutex
 	latest reading
 	load   load
+	// sent counts our requests that generate, and counted is how many of them are
+	// known to be wholly in the latest reading.
+	sent, counted int
+	// ownCounts means that the last chat or completion had draft counts in its reply.
+	ownCounts bool
+}
+
+// state returns the state and the detail of a server whose health check passes. A
+// sleeping vLLM passes it too, and takes requests, but holds them until it is woken.
+func (m *meter) state() (router.State, string) {
+	if m.last().asleep {
+		return router.Down, "it is asleep, and gets no requests until it is woken with POST /wake_up"
+	}
+	return router.Up, ""
 }
 
 func (m *meter) last() reading {
@@ -55,6 +72,19 @@ func (m *meter) last() reading {
 
 // measure reads the server's metrics, unless another caller has begun to since.
 func (b *Backend) measure(ctx context.Context, how *metering, since time.Time) {
+	b.measureBeside(ctx, how, since, 0)
+}
+
+// measureFor reads the server's metrics for a request that holds a place on it but
+// isn't generating: it is yet to be sent, or has just ended.
+func (b *Backend) measureFor(ctx context.Context, how *metering) {
+	ctx, cancel := context.WithTimeout(ctx, meterPatience)
+	defer cancel()
+	b.measureBeside(ctx, how, time.Now(), 1)
+}
+
+// measureBeside is measure while so many of our requests in flight are idle.
+func (b *Backend) measureBeside(ctx context.Context, how *metering, since time.Time, idle int) {
 	m := &b.meter
 	select {
 	case m.turn <- struct{}{}:
@@ -65,6 +95,9 @@ func (b *Backend) measure(ctx context.Context, how *metering, since time.Time) {
 	if m.last().at.After(since) {
 		return
 	}
+	m.mu.Lock()
+	sent, quiet := m.sent, m.load.ours <= idle
+	m.mu.Unlock()
 	start := time.Now()
 	page, err := b.fetchMetrics(ctx, how)
 
@@ -74,7 +107,7 @@ func (b *Backend) measure(ctx context.Context, how *metering, since time.Time) {
 	case err != nil && ctx.Err() != nil:
 		// It is only slow, or the client has left.
 	case len(page) == 0:
-		m.latest.at, m.load.others, m.load.queues = time.Time{}, 0, false
+		m.latest.at, m.latest.asleep, m.load.others, m.load.queues = time.Time{}, false, 0, false
 	default:
 		if m.page != nil {
 			for i, gained := range page.growth(m.page) {
@@ -83,6 +116,10 @@ func (b *Backend) measure(ctx context.Context, how *metering, since time.Time) {
 		}
 		m.page, m.latest.at = page, start
 		m.latest.totals[metricYield] = page.meanYield()
+		m.latest.depth, m.latest.asleep = page.depth(), page.asleep()
+		if quiet {
+			m.counted = sent
+		}
 		m.load.see(start, count(page.gauge(metricRunning, how.worker)), count(page.gauge(metricWaiting, how.worker)), how.lag)
 	}
 	m.mu.Unlock()
@@ -114,6 +151,31 @@ func (b *Backend) fetchMetrics(ctx context.Context, how *metering) (metricsPage,
 	return readMetrics(resp.Body, how.names)
 }
 
+// readingBefore returns the reading from which a request that is about to be sent
+// has its drafts counted. The latest may lack the end of an earlier reply, whose
+// drafts would then pass for this one's. It is renewed if that can make the counts
+// exact, unless the reply is likely to bring its own.
+func (b *Backend) readingBefore(ctx context.Context, how *metering, mayHaveOwn bool) reading {
+	m := &b.meter
+	m.mu.Lock()
+	usable := !m.latest.at.IsZero() && !m.latest.slow
+	renew := usable && m.counted < m.sent && m.load.ours <= 1 && (!mayHaveOwn || !m.ownCounts)
+	m.mu.Unlock()
+	if renew {
+		b.measureFor(ctx, how)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sent++
+	return m.latest
+}
+
+func (m *meter) noteOwnCounts(had bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ownCounts = had
+}
+
 // draftsSince returns a reply's share of what the server has drafted since a
 // reading. That is exact for a request that ran alone. Beside others, it is the
 // average of them all.
@@ -124,9 +186,7 @@ func (b *Backend) draftsSince(ctx context.Context, before reading, tokens int) o
 	}
 	covered := now.totals[metricTokens]-before.totals[metricTokens] >= float64(tokens)
 	if !now.slow && (!covered || time.Since(now.at) > meterFresh) {
-		ctx, cancel := context.WithTimeout(ctx, meterPatience)
-		defer cancel()
-		b.measure(ctx, f.metering, time.Now())
+		b.measureFor(ctx, f.metering)
 		now = b.meter.last()
 	}
 	change := now.totals
@@ -143,5 +203,7 @@ func (b *Backend) draftsSince(ctx context.Context, before reading, tokens int) o
 		Drafted:  count(change[metricDrafted] * share),
 		Accepted: count(change[metricAccepted] * share),
 		Steps:    count(change[metricSteps] * share),
+		Depth:    now.depth,
+		Varying:  depthVaried(change[metricSteps], change[metricDrafted], now.depth),
 	}
 }

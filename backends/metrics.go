@@ -34,6 +34,9 @@ const (
 	metricRunning
 	metricWaiting
 	metricYield // tokens for each step, lately
+	// These are read for their labels.
+	metricSleepState // 1 for the sleep_state that holds
+	metricPosition   // has a series for each position in a draft
 
 	metricCount
 	counterCount = metricRunning
@@ -122,6 +125,27 @@ func (p metricsPage) gauge(m metric, worker string) (sum float64) {
 		sum += v
 	}
 	return sum
+}
+
+// asleep reports whether a worker says that it isn't awake.
+func (p metricsPage) asleep() bool {
+	for labels, f := range p {
+		if labelValue(labels, "sleep_state") == "awake" && f[metricSleepState] == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// depth returns the draft depth, which is the number of positions that have a
+// series. Those are there from the start, before anything has been drafted.
+func (p metricsPage) depth() (depth int) {
+	for labels := range p {
+		if position, err := strconv.ParseUint(labelValue(labels, "position"), 10, 16); err == nil {
+			depth = max(depth, int(position)+1)
+		}
+	}
+	return depth
 }
 
 // labelValue returns the value of a label that holds no quote, or "".

@@ -1,6 +1,9 @@
 package backends
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+)
 
 const (
 	modelsPath = "/v1/models"
@@ -22,6 +25,8 @@ type listedModel struct {
 		Context int   `json:"n_ctx"`
 		Params  int64 `json:"n_params"`
 		Size    int64 `json:"size"`
+
+		LlamaSwap json.RawMessage `json:"llamaswap"`
 	} `json:"meta"` // llama-server
 }
 

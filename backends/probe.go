@@ -77,7 +77,7 @@ func (p *prober) probe(ctx context.Context) {
 	case err == nil:
 		p.misses = 0
 		p.readMeter(ctx)
-		p.setState(router.Up, "")
+		p.setState(p.meter.state())
 	case status == http.StatusServiceUnavailable:
 		p.setState(router.Loading, err.Error())
 	case refusesKey(status):
@@ -118,6 +118,10 @@ func (p *prober) examine(ctx context.Context) error {
 	}
 	if f.partial && p.isUp() {
 		f.slots, f.draftWidth, f.neverDrafts = was.slots, was.draftWidth, was.neverDrafts
+		f.adaptive, f.reportsCache = was.adaptive, was.reportsCache
+	}
+	if f.mustLoad == nil && p.isUp() {
+		f.mustLoad = was.mustLoad // A server that has slept will sleep again.
 	}
 	p.facts.Store(f)
 	p.described = time.Now()

@@ -30,7 +30,10 @@ func completeSGLang(change *figures, f *facts) bool {
 		change[metricSteps] = stepped / change[metricYield] // Older versions have only the gauge.
 	}
 	change[metricDrafted] = change[metricSteps] * float64(f.draftWidth)
-	change[metricAccepted] = min(stepped-change[metricSteps], change[metricDrafted])
+	change[metricAccepted] = stepped - change[metricSteps]
+	if !f.adaptive { // An adaptive depth can rise above the configured one.
+		change[metricAccepted] = min(change[metricAccepted], change[metricDrafted])
+	}
 	return change[metricDrafted] > 0
 }
 
@@ -39,6 +42,8 @@ type sglangInfo struct {
 	Algorithm   json.RawMessage `json:"speculative_algorithm"`
 	DraftTokens int             `json:"speculative_num_draft_tokens"` // one of them is the last step's own
 	MaxRunning  int             `json:"max_running_requests"`
+	Adaptive    bool            `json:"speculative_adaptive"`
+	CacheReport bool            `json:"enable_cache_report"`
 	States      []struct {
 		MaxRunning int `json:"effective_max_running_requests_per_dp"`
 	} `json:"internal_states"`
@@ -69,5 +74,6 @@ func describeSGLang(ctx context.Context, get getter, list modelList, f *facts) e
 	}
 	f.partial = err != nil
 	f.slots, f.draftWidth, f.neverDrafts = info.slots(), max(info.DraftTokens-1, 0), string(info.Algorithm) == "null"
+	f.adaptive, f.reportsCache = info.Adaptive, info.CacheReport
 	return list.missing
 }

@@ -128,6 +128,9 @@ func (b *Backend) inspect(ctx context.Context, was Loadout) (Loadout, *facts, er
 		f := factsOf(engineLlamaCpp)
 		f.slots, f.context = max(props.TotalSlots, 0), max(props.Settings.Context, 0)
 		f.weights = props.weights(models.find(p.Name))
+		if p.Status == routermode.Sleeping || b.facts.Load().mustLoad != nil {
+			f.mustLoad = llamaRouterMustLoad
+		}
 		return Loadout{Presets: presets, Preset: name, Ready: true, Context: f.context, readyAt: time.Now()}, f, nil
 	}
 	now.Presets = presets

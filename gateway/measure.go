@@ -49,47 +49,68 @@ func (p *pace) excuse(d time.Duration) {
 // where it gives them, and else what the clock and the usage show.
 func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
 	reply := scanner.Reply()
-	o := router.Outcome{Looping: reply.Looping, Empty: reply.Empty}
-	if t := reply.Timings; t.Known {
-		o.PromptTokens, o.CachedTokens, o.Prefill = t.PromptTokens, t.CachedTokens, t.Prefill
-		o.OutputTokens, o.Decode = t.OutputTokens, t.Decode
-		o.Drafted, o.Accepted = t.Drafted, t.Accepted
-		if t.Drafted == 0 { // TabbyAPI may have them in its usage alone.
-			o.Drafted, o.Accepted = reply.Drafts.Drafted, reply.Drafts.Accepted
-		}
+	o := router.Outcome{
+		Looping: reply.Looping, Empty: reply.Broken(a.reports.stopWords),
+		CacheUnknown: !a.reports.CacheKnown(&reply), Loaded: a.reports.loads, Blocked: a.pace.blocked,
+	}
+	if reply.Timings.Known {
+		takeTimings(&o, &reply)
 		return o
 	}
 
-	p, usage := &a.pace, reply.Usage
+	usage := reply.Usage
 	o.PromptTokens, o.CachedTokens = max(usage.PromptTokens-usage.CachedTokens, 0), usage.CachedTokens
-	o.OutputTokens = usage.OutputTokens
-	if o.OutputTokens == 0 {
-		o.OutputTokens = p.events
-	}
+	o.OutputTokens = cmp.Or(usage.OutputTokens, a.pace.events-reply.Preamble)
 	switch {
 	case !a.endpoint.Generates():
 		o.OutputTokens = 0
-		if !a.endpoint.OnlyCounts() {
-			o.Prefill = p.first.Sub(p.sent)
+		if !a.endpoint.OnlyCounts() && !o.Loaded {
+			o.Prefill = a.pace.first.Sub(a.pace.sent)
 		}
 		return o
 	case a.choices > 1:
 		// The choices shared the time and the counts, so they say little about one.
 		o.OutputTokens, o.Uncounted = o.OutputTokens/a.choices, true
 		return o
-	case reply.Decode > 0:
+	case reply.Prefill > 0 || reply.Decode > 0:
 		o.Prefill, o.Decode = reply.Prefill, reply.Decode
+	default:
+		a.timeByClock(&o, &reply)
+	}
+	a.countDrafts(&o, &reply)
+	return o
+}
+
+// takeTimings fills in the figures of a reply that has llama-server's timings.
+func takeTimings(o *router.Outcome, reply *openai.Reply) {
+	t := reply.Timings
+	o.PromptTokens, o.CachedTokens, o.Prefill = t.PromptTokens, cmp.Or(t.CachedTokens, reply.Usage.CachedTokens), t.Prefill
+	if whole := reply.Usage.PromptTokens; o.CacheUnknown && t.PromptTokens > 0 && whole > t.PromptTokens {
+		o.CachedTokens, o.CacheUnknown = whole-t.PromptTokens, false // Older versions and forks don't count them.
+	}
+	o.OutputTokens, o.Decode = t.OutputTokens, t.Decode
+	o.Drafted, o.Accepted = t.Drafted, t.Accepted
+	if t.Drafted == 0 { // TabbyAPI may have them in its usage alone.
+		o.Drafted, o.Accepted = reply.Drafts.Drafted, reply.Drafts.Accepted
+	}
+}
+
+// timeByClock fills in the times of a reply that has none of its own.
+func (a *attempt) timeByClock(o *router.Outcome, reply *openai.Reply) {
+	p := &a.pace
+	switch {
 	case p.events == 0:
 		o.Elapsed = p.last.Sub(p.sent)
 	case p.blocked >= p.last.Sub(p.first)/2:
 		o.Prefill = p.first.Sub(p.sent) // From there on, the client set the pace.
-	case a.endpoint == openai.Responses && a.reports.opensEarly:
-		o.Elapsed = p.last.Sub(p.sent)
+	case a.endpoint == openai.Responses && a.reports.opensEarly, reply.Preamble > 0 && o.Loaded:
+		o.Elapsed = p.last.Sub(p.sent) // The first event came before the first token.
 	default:
 		o.Prefill, o.Decode = p.first.Sub(p.sent), p.last.Sub(p.first)
 	}
-	a.countDrafts(&o, &reply)
-	return o
+	if o.Loaded {
+		o.Prefill = 0 // The clock can't tell it from the load.
+	}
 }
 
 // tokensUsed is what a whole reply costs its key: the backend's own figures,

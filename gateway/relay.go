@@ -66,6 +66,9 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 			}
 		}
 		if a.begun {
+			if ready > 0 && readErr == nil && a.awaitsUsage(scanner, buf.data[:ready]) {
+				ready = 0
+			}
 			if a.torn = ready < 0 || len(buf.data)-ready > maxHeldEvent; a.torn {
 				ready = len(buf.data)
 			}

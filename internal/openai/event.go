@@ -128,7 +128,10 @@ func (e *event) duration(f field) time.Duration {
 
 // drafts returns the event's draft counts. An accepted count alone gives no rate.
 func (e *event) drafts() Drafts {
-	d := Drafts{Known: true, Drafted: e.count(draftTotal), Accepted: e.count(draftAccepted), Steps: e.count(draftSteps)}
+	d := Drafts{
+		Known: true, Drafted: e.count(draftTotal), Accepted: e.count(draftAccepted),
+		Steps: e.count(draftSteps), Depth: e.count(draftDepth),
+	}
 	switch {
 	case !e.has(draftAccepted, draftAccepted):
 	case e.has(draftTotal, draftTotal):

@@ -19,6 +19,7 @@ const (
 	streamOptionsField = "stream_options"
 	includeUsageField  = "include_usage"
 	specDetailsField   = "return_spec_tokens_details"
+	fingerprintField   = "system_fingerprint"
 )
 
 // Ask returns a request's body that asks for x, and the extras that it didn't
@@ -86,17 +87,22 @@ func (x Extras) RemoveFromBody(body []byte) []byte {
 
 // RemoveFromEvents returns whole events without x, and without those that held
 // nothing else: clients read choices[0] of every chunk. It doesn't change events.
+//
+// vLLM sends its system_fingerprint only in a stream's last chunk. If that chunk is
+// removed, the fingerprint goes to the one before, which must be among events.
 func (x Extras) RemoveFromEvents(events []byte) []byte {
 	if !x.mayBeIn(events) {
 		return events
 	}
 	out := make([]byte, 0, len(events))
 	start, drop := 0, false // of the event being copied
+	var fingerprint value   // in that event, if it is dropped
 	for len(events) > 0 {
 		var line, end []byte
 		line, end, events = cutLine(events)
 		if data, ok := bytes.CutPrefix(line, []byte("data:")); ok && x.mayBeIn(data) {
 			data, drop = x.remove(data)
+			fingerprint = value(bytes.TrimSpace(data)).get(fingerprintField)
 			out = append(append(out, "data:"...), data...)
 		} else {
 			out = append(out, line...)
@@ -104,12 +110,32 @@ func (x Extras) RemoveFromEvents(events []byte) []byte {
 		out = append(out, end...)
 		if len(line) == 0 || len(events) == 0 {
 			if drop {
-				out = out[:start]
+				out = withFingerprint(out[:start], fingerprint)
 			}
 			start, drop = len(out), false
 		}
 	}
 	return out
+}
+
+// withFingerprint gives the last chunk among events a fingerprint, unless it has one.
+func withFingerprint(events []byte, fingerprint value) []byte {
+	if isNull(fingerprint) {
+		return events
+	}
+	var from, to int // of the last chunk's JSON
+	for rest := events; len(rest) > 0; {
+		at := len(events) - len(rest)
+		var line []byte
+		if line, _, rest = cutLine(rest); bytes.HasPrefix(line, []byte("data:")) {
+			from, to = at+len("data:"), at+len(line)
+		}
+	}
+	chunk, ok := parseObject(events[from:to])
+	if !ok || !isNull(chunk.get(fingerprintField)) {
+		return events
+	}
+	return slices.Concat(events[:from], chunk.with(fingerprintField, fingerprint).text, events[to:])
 }
 
 func cutLine(p []byte) (line, end, rest []byte) {

@@ -12,6 +12,7 @@ const (
 	outputTokens
 	cacheReadTokens // Anthropic's, which its input count leaves out
 	cacheWriteTokens
+	reasoningTokens
 	timingCached
 	timingPrompt
 	timingPromptMS
@@ -23,6 +24,7 @@ const (
 	draftAccepted
 	draftRejected
 	draftSteps
+	draftDepth
 	prefillMS
 	decodeMS
 	choiceIndex
@@ -92,12 +94,7 @@ var replyFields = branch("", root,
 	leaf("prompt_progress", progress),
 
 	// vLLM, SGLang and LM Studio.
-	branch("metrics", ignored,
-		leaf("time_to_first_token_ms", prefillMS), leaf("generation_time_ms", decodeMS),
-		branch("speculative_decoding", ignored,
-			leaf("num_draft_tokens", draftTotal), leaf("num_accepted_draft_tokens", draftAccepted), leaf("num_spec_steps", draftSteps),
-		),
-	),
+	vllmMetrics,
 	branch("sglext", ignored, branch("spec_tokens_details", ignored,
 		leaf("spec_num_proposed_drafts", draftTotal), leaf("spec_num_correct_drafts", draftAccepted), leaf("spec_verify_ct", draftSteps),
 	)),
@@ -116,7 +113,7 @@ var replyFields = branch("", root,
 	leaf("status", status), incompleteFields, responseOutput(output),
 	branch("response", ignored,
 		leaf("id", id), leaf("model", model), leaf("status", status), incompleteFields,
-		responseOutput(echo), usageFields, errorFields,
+		responseOutput(echo), usageFields, vllmMetrics, errorFields,
 	),
 
 	// Messages. A "message" is also the text of an error without an envelope.
@@ -134,8 +131,17 @@ var (
 		branch("input_tokens_details", ignored, leaf("cached_tokens", cachedTokens)),
 		leaf("cache_read_input_tokens", cacheReadTokens), leaf("cache_creation_input_tokens", cacheWriteTokens),
 		studioDrafted, studioAccepted,
-		branch("completion_tokens_details", ignored, // TabbyAPI
-			leaf("accepted_prediction_tokens", draftAccepted), leaf("rejected_prediction_tokens", draftRejected),
+		branch("output_tokens_details", ignored, leaf("reasoning_tokens", reasoningTokens)),
+		branch("completion_tokens_details", ignored,
+			leaf("reasoning_tokens", reasoningTokens),
+			leaf("accepted_prediction_tokens", draftAccepted), leaf("rejected_prediction_tokens", draftRejected), // TabbyAPI
+		),
+	)
+	vllmMetrics = branch("metrics", ignored,
+		leaf("time_to_first_token_ms", prefillMS), leaf("generation_time_ms", decodeMS),
+		branch("speculative_decoding", ignored,
+			leaf("num_draft_tokens", draftTotal), leaf("num_accepted_draft_tokens", draftAccepted),
+			leaf("num_spec_steps", draftSteps), leaf("num_spec_tokens", draftDepth),
 		),
 	)
 	// LM Studio has put these in "stats" and in "usage".

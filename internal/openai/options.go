@@ -14,6 +14,7 @@ type options struct {
 	templateArgs, enableThinking, thinking, reasoning, effort value
 	responseFormat, text, outputConfig                        value
 	logprobs, topLogprobs, nProbs, include                    value
+	stop, stopSequences                                       value
 	truncation, truncateTokens                                value
 
 	constrained bool // by a schema, a grammar or a pattern
@@ -67,6 +68,10 @@ func (o *options) set(key []byte, v value) {
 		o.nProbs = v
 	case "include":
 		o.include = v
+	case "stop":
+		o.stop = v
+	case "stop_sequences":
+		o.stopSequences = v
 	case "truncation":
 		o.truncation = v
 	case "truncate_prompt_tokens":
@@ -83,6 +88,8 @@ func (o *options) apply(r *Request) {
 	r.PreviousResponseID = o.previous.str()
 	r.Conversation = cmp.Or(o.conversation.str(), o.conversation.get("id").str())
 	r.MaxOutput = cmp.Or(o.nPredict.count(), o.maxCompletionTokens.count(), o.maxOutputTokens.count(), o.maxTokens.count())
+
+	r.StopWords = o.stop.isSet() || o.stopSequences.isSet()
 
 	temperature, ok := o.temperature.number()
 	r.Greedy = ok && temperature <= 0 || o.topK.count() == 1

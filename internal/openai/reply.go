@@ -17,13 +17,29 @@ type Reply struct {
 
 	Usage   Usage
 	Timings Timings
+	// CacheKnown means that the usage or the timings said how many tokens were
+	// cached, if only as zero.
+	CacheKnown bool
 
 	// What engines other than llama-server report.
 	Drafts          Drafts
 	Prefill, Decode time.Duration
 
-	Empty   bool // tokens were generated, but no text, reasoning or tool call came
+	// Preamble counts a stream's events before the first with the reply's ID. They
+	// may be a proxy's own: llama-swap can stream its progress as it loads a model.
+	Preamble int
+
+	// Empty means that tokens were generated, but no text, reasoning or tool call
+	// came, and the reply shows no innocent cause. See also [Reply.Broken].
+	Empty   bool
 	Looping bool // the output ends in a long run of one short phrase
+}
+
+// Broken reports whether the reply is empty through the backend's fault. Engines
+// leave out a stop word that matches, and most don't say that one did. So if the
+// request had any, only a reply that ran to its token limit counts.
+func (r *Reply) Broken(hadStopWords bool) bool {
+	return r.Empty && (!hadStopWords || reachedLimit(r.FinishReason))
 }
 
 // Usage is a reply's token counts, with one meaning for all the endpoints.
@@ -41,6 +57,11 @@ type Drafts struct {
 	Drafted  int
 	Accepted int
 	Steps    int // those that had a draft to verify
+
+	Depth int // the most that the engine is set to draft in a step
+	// Varying means that the engine changed the depth by itself. Drafted may then be
+	// no true count.
+	Varying bool
 }
 
 // Timings are llama-server's own measurements, as it last reported them. With

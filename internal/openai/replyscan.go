@@ -17,11 +17,13 @@ type ReplyScanner struct {
 	walker walker
 
 	events, progress int
+	unnamed          int // events before the reply's ID
 	ended            [maxChoices / 64]uint64
 	finished         bool
 	finishReason     string
 	err              *Error
-	usage            [cacheWriteTokens + 1]int
+	usage            [reasoningTokens + 1]int
+	cacheKnown       bool
 	timings          Timings
 	drafts           Drafts
 	prefill, decode  time.Duration
@@ -79,11 +81,16 @@ func (s *ReplyScanner) record(isError, isPing bool) {
 		return
 	}
 	s.events++
+	if e.id == "" {
+		s.unnamed++
+	}
 
 	// Messages gives the input's counts first and the output's last.
-	for f := promptTokens; f <= cacheWriteTokens; f++ {
+	for f := promptTokens; f <= reasoningTokens; f++ {
 		s.usage[f] = cmp.Or(e.count(f), s.usage[f])
 	}
+	s.cacheKnown = s.cacheKnown ||
+		e.has(cachedTokens, cachedTokens) || e.has(cacheReadTokens, cacheReadTokens) || e.has(timingCached, timingCached)
 	if e.has(timingCached, timingAccepted) {
 		s.timings = e.timings()
 	}
@@ -144,6 +151,9 @@ func (s *ReplyScanner) Pending() int { return s.framer.pending }
 // error. Usage and timings may still follow.
 func (s *ReplyScanner) Finished() bool { return s.finished && s.err == nil }
 
+// HasUsage reports whether the count of the prompt's tokens has come.
+func (s *ReplyScanner) HasUsage() bool { return s.usage[promptTokens] > 0 }
+
 // Err returns the first error that the reply has reported, or nil.
 func (s *ReplyScanner) Err() *Error { return s.err }
 
@@ -157,6 +167,7 @@ func (s *ReplyScanner) Reply() Reply {
 		FinishReason: s.finishReason,
 		Err:          s.err,
 		Timings:      s.timings,
+		CacheKnown:   s.cacheKnown,
 		Drafts:       s.drafts,
 		Prefill:      s.prefill,
 		Decode:       s.decode,
@@ -171,9 +182,38 @@ func (s *ReplyScanner) Reply() Reply {
 	if s.endpoint == Messages {
 		r.Usage.PromptTokens += s.usage[cacheReadTokens] + s.usage[cacheWriteTokens]
 	}
-	// A lone token may be the end mark, which is a fair answer.
-	r.Empty = !e.hasOutput && s.endpoint.Generates() && max(r.Usage.OutputTokens, r.Timings.OutputTokens) > 1
+	if r.ID != "" {
+		r.Preamble = s.unnamed
+	}
+	r.Empty = s.isEmpty(max(r.Usage.OutputTokens, r.Timings.OutputTokens))
 	return r
+}
+
+// maxHeldBack is about the most tokens that an engine keeps from the client while
+// it waits for the rest of a character, a reasoning tag or a tool call's opening.
+const maxHeldBack = 24
+
+// isEmpty reports whether a reply of so many tokens should have shown some output,
+// and didn't.
+func (s *ReplyScanner) isEmpty(tokens int) bool {
+	switch {
+	case s.walker.event.hasOutput, !s.endpoint.Generates():
+		return false
+	case s.usage[reasoningTokens] > 0:
+		return false // The reasoning was hidden.
+	case reachedLimit(s.finishReason):
+		return tokens > maxHeldBack
+	}
+	return tokens > 1 // A lone token may be the end mark, which is a fair answer.
+}
+
+// reachedLimit reports whether a reply was cut off at its limit of tokens.
+func reachedLimit(finishReason string) bool {
+	switch finishReason {
+	case "length", "max_tokens", "max_output_tokens", "limit":
+		return true
+	}
+	return false
 }
 
 // stoppedItself reports whether the model chose to end. "completed" doesn't

@@ -29,6 +29,7 @@ type Request struct {
 	// NoThinking means that reasoning was turned off. With neither, the
 	// backend's default holds.
 	NoThinking bool
+	StopWords  bool // it names text at which the reply ends
 
 	Images   bool // or audio, video or files
 	Tools    bool

@@ -122,13 +122,13 @@ func dialects() map[string]dialect {
 		"SGLang counters": {engine: "sglang", owner: "sglang", pages: sglang, slots: 4, metrics: sglangMetrics(true)},
 		"SGLang gauge": {engine: "sglang", owner: "sglang", pages: map[string]string{"/get_server_info": sglangInfo}, slots: 4,
 			unknown: []string{"/server_info"}, metrics: sglangMetrics(false)},
-		"LM Studio": {engine: "lmstudio", owner: "organization_owner",
+		"LM Studio": {engine: "lmstudio", owner: "organization_owner", unknown: []string{"/api/v0/models"},
 			figures: ifDrafted(`,"stats":{"total_draft_tokens_count":%d,"accepted_draft_tokens_count":%d,"rejected_draft_tokens_count":%[4]d}`)},
 		"TabbyAPI": {engine: "tabbyapi", owner: "tabbyAPI", pages: health, usage: tabbyUsage},
 		"TabbyAPI timed": {engine: "tabbyapi", owner: "tabbyAPI", pages: health, usage: tabbyUsage,
 			timings: func(w work) string { return llamaTimings("")(work{tokens: w.tokens}) }},
-		"llama-swap": {engine: "llama-swap", owner: "llama-swap", pages: health, timings: llamaTimings("")},
-		"Ollama":     {engine: "ollama", owner: "library", blind: true},
+		"llama-swap": {engine: "llama-swap", owner: "llama-swap", pages: health, unknown: []string{"/running"}, timings: llamaTimings("")},
+		"Ollama":     {engine: "ollama", owner: "library", unknown: []string{"/api/ps"}, blind: true},
 		"placeholders": {engine: "openai", owner: "someone", unknown: []string{"/props", "/health"}, blind: true, usage: func(work) string {
 			return `,"completion_tokens_details":{"accepted_prediction_tokens":0,"rejected_prediction_tokens":0}`
 		}},
