@@ -23,6 +23,8 @@ type Backend struct {
 	refused atomic.Uint32 // the openai.Extras that the server won't be asked for again
 	meter   meter
 
+	evidence evidence
+
 	loadout    atomic.Pointer[Loadout] // never nil
 	moved      func()                  // see Fleet.Moved
 	refreshing sync.Mutex              // keeps loadouts in order
@@ -48,6 +50,7 @@ func newBackend(c Config, observer Observer, log *slog.Logger) *Backend {
 		observer: observer,
 		log:      log.With("backend", c.ID),
 		meter:    meter{turn: make(chan struct{}, 1)},
+		evidence: evidence{suspect: make(chan struct{}, 1), flights: map[*flight]struct{}{}},
 		poke:     make(chan struct{}, 1),
 		probed:   make(chan struct{}),
 		stopped:  make(chan struct{}),
@@ -69,7 +72,10 @@ func (b *Backend) start() {
 	b.cancel = cancel
 	go func() {
 		defer close(b.stopped)
+		var checker sync.WaitGroup
+		checker.Go(func() { b.checkOnSuspicion(ctx) })
 		b.watch(ctx)
+		checker.Wait()
 	}()
 }
 
@@ -115,6 +121,7 @@ func (b *Backend) setState(state router.State, detail string) {
 	if state == router.Up && b.state != router.Up && b.state != "" {
 		// It has restarted, and the old process's failures say nothing of the new.
 		b.refused.Store(0)
+		b.evidence.forget()
 		b.breaker.Store(newBreaker(b.publish))
 	}
 	b.state, b.detail = state, detail
@@ -139,9 +146,10 @@ func (b *Backend) publishLocked() {
 		return
 	}
 	f := b.facts.Load()
+	position, cause := b.breaker.Load().state()
 	report := router.Report{
 		State:   b.state,
-		Breaker: b.breaker.Load().state(),
+		Breaker: position,
 		Engine:  f.name,
 		Slots:   f.slots,
 		Context: f.context,
@@ -151,12 +159,12 @@ func (b *Backend) publishLocked() {
 	if report == b.reported {
 		return
 	}
-	b.logChange(b.reported, report)
+	b.logChange(b.reported, report, cause)
 	b.reported = report
 	b.observer.Observe(b.config.ID, report)
 }
 
-func (b *Backend) logChange(was, now router.Report) {
+func (b *Backend) logChange(was, now router.Report, breakerCause string) {
 	switch {
 	case was.State != now.State && now.State == router.Up:
 		b.log.Info("backend is up", "engine", now.Engine, "slots", now.Slots, "context", now.Context)
@@ -165,7 +173,7 @@ func (b *Backend) logChange(was, now router.Report) {
 	case was.State != now.State:
 		b.log.Warn("backend is down", "cause", now.Detail)
 	case was.Breaker != now.Breaker && now.Breaker == router.Open:
-		b.log.Warn("breaker opened: the backend keeps failing", "next_trial_in", breakerRest)
+		b.log.Warn("breaker opened: the backend keeps failing", "cause", breakerCause, "next_trial_in", breakerRest)
 	case was.Breaker != now.Breaker && now.Breaker == router.Closed:
 		b.log.Info("breaker closed: the backend serves again")
 	}

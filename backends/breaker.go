@@ -1,112 +1,81 @@
 package backends
 
 import (
-	"errors"
-	"sync/atomic"
+	"sync"
 	"time"
-
-	"github.com/sony/gobreaker/v2"
 
 	"github.com/draftgate/draftgate/router"
 )
 
-const (
-	breakerFailures = 5               // in a row, to open
-	breakerRest     = 5 * time.Second // from opening to the first trial
-)
+// breakerRest is how long a breaker stays open before a request may try it.
+const breakerRest = 5 * time.Second
 
-// A Verdict is what a request showed of its backend.
-type Verdict uint8
-
-// The verdicts.
-const (
-	// Inconclusive is for cancellations and refused requests. It neither opens
-	// a breaker nor closes one.
-	Inconclusive Verdict = iota
-	Healthy
-	Faulty
-)
-
-var (
-	errInconclusive = errors.New("inconclusive")
-	errFaulty       = errors.New("faulty")
-
-	verdictErrors = [...]error{Inconclusive: errInconclusive, Healthy: nil, Faulty: errFaulty}
-)
-
+// A breaker keeps requests away from a backend for a while. It is only the switch:
+// blame.go decides when to open it.
 type breaker struct {
-	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
-	changed atomic.Bool // since the state was last published
+	changed func() // called without the lock
+
+	mu        sync.Mutex
+	position  router.Breaker
+	cause     string // why it was last opened
+	restUntil time.Time
+	trial     *flight // the one request that a half-open breaker has let through
 }
 
-// newBreaker returns a closed breaker that calls rested when an open spell is
-// over. gobreaker turns half-open only when asked, and nothing would ask while
-// the router keeps requests away.
-func newBreaker(rested func()) *breaker {
-	b := new(breaker)
-	b.circuit = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     breakerRest,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= breakerFailures },
-		IsExcluded:  func(err error) bool { return errors.Is(err, errInconclusive) },
-		// This runs under the circuit's lock, so it can't publish.
-		OnStateChange: func(_ string, _, to gobreaker.State) {
-			b.changed.Store(true)
-			if to == gobreaker.StateOpen {
-				time.AfterFunc(breakerRest+time.Millisecond, rested)
-			}
-		},
+func newBreaker(changed func()) *breaker {
+	return &breaker{changed: changed, position: router.Closed}
+}
+
+func (b *breaker) state() (position router.Breaker, cause string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.position, b.cause
+}
+
+// admit reports whether a request may go. If so, leave must follow.
+func (b *breaker) admit(f *flight) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.position == router.HalfOpen && b.trial == nil {
+		b.trial = f
+		return true
+	}
+	return b.position == router.Closed
+}
+
+func (b *breaker) leave(f *flight) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.trial == f {
+		b.trial = nil
+	}
+}
+
+// open opens the breaker, or keeps it open, and has it turn half-open after rest.
+func (b *breaker) open(cause string, rest time.Duration) {
+	b.mu.Lock()
+	b.position, b.cause, b.restUntil, b.trial = router.Open, cause, time.Now().Add(rest), nil
+	b.mu.Unlock()
+	b.changed()
+	time.AfterFunc(rest, func() {
+		b.mu.Lock()
+		if b.position == router.Open && !time.Now().Before(b.restUntil) {
+			b.position = router.HalfOpen
+		}
+		b.mu.Unlock()
+		b.changed()
 	})
-	return b
 }
 
-func (b *breaker) state() router.Breaker {
-	switch b.circuit.State() {
-	case gobreaker.StateOpen:
-		return router.Open
-	case gobreaker.StateHalfOpen:
-		return router.HalfOpen
-	default:
-		return router.Closed
+// closeFrom closes the breaker if it is in that position.
+func (b *breaker) closeFrom(position router.Breaker) {
+	b.mu.Lock()
+	closes := b.position == position
+	if closes {
+		b.position = router.Closed
 	}
-}
-
-// A Pass is the breaker's leave for one request, held until its reply ends.
-// The zero Pass is spent.
-type Pass struct {
-	backend *Backend
-	breaker *breaker
-	done    func(error)
-}
-
-// Admit asks the breaker for leave to send a request.
-func (b *Backend) Admit() (pass Pass, ok bool) {
-	br := b.breaker.Load()
-	done, err := br.circuit.Allow()
-	if err != nil {
-		b.publish() // The router chose it, so it may not have heard yet.
-		return Pass{}, false
-	}
-	b.meter.addOurs(1)
-	return Pass{backend: b, breaker: br, done: done}, true
-}
-
-// Close gives the pass back. If that moves the breaker, the observer knows by
-// the time it returns. Later calls do nothing.
-func (p *Pass) Close(v Verdict) {
-	if p.done == nil {
-		return
-	}
-	p.done(verdictErrors[v])
-	p.done = nil
-	p.backend.meter.addOurs(-1)
-	if p.breaker.changed.Swap(false) {
-		p.backend.publish()
-	}
-	switch v {
-	case Healthy:
-		p.backend.served.Store(true)
-	case Faulty:
-		p.backend.probeSoon() // It may have died, or be loading.
-	case Inconclusive:
+	b.mu.Unlock()
+	if closes {
+		b.changed()
 	}
 }

@@ -24,6 +24,12 @@ type engine struct {
 	// mustLoad is set if it loads models on demand.
 	mustLoad loadCheck
 
+	// working, if set, reports whether the server is at work for anybody. It is asked
+	// only while a check waits, so it may disturb the server a little.
+	working func(ctx context.Context, get getter, model string) bool
+	// boundsQueue means that it answers 503 when its queue is full.
+	boundsQueue bool
+
 	extras     openai.Extras // to ask for, as it reports its drafts in them
 	metering   *metering     // nil if its metrics aren't read
 	countsZero bool          // a count of zero drafts is meant, and no mere placeholder
@@ -45,15 +51,17 @@ var engines = []engine{
 	{
 		name: engineLlamaCpp, owner: "llamacpp", // ik_llama.cpp too
 		describe:         describeLlamaCpp,
+		working:          llamaIsWorking,
 		continuesReplies: true,
 		storesNothing:    true,
 	},
 	{
 		name: "vllm", owner: "vllm",
-		describe:   describeOpenAI,     // It shows --max-num-seqs only in its development mode.
-		extras:     openai.StreamUsage, // A stream has its figures only in the chunk with the usage.
-		metering:   &vllmMetering,
-		countsZero: true,
+		describe:    describeOpenAI,     // It shows --max-num-seqs only in its development mode.
+		extras:      openai.StreamUsage, // A stream has its figures only in the chunk with the usage.
+		metering:    &vllmMetering,
+		boundsQueue: true,
+		countsZero:  true,
 	},
 	{
 		name: "sglang", owner: "sglang",
@@ -61,6 +69,7 @@ var engines = []engine{
 		avoidHealth: true, // Its /health runs a generation.
 		extras:      openai.StreamUsage | openai.SpecDetails,
 		metering:    &sglangMetering,
+		boundsQueue: true,
 		countsZero:  true,
 	},
 	{
@@ -123,7 +132,7 @@ func findEngine(match func(engine) bool) (engine, bool) {
 // another. What is left of it is how it treats requests.
 func (e engine) behind(proxy engine) engine {
 	e.describe, e.avoidHealth, e.swapsModels = proxy.describe, proxy.avoidHealth, true
-	e.metering, e.countsZero = nil, false
+	e.working, e.metering, e.countsZero = nil, nil, false
 	return e
 }
 

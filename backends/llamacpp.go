@@ -3,6 +3,8 @@ package backends
 import (
 	"context"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -41,6 +43,19 @@ func (b *Backend) Weights() string { return b.facts.Load().weights }
 func isLlamaCpp(ctx context.Context, get getter) bool {
 	var props llamaProps
 	return get(ctx, "/props", &props) == nil && (props.TotalSlots > 0 || props.Settings.Context > 0 || props.routes())
+}
+
+// llamaIsWorking sees the requests of direct clients too. The loop that generates is
+// also the one that answers /slots, so a server that hangs can't claim to be at work.
+func llamaIsWorking(ctx context.Context, get getter, model string) bool {
+	if llamaMustWake(ctx, get, model) {
+		return true
+	}
+	type slot struct {
+		Processing bool `json:"is_processing"`
+	}
+	var slots []slot
+	return get(ctx, "/slots?autoload=false&model="+url.QueryEscape(model), &slots) == nil && slices.Contains(slots, slot{true})
 }
 
 func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts) error {

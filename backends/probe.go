@@ -74,6 +74,7 @@ func (p *prober) probe(ctx context.Context) {
 	served := p.served.Swap(false)
 	status := statusOf(err)
 	switch {
+	case errors.Is(err, ErrLocalLimit): // The backend wasn't asked, so nothing new is known.
 	case err == nil:
 		p.misses = 0
 		p.readMeter(ctx)

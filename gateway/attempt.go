@@ -1,14 +1,10 @@
 package gateway
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/backends"
@@ -60,9 +56,6 @@ func (a *attempt) run() (next claim, again bool) {
 		if a.following() {
 			a.bill.output = a.resume.generated()
 		}
-	}
-	if f.fault == router.FaultBackend && a.ctx.Err() == nil && a.dispatcher.suspect(a.lease) {
-		f.verdict = backends.Inconclusive
 	}
 	a.logFailure()
 	a.record.Failed(f.outcome(), a.status)
@@ -132,6 +125,7 @@ func (a *attempt) call() *failure {
 			err: unavailable("the backend was taken out of service")}
 	}
 
+	a.describeTo(backend)
 	request, f := a.body(backend)
 	if request == nil {
 		return f
@@ -145,17 +139,24 @@ func (a *attempt) call() *failure {
 	}
 	defer resp.Body.Close()
 	a.status = resp.StatusCode
-	body, err := decoded(resp)
 	switch {
-	case err != nil:
-		return a.broke(err)
 	case resp.StatusCode/100 != 2:
-		return a.rejected(resp, body)
+		return a.rejected(resp, resp.Body)
 	case isEventStream(resp.Header):
-		return a.relayStream(resp, body)
+		return a.relayStream(resp, resp.Body)
 	default:
-		return a.relayWhole(resp, body)
+		return a.relayWhole(resp, resp.Body)
 	}
+}
+
+// describeTo tells blame what the request is.
+func (a *attempt) describeTo(b *backends.Backend) {
+	call := backends.Call{Endpoint: a.endpoint, Client: a.clientName(), Digest: a.routing.Digest, Stream: a.stream}
+	call.Model, _ = b.ModelName(a.asked, a.model)
+	if patience := a.patience(); patience > 0 {
+		call.Due = time.Now().Add(patience)
+	}
+	a.pass.Describe(call)
 }
 
 // body returns what to send to b, or nil if the attempt is over.
@@ -172,19 +173,6 @@ func (a *attempt) headerForBackend() http.Header {
 	header := backendHeader(a.header, []string{a.record.ID})
 	a.record.Inject(header)
 	return header
-}
-
-// decoded returns a reply's plain bytes. We ask for no compression, but a proxy
-// in front of the backend may not listen.
-func decoded(resp *http.Response) (io.Reader, error) {
-	switch coding := strings.ToLower(resp.Header.Get("Content-Encoding")); coding {
-	case "", "identity":
-		return resp.Body, nil
-	case "gzip":
-		return gzip.NewReader(resp.Body)
-	default:
-		return nil, fmt.Errorf("the reply has the unsupported Content-Encoding %.32q", coding)
-	}
 }
 
 // watch sets the watchdog to the limit that now applies.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,13 +84,17 @@ func TestContextErrorMovesToALargerBackend(t *testing.T) {
 	}
 }
 
-func TestFaultsOpenTheBreaker(t *testing.T) {
-	r := newRig(t, nil, streams(delta))
-	for i := range 8 {
-		r.chat(fmt.Sprintf(`{"stream":true,"messages":[{"role":"user","content":"%d"}]}`, i))
-	}
-	if n := r.hits.Load(); n != 5 {
-		t.Errorf("a backend that breaks every stream got %d requests, want 5", n)
+func TestBrokenStreamsTakeOutAnyBackendButTheLast(t *testing.T) {
+	for spare, want := range []int32{8, 5} {
+		var broken atomic.Int32
+		breaks := steps(func(http.ResponseWriter, *http.Request) { broken.Add(1) }, streams(delta))
+		r := newRig(t, nil, []http.HandlerFunc{breaks, streams(delta, finish, done)}[:1+spare]...)
+		for i := range 8 {
+			r.chat(fmt.Sprintf(`{"stream":true,"messages":[{"role":"user","content":"%d"}]}`, i))
+		}
+		if n := broken.Load(); n != want {
+			t.Errorf("beside %d others, a backend that breaks every stream got %d requests, want %d", spare, n, want)
+		}
 	}
 }
 
@@ -122,7 +127,7 @@ func TestLeavingCancelsTheBackendAndIsNoFault(t *testing.T) {
 	}
 }
 
-func TestSilencePastPatienceCountsAgainstTheBackend(t *testing.T) {
+func TestSilencePastPatienceRaisesSuspicion(t *testing.T) {
 	lease := &router.Lease{StreamPatience: time.Minute, ReplyPatience: time.Hour}
 	tests := []struct {
 		lease   *router.Lease
@@ -131,9 +136,9 @@ func TestSilencePastPatienceCountsAgainstTheBackend(t *testing.T) {
 		want    backends.Verdict
 	}{
 		{lease, true, time.Second, backends.Inconclusive},
-		{lease, true, 2 * time.Minute, backends.Faulty},
+		{lease, true, 2 * time.Minute, backends.Overdue},
 		{lease, false, 2 * time.Minute, backends.Inconclusive},
-		{lease, false, 2 * time.Hour, backends.Faulty},
+		{lease, false, 2 * time.Hour, backends.Overdue},
 		{&router.Lease{}, true, 2 * time.Hour, backends.Inconclusive},
 	}
 	for _, tt := range tests {

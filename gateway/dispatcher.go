@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -25,6 +26,8 @@ type Dispatcher struct {
 
 	// eventMu keeps events in order without holding up the router.
 	eventMu sync.Mutex
+	// takeOutMu has the calls to UnlessLast take turns.
+	takeOutMu sync.Mutex
 }
 
 // NewDispatcher takes charge of r, whose state must from then on be changed
@@ -176,15 +179,26 @@ func (d *Dispatcher) finish(lease *router.Lease, outcome router.Outcome) {
 	d.Do(func(now time.Time, r *router.Router) []router.Grant { return r.Finish(now, lease, outcome) })
 }
 
-// suspect reports whether a failure is more likely the request's doing than
-// the backend's.
-func (d *Dispatcher) suspect(lease *router.Lease) (suspect bool) {
-	d.Do(func(now time.Time, r *router.Router) []router.Grant {
-		suspect = r.Suspect(now, lease)
-		return nil
-	})
-	return suspect
+// UnlessLast implements [backends.Arbiter].
+func (d *Dispatcher) UnlessLast(backend string, takeOut func()) {
+	d.takeOutMu.Lock()
+	defer d.takeOutMu.Unlock()
+	for _, model := range d.router.Status(time.Now()).Models {
+		serves, spare := false, false
+		for _, pool := range model.Pools {
+			for _, b := range pool.Backends {
+				serves = serves || b.ID == backend
+				spare = spare || b.ID != backend && b.State == router.Up && b.Breaker == router.Closed
+			}
+		}
+		if serves && !spare {
+			return
+		}
+	}
+	takeOut()
 }
+
+var _ backends.Arbiter = (*Dispatcher)(nil)
 
 func (d *Dispatcher) retryAfter(model string) (wait time.Duration) {
 	d.Do(func(now time.Time, r *router.Router) []router.Grant {

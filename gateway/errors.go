@@ -56,25 +56,21 @@ func unavailable(message string) *openai.Error {
 	return &openai.Error{Status: http.StatusServiceUnavailable, Code: codeNoBackend, Message: message}
 }
 
-// judge says whose fault a backend's error is, and what its breaker should make
-// of it. The error may be a reply's status or an event inside a stream.
+// judge says what to do with a request after a backend's error, and what the error
+// shows of the backend. It may be a reply's status or an event inside a stream. None
+// is proof of a fault, since llama-server answers 500 to ordinary mistakes.
 func judge(e *openai.Error) (router.Fault, backends.Verdict) {
-	if e.ContextExceeded() {
+	switch status := e.Status; {
+	case e.ContextExceeded():
 		return router.FaultContext, backends.Inconclusive
-	}
-	if e.Unparsable() {
-		return router.FaultRequest, backends.Inconclusive
-	}
-	switch e.Status {
-	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+	case e.Busy(), e.CacheFull(), status == http.StatusRequestTimeout:
+		return router.FaultUnavailable, backends.Inconclusive
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
 		return router.FaultUnsupported, backends.Inconclusive
-	case http.StatusTooManyRequests, http.StatusRequestTimeout:
-		return router.FaultUnavailable, backends.Inconclusive // Busy is not down.
-	case http.StatusServiceUnavailable:
-		return router.FaultUnavailable, backends.Faulty
-	}
-	if e.Status >= 400 && e.Status < 500 {
+	case status/100 == 4, e.Unparsable():
 		return router.FaultRequest, backends.Inconclusive
+	case status == http.StatusServiceUnavailable:
+		return router.FaultUnavailable, backends.Errored
 	}
-	return router.FaultBackend, backends.Faulty
+	return router.FaultBackend, backends.Errored
 }

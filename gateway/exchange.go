@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -22,6 +24,7 @@ type exchange struct {
 	ctx      context.Context // ends when the client leaves, or at the total deadline
 	header   http.Header     // the client's
 	client   clientWriter
+	remote   string // the client's address and port
 	endpoint openai.Endpoint
 	arrived  time.Time
 	bill     bill
@@ -30,9 +33,8 @@ type exchange struct {
 
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory, unless it may be resumed.
-	request    *openai.Request
-	bodyBuffer *bodyBuffer
-	held       int64 // its bytes, as counted in Gateway.bodyBytes
+	request *openai.Request
+	held    int64 // its bytes, as counted in Gateway.bodyBytes
 
 	asked   string // the client's name for the model
 	model   string // the configured name
@@ -58,7 +60,7 @@ type heldReply struct {
 // the client.
 func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
 	config := g.config.Load()
-	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, endpoint: endpoint, arrived: time.Now()}
+	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, remote: r.RemoteAddr, endpoint: endpoint, arrived: time.Now()}
 	x.client = newClientWriter(w, config.Timeouts, x.arrived)
 	if total := config.Timeouts.Total; total > 0 {
 		var cancel context.CancelFunc
@@ -157,6 +159,12 @@ func (x *exchange) backend(id string) *backends.Backend {
 		return b
 	}
 	return x.config.Backends.Get(id)
+}
+
+// clientName tells clients apart, by their keys or else by their addresses.
+func (x *exchange) clientName() string {
+	host, _, _ := net.SplitHostPort(x.remote)
+	return cmp.Or(x.keyName(), host)
 }
 
 // bodyFor returns the request's body with the model named as b needs it.

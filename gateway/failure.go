@@ -50,7 +50,7 @@ type failure struct {
 func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 	status := resp.StatusCode
 	if e := misconfigured(status); e != nil {
-		return &failure{fault: router.FaultUnavailable, verdict: backends.Faulty, cause: e, err: e}
+		return &failure{fault: router.FaultUnavailable, verdict: backends.Errored, cause: e, err: e}
 	}
 	text, err := io.ReadAll(io.LimitReader(body, maxErrorBody))
 	if err != nil {
@@ -83,7 +83,10 @@ func (a *attempt) broke(err error) *failure {
 		if a.pace.first.IsZero() {
 			f.err = timedOut("the backend did not begin its reply", "first_byte", timeouts.FirstByte)
 		}
-		f.cause = f.err
+		f.verdict, f.cause = backends.Overdue, f.err
+	case errors.Is(err, backends.ErrLocalLimit):
+		// No other backend would fare better, and this one has had no part in it.
+		f.fault, f.verdict, f.err = router.FaultRequest, backends.Inconclusive, unavailable(backends.ErrLocalLimit.Error())
 	case errors.Is(err, backends.ErrUnreachable):
 		f.fault, f.err = router.FaultUnavailable, unavailable("the backend is unreachable")
 		if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
@@ -96,20 +99,25 @@ func (a *attempt) broke(err error) *failure {
 	return f
 }
 
-// abandoned is the failure for a client that left or stopped reading, or ran out
-// of time. That is no fault of the backend's, unless its silence was the reason.
+// abandoned is the failure for a client that left or stopped reading, or ran out of
+// time. That is no fault of the backend's, but a long silence is a reason to check it.
 func (a *attempt) abandoned(cause error) *failure {
 	f := &failure{fault: router.FaultCanceled, cause: cause}
 	f.err, _ = errors.AsType[*openai.Error](cause)
-	patience := a.lease.ReplyPatience
-	if a.stream {
-		patience = a.lease.StreamPatience
-	}
-	if silence := time.Since(a.pace.heard); patience > 0 && silence > patience {
-		f.fault, f.verdict = router.FaultBackend, backends.Faulty
+	if silence, patience := time.Since(a.pace.heard), a.patience(); patience > 0 && silence > patience {
+		f.verdict = backends.Overdue
 		f.cause = fmt.Errorf("silent for %s, where the whole reply should take %s", silence.Round(time.Millisecond), a.lease.Predicted.Round(time.Millisecond))
 	}
 	return f
+}
+
+// patience is how long the backend may be silent without raising suspicion, or zero
+// if too little is known to say.
+func (a *attempt) patience() time.Duration {
+	if a.stream {
+		return a.lease.StreamPatience
+	}
+	return a.lease.ReplyPatience
 }
 
 // reportFailure ends the exchange with this attempt's failure.
@@ -140,7 +148,7 @@ func (a *attempt) reportFailure() {
 
 func (a *attempt) logFailure() {
 	f, level := a.failure, slog.LevelWarn
-	if f.err == nil && f.verdict != backends.Faulty && f.fault != router.FaultBackend {
+	if f.err == nil && f.verdict == backends.Inconclusive {
 		level = slog.LevelDebug // Clients leave and send bad requests all day.
 	}
 	a.log.LogAttrs(a.ctx, level, "attempt failed", append(a.attrs(), slog.String("fault", f.fault.String()), slog.String("cause", f.cause.Error()))...)

@@ -54,11 +54,7 @@ func (a *attempt) consult(b *backends.Backend, path string, body []byte, answer 
 	if resp.StatusCode != http.StatusOK {
 		return unfit(fmt.Errorf("%s answered %d", path, resp.StatusCode))
 	}
-	plain, err := decoded(resp)
-	if err != nil {
-		return a.broke(err)
-	}
-	text, err := io.ReadAll(io.LimitReader(plain, maxPromptReply))
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxPromptReply))
 	if err != nil {
 		return a.broke(err)
 	}

@@ -50,6 +50,9 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 			}
 		}
 		a.pace.count(now, scanner.Events(), scanner.Progress())
+		if a.begun && a.pace.heard.Equal(now) {
+			a.pass.Progressed()
+		}
 
 		if !a.begun {
 			if e := scanner.Err(); e != nil && !scanner.Started() {

@@ -52,6 +52,8 @@ func newRig(t *testing.T, adjust func(*Config), handlers ...http.HandlerFunc) *r
 	for _, h := range handlers {
 		mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			switch {
+			case req.Header.Get(headerRequestID) == "draftgate-check":
+				good(w, req) // The tests in internal/app/faults have backends that fail it.
 			case req.Method == http.MethodPost:
 				r.hits.Add(1)
 				body, _ := io.ReadAll(req.Body) // Only then does the server notice a client leave.

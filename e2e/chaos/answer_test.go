@@ -62,6 +62,10 @@ func (b *backend) fault(s script) (fault, float64) {
 // post checks a request against its script, and answers it.
 func (l *link) post(r *http.Request) bool {
 	id := r.Header.Get("X-Request-Id")
+	if id == "draftgate-check" { // The gateway's own, which only the faults of a whole backend fail.
+		_, err := io.Copy(io.Discard, r.Body)
+		return err == nil && l.reply(http.StatusOK, []byte(`{"choices":[{"finish_reason":"length"}]}`))
+	}
 	s, ok := scriptOf(id)
 	if !ok {
 		l.tally.fail(wrongRequest, "no client sent the ID %q", id)

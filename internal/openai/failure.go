@@ -77,6 +77,19 @@ func (e *Error) Unparsable() bool {
 	return strings.HasPrefix(e.Message, "[json.exception.parse_error") || strings.HasPrefix(e.Message, "[json.exception.out_of_range.406]")
 }
 
+// busyWords are how vLLM, SGLang, Ollama and llama-server say that they have no room yet.
+var busyWords = regexp.MustCompile(`(?i)queue|busy|backlog|overloaded|higher priority|no slot|loading model`)
+
+// Busy reports whether the backend turned the request away only for now.
+func (e *Error) Busy() bool {
+	return e.Status == http.StatusTooManyRequests || e.Status == statusOverloaded ||
+		e.Status == http.StatusServiceUnavailable && busyWords.MatchString(e.Message)
+}
+
+// CacheFull reports whether a llama-server's slots have together filled the cache that
+// they share. It then ends every request that it is running.
+func (e *Error) CacheFull() bool { return e.Message == "Context size has been exceeded." }
+
 // readSizes takes a context error's sizes from its message, where it has no
 // fields for them.
 func (e *Error) readSizes() {

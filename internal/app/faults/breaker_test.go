@@ -8,7 +8,7 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
-// failuresToOpen is how many faults in a row open a breaker.
+// failuresToOpen is how many failures in a row have a backend checked, or taken out.
 const failuresToOpen = 5
 
 func picture(n int) string {
@@ -73,7 +73,7 @@ func TestToolsAndGrammar(t *testing.T) {
 	}, func(t *testing.T, field string) {
 		var count atomic.Int32
 		flaky := func(c *call) {
-			if count.Add(1)%5 == 0 {
+			if !c.isCheck() && count.Add(1)%5 == 0 {
 				c.fail(500)
 				return
 			}
@@ -135,7 +135,7 @@ func TestClientErrorLeavesBreakerHalfOpen(t *testing.T) {
 	for range failuresToOpen {
 		g.post(g.fresh())
 	}
-	want(t, "breaker", g.backend(a).Breaker, router.Open)
+	g.awaitBreaker(a, router.Open)
 	eventually(t, "the breaker is half open", func() bool { return g.backend(a).Breaker == router.HalfOpen })
 	a.play(failing(400))
 	for range 3 {
@@ -184,10 +184,10 @@ func TestRepeatedRequestStillOpensTheBreaker(t *testing.T) {
 	t.Parallel()
 	a := newMock(t, failing(500))
 	g := start(t, preferFast, fast(a), base(newMock(t, plain.serve)))
-	for range 2 * failuresToOpen {
+	eventually(t, "the backend is taken out", func() bool {
 		g.must(chat("The same again."), category("code"))
-	}
-	want(t, "requests at the broken backend", hits(a), failuresToOpen)
+		return g.backend(a).Breaker == router.Open
+	})
 }
 
 func TestRetryStorm(t *testing.T) {

@@ -249,6 +249,11 @@ func (g *gateway) wantIdle(mocks ...*mock) {
 	}
 }
 
+func (g *gateway) awaitBreaker(m *mock, position router.Breaker) {
+	g.t.Helper()
+	eventually(g.t, "the breaker is "+string(position), func() bool { return g.backend(m).Breaker == position })
+}
+
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {

@@ -23,12 +23,14 @@ type mock struct {
 	URL string
 
 	slots, context int
-	prefix         string // of every path
-	generic        bool   // it is no llama-server: it has no /props, and no owner
+	prefix         string            // of every path
+	pages          map[string]string // what it answers to GET, in place of the usual
+	generic        bool              // it is no llama-server: it has no /props, and no owner
 
 	health       atomic.Int32 // a status, or dead
 	healthChecks atomic.Int32
 	running      atomic.Int32
+	checks       atomic.Int32 // the gateway's own tiny requests, which are not among the calls
 
 	mu     sync.Mutex
 	script script
@@ -44,11 +46,15 @@ func withContext(n int) func(*mock)      { return func(m *mock) { m.context = n 
 func withPrefix(path string) func(*mock) { return func(m *mock) { m.prefix = path } }
 func generic(m *mock)                    { m.generic = true }
 
+func withPage(path, body string) func(*mock) {
+	return func(m *mock) { m.pages[path] = body }
+}
+
 type connKey struct{}
 
 func newMock(t *testing.T, s script, options ...func(*mock)) *mock {
 	t.Helper()
-	m := &mock{slots: 64, context: 1 << 16, script: s}
+	m := &mock{slots: 64, context: 1 << 16, script: s, pages: map[string]string{}}
 	m.health.Store(http.StatusOK)
 	for _, option := range options {
 		option(m)
@@ -78,6 +84,8 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.fail(http.StatusNotFound)
 	case r.Method == http.MethodPost:
 		m.generate(c)
+	case m.pages[path] != "":
+		c.json(http.StatusOK, m.pages[path])
 	case path == "/health":
 		m.healthChecks.Add(1)
 		c.json(http.StatusOK, `{"status":"ok"}`)
@@ -98,10 +106,14 @@ func (m *mock) generate(c *call) {
 		return
 	}
 	c.body = string(body)
-	m.running.Add(1)
-	defer m.running.Add(-1)
 	m.mu.Lock()
-	m.calls = append(m.calls, c)
+	if c.isCheck() {
+		m.checks.Add(1)
+	} else {
+		m.running.Add(1)
+		defer m.running.Add(-1)
+		m.calls = append(m.calls, c)
+	}
 	c.number = len(m.calls)
 	s := m.script
 	m.mu.Unlock()
@@ -140,6 +152,9 @@ type call struct {
 }
 
 func (c *call) has(text string) bool { return strings.Contains(c.body, text) }
+
+// isCheck reports whether the gateway sent the request itself, to test a suspect.
+func (c *call) isCheck() bool { return c.Header.Get("X-Request-Id") == "draftgate-check" }
 
 func (c *call) streams() bool { return c.has(`"stream":true`) }
 

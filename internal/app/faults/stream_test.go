@@ -161,7 +161,7 @@ func TestInStreamError(t *testing.T) {
 		}
 		want(t, "retries", hits(b), 0)
 		want(t, "samples", g.code("fast").Samples, 0)
-		want(t, "breaker", g.backend(a).Breaker, s.breaker)
+		g.awaitBreaker(a, s.breaker)
 	})
 }
 
