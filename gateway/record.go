@@ -44,6 +44,9 @@ func (x *exchange) await(c claim) (*router.Lease, error) {
 
 func (a *attempt) recordSuccess(reply *openai.Reply, measured *router.Outcome) {
 	a.outcome = telemetry.OK
+	if a.log.Enabled(a.ctx, slog.LevelDebug) {
+		a.log.LogAttrs(a.ctx, slog.LevelDebug, "reply measured", a.record.IDs(), slog.Any("figures", *measured))
+	}
 	r := telemetry.Reply{
 		Outcome: *measured, ID: reply.ID, Model: reply.Model, FinishReason: reply.FinishReason,
 		Input: a.bill.input, Cached: cmp.Or(reply.Usage.CachedTokens, reply.Timings.CachedTokens), Output: a.bill.output,

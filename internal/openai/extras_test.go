@@ -41,6 +41,11 @@ func TestRemoveExtrasFromEvents(t *testing.T) {
 		{"beside an error", `data: {"error":{},` + usage + "}\n\n", `data: {"error":{}}` + "\n\n"},
 		{"beside the client's own", `data: {"choices":[],"sglext":{"routed_experts":"x",` + details + "}}\n\n", `data: {"choices":[],"sglext":{"routed_experts":"x"}}` + "\n\n"},
 		{"beside nulls", `data: {"choices":[],"sglext":{"routed_experts":null,` + details + "}}\n\n", ""},
+		{"with the only fingerprint", "data: {\"choices\":[{}]}\n\n: hi\n\n" + `data: {"choices":[],` + usage + `,"system_fingerprint":"v"}` + "\n\n",
+			`data: {"choices":[{}],"system_fingerprint":"v"}` + "\n\n: hi\n\n"},
+		{"with one of many fingerprints", `data: {"system_fingerprint":"u"}` + "\n\n" + `data: {` + usage + `,"system_fingerprint":"v"}` + "\n\n",
+			`data: {"system_fingerprint":"u"}` + "\n\n"},
+		{"with a fingerprint and no chunk before", `data: {` + usage + `,"system_fingerprint":"v"}` + "\n\n", ""},
 		{"only a word", `data: {"choices":[],"x":"prompt_tokens"}` + "\n\n", `data: {"choices":[],"x":"prompt_tokens"}` + "\n\n"},
 	}
 	for _, tt := range tests {

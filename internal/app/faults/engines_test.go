@@ -32,6 +32,21 @@ func dialectsNamed(prefixes ...string) map[string]dialect {
 	return chosen
 }
 
+// withoutDrafts is dialectsNamed for servers that were started without speculation.
+func withoutDrafts(prefixes ...string) map[string]dialect {
+	chosen := dialectsNamed(prefixes...)
+	for name, d := range chosen {
+		switch d.engine {
+		case "vllm":
+			d.metrics = vllmMetrics("vllm-nospec-metrics.http")
+		case "sglang":
+			d.pages = map[string]string{"/server_info": captured("sglang-nospec-server-info.http").body}
+		}
+		chosen[name] = d
+	}
+	return chosen
+}
+
 // direct posts a request to the stand-in itself.
 func (g *gateway) direct(s *standIn, body string) result {
 	return read(g.do(g.t.Context(), http.MethodPost, s.mock.URL+chatPath, body))
@@ -91,11 +106,7 @@ func TestEnginesRepliesHoldOnlyWhatWasAsked(t *testing.T) {
 }
 
 func TestEnginesShowSpeculationIsOff(t *testing.T) {
-	cases := dialectsNamed("llama", "ik", "vLLM counters", "SGLang per", "Tabby")
-	sglang := cases["SGLang per request"]
-	sglang.pages = map[string]string{"/server_info": `{"speculative_algorithm":null}`}
-	cases["SGLang per request"] = sglang
-	each(t, cases, func(t *testing.T, d dialect) {
+	each(t, withoutDrafts("llama", "ik", "vLLM counters", "SGLang per", "Tabby"), func(t *testing.T, d dialect) {
 		s := newStandIn(t, d, 0, 0)
 		g := start(t, "", fast(s.mock))
 		g.traffic(6)
@@ -105,7 +116,7 @@ func TestEnginesShowSpeculationIsOff(t *testing.T) {
 }
 
 func TestEnginesWithoutDraftsAreBaselines(t *testing.T) {
-	each(t, dialectsNamed("llama", "vLLM counters", "Tabby", "Ollama"), func(t *testing.T, d dialect) {
+	each(t, withoutDrafts("llama", "vLLM counters", "Tabby", "Ollama"), func(t *testing.T, d dialect) {
 		g := start(t, "", pool("name: own", []*mock{newStandIn(t, d, 0, 0).mock}))
 		for range 3 {
 			g.must(g.fresh(streamed), category("code"))

@@ -15,7 +15,8 @@ import (
 	"time"
 )
 
-// A dialect is what one engine says, after its published formats.
+// A dialect is what one engine says, after its published formats. Stand-ins serve
+// where recordings can't: for engines that have none, and for figures that change.
 type dialect struct {
 	engine  string            // as the status should name it
 	owner   string            // in its list of models
@@ -33,6 +34,10 @@ type dialect struct {
 
 // work is what went into one reply, or into all so far.
 type work struct{ replies, tokens, steps, drafted, accepted int }
+
+func (w work) plus(more work) work {
+	return work{w.replies + more.replies, w.tokens + more.tokens, w.steps + more.steps, w.drafted + more.drafted, w.accepted + more.accepted}
+}
 
 // Each reply is of so many steps at depth 2.
 const standInSteps = 40
@@ -61,23 +66,13 @@ func ifDrafted(format string) func(work) string {
 	}
 }
 
-// vllmMetrics has two engines, of which one is idle.
-func vllmMetrics(total work, others int) string {
-	var page strings.Builder
-	series := func(name string, value int) {
-		fmt.Fprintf(&page, "# HELP vllm:%[1]s Some words.\nvllm:%[1]s{engine=\"0\",model_name=\"own\"} 0.0\nvllm:%[1]s{engine=\"1\",model_name=\"own\"} %[2]d.0\n", name, value)
+// vllmMetrics returns a recorded page with other figures, and a depth of 2.
+func vllmMetrics(capture string) func(work, int) string {
+	recorded := strings.ReplaceAll(captured(capture).body, `position="2"`, `position="1"`)
+	return func(total work, others int) string {
+		page := withSeries(withCounters(recorded, total), "vllm:num_requests_running", min(others, 2))
+		return withSeries(page, "vllm:num_requests_waiting", max(others-2, 0))
 	}
-	series("num_requests_running", min(others, 2))
-	series("num_requests_waiting", max(others-2, 0))
-	series("generation_tokens_total", total.tokens)
-	if total.drafted > 0 {
-		series("spec_decode_num_drafts_total", total.steps)
-		series("spec_decode_num_draft_tokens_total", total.drafted)
-		series("spec_decode_num_accepted_tokens_total", total.accepted)
-		series("spec_decode_num_accepted_tokens_created", 1790000000)
-		series("spec_decode_num_accepted_tokens_per_pos_total", total.accepted/2)
-	}
-	return page.String()
 }
 
 // sglangMetrics has two ranks of one scheduler, and the counters if they are wanted.
@@ -101,14 +96,18 @@ func sglangMetrics(counters bool) func(work, int) string {
 	}
 }
 
-const sglangInfo = `{"speculative_algorithm":"EAGLE","speculative_num_draft_tokens":3,"max_running_requests":null,
-	"internal_states":[{"effective_max_running_requests_per_dp":4}]}`
+// sglangInfo is the recorded /server_info, as it would be with EAGLE at depth 2.
+func sglangInfo() recording {
+	return captured("sglang-nospec-server-info.http").edited(
+		`"speculative_algorithm":null`, `"speculative_algorithm":"EAGLE"`,
+		`"speculative_num_draft_tokens":null`, `"speculative_num_draft_tokens":3`)
+}
 
 // dialects returns every engine, in each way that it may report.
 func dialects() map[string]dialect {
 	health := map[string]string{"/health": ""}
 	llama := map[string]string{"/health": "", "/props": `{"total_slots":4}`}
-	sglang := map[string]string{"/server_info": sglangInfo}
+	sglang := map[string]string{"/server_info": sglangInfo().body}
 	return map[string]dialect{
 		"llama-server": {engine: "llamacpp", owner: "llamacpp", pages: llama, slots: 4, timings: llamaTimings("")},
 		"ik_llama.cpp": {engine: "llamacpp", owner: "llamacpp", pages: llama, slots: 4,
@@ -116,11 +115,11 @@ func dialects() map[string]dialect {
 		"vLLM per request": {engine: "vllm", owner: "vllm", pages: health, unknown: []string{"/metrics"},
 			figures: ifDrafted(`,"metrics":{"time_to_first_token_ms":9,"generation_time_ms":1000,` +
 				`"speculative_decoding":{"num_draft_tokens":%d,"num_accepted_draft_tokens":%d,"num_spec_steps":%[3]d,"num_spec_tokens":2}}`)},
-		"vLLM counters": {engine: "vllm", owner: "vllm", pages: health, metrics: vllmMetrics},
+		"vLLM counters": {engine: "vllm", owner: "vllm", pages: health, metrics: vllmMetrics("vllm-counters-metrics.http")},
 		"SGLang per request": {engine: "sglang", owner: "sglang", pages: sglang, slots: 4, unknown: []string{"/metrics"},
 			details: ifDrafted(`,"sglext":{"spec_tokens_details":{"spec_num_proposed_drafts":%d,"spec_num_correct_drafts":%d,"spec_verify_ct":%[3]d}}`)},
 		"SGLang counters": {engine: "sglang", owner: "sglang", pages: sglang, slots: 4, metrics: sglangMetrics(true)},
-		"SGLang gauge": {engine: "sglang", owner: "sglang", pages: map[string]string{"/get_server_info": sglangInfo}, slots: 4,
+		"SGLang gauge": {engine: "sglang", owner: "sglang", pages: map[string]string{"/get_server_info": sglangInfo().body}, slots: 4,
 			unknown: []string{"/server_info"}, metrics: sglangMetrics(false)},
 		"LM Studio": {engine: "lmstudio", owner: "organization_owner", unknown: []string{"/api/v0/models"},
 			figures: ifDrafted(`,"stats":{"total_draft_tokens_count":%d,"accepted_draft_tokens_count":%d,"rejected_draft_tokens_count":%[4]d}`)},
@@ -217,6 +216,9 @@ func (s *standIn) generate(c *call) {
 	s.change(func() {
 		s.bodies, rejects, hold = append(s.bodies, c.body), s.rejects, s.hold
 		w = work{1, 1 + standInSteps + s.accepted, standInSteps, standInSteps * s.depth, s.accepted}
+		if s.depth == 0 {
+			w.steps = 0 // Engines count only the steps that had a draft.
+		}
 	})
 	if rejects != "" && c.has(rejects) {
 		c.json(400, fmt.Sprintf(`{"object":"error","message":"Extra inputs are not permitted: %s","code":400}`, rejects))
@@ -241,10 +243,7 @@ func (s *standIn) generate(c *call) {
 		c.send(delta(answer))
 	}
 	time.Sleep(standInSteps * time.Millisecond / 2) // Its steps take as long whatever they yield.
-	s.change(func() {
-		t := s.total
-		s.total = work{t.replies + 1, t.tokens + w.tokens, t.steps + w.steps, t.drafted + w.drafted, t.accepted + w.accepted}
-	})
+	s.change(func() { s.total = s.total.plus(w) })
 	switch {
 	case c.URL.Path == "/v1/messages":
 		c.json(200, fmt.Sprintf(`{"type":"message","content":[{"type":"text","text":%q}],"stop_reason":"end_turn","usage":{"input_tokens":9,"output_tokens":%d}}`, answer, w.tokens))
