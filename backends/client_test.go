@@ -12,6 +12,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/draftgate/draftgate/internal/certs/certstest"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -102,21 +103,26 @@ func TestRefusedConnectionMarksDownAtOnce(t *testing.T) {
 }
 
 func TestBodyIsNotKeptWhileTheReplyStreams(t *testing.T) {
-	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	pair := certstest.New(t)
+	streams := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
-	}))
-	body := make([]byte, 1<<20)
-	held := weak.Make(&body[0])
-	resp, err := unprobed(t, configFor(t, "b", s.URL)).Post(t.Context(), "/v1/completions", http.Header{}, body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	for deadline := time.Now().Add(20 * time.Second); held.Value() != nil; runtime.GC() {
-		if time.Now().After(deadline) {
-			t.Fatal("the request's body is still in memory")
-		}
+	})
+	for name, url := range map[string]string{"HTTP/1.1": serve(t, streams).URL, "HTTP/2": serveTLS(t, pair, "h2", streams).URL} {
+		t.Run(name, func(t *testing.T) {
+			body := make([]byte, 1<<20)
+			held := weak.Make(&body[0])
+			resp, err := unprobed(t, trusting(t, pair, url)).Post(t.Context(), "/v1/completions", http.Header{}, body)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer resp.Body.Close()
+			for deadline := time.Now().Add(20 * time.Second); held.Value() != nil; runtime.GC() {
+				if time.Now().After(deadline) {
+					t.Fatal("the request's body is still in memory")
+				}
+			}
+		})
 	}
 }

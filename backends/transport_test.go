@@ -2,9 +2,11 @@ package backends
 
 import (
 	"bufio"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -64,6 +66,26 @@ func TestConnectionIsReusedOnlyAfterACleanEnd(t *testing.T) {
 				t.Errorf("three requests took %d connections, want %d", conns.Load(), tt.conns)
 			}
 		})
+	}
+}
+
+func TestSecondReplyEndsTheConnection(t *testing.T) {
+	closed := make(chan struct{}, 2)
+	b := unprobed(t, configFor(t, "b", "http://"+serveConns(t, func(c net.Conn) {
+		_, _ = c.Read(make([]byte, 16<<10))
+		_, _ = io.WriteString(c, plainReply+strings.Replace(plainReply, "ok", "no", 1))
+		_, _ = io.Copy(io.Discard, c)
+		closed <- struct{}{}
+	})))
+	for range 2 {
+		if got, err := post(t, b); got != "ok" || err != nil {
+			t.Fatalf("got %q, %v", got, err)
+		}
+		select {
+		case <-closed:
+		case <-time.After(idleConnTimeout - time.Second):
+			t.Fatal("the connection was kept, with a reply on it that nobody asked for")
+		}
 	}
 }
 
@@ -169,5 +191,18 @@ func TestRequestCannotBeSplit(t *testing.T) {
 	b := unprobed(t, configFor(t, "b", s.URL))
 	if _, err := b.Do(t.Context(), http.MethodGet, "/a?b HTTP/1.1\r\nX-Extra: smuggled", http.Header{}, nil); err == nil {
 		t.Error("a query with a line break was sent")
+	}
+}
+
+func TestGzippedMetricsAreRead(t *testing.T) {
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		zip := gzip.NewWriter(w)
+		defer zip.Close()
+		_, _ = io.WriteString(zip, "a_total 7\n")
+	}))
+	page, err := unprobed(t, configFor(t, "b", s.URL)).fetchMetrics(t.Context(), &metering{names: testNames})
+	if got := page.growth(nil)[metricTokens]; got != 7 || err != nil {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"gopkg.in/yaml.v3"
+
+	"github.com/draftgate/draftgate/internal/certs/certstest"
 )
 
 // exampleModels completes an example that shows other sections only.
@@ -128,6 +130,10 @@ func exampleFolder(t *testing.T) string {
 	dir := t.TempDir()
 	mustWrite(t, filepath.Join(dir, "profiles.yaml"), mustRead(t, filepath.Join(repository, "deploy/examples/profiles.yaml")))
 	mustWrite(t, filepath.Join(dir, "bench.json"), mustRead(t, filepath.Join(repository, "internal/bench/testdata/result-v1.json")))
+	pair := certstest.New(t)
+	for name, text := range map[string][]byte{"ca.pem": pair.CertPEM, "cert.pem": pair.CertPEM, "key.pem": pair.KeyPEM} {
+		mustWrite(t, filepath.Join(dir, name), text)
+	}
 	return dir
 }
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,40 +15,67 @@ import (
 )
 
 func newHealthCommand() *cobra.Command {
-	return &cobra.Command{
+	var flags gatewayFlags
+	cmd := &cobra.Command{
 		Use:   "health [URL]",
 		Short: "Exit 0 if a URL answers 200, as a container's health check",
 		Long: `Health asks a URL, and fails unless it answers 200 within 3 seconds. It stands in
-for curl, which the image lacks. The default is /healthz on the default client port.`,
+for curl, which the image lacks. The default is /healthz on the default client port,
+or on the client port of --config.`,
 		Example: `  draftgate health
-  draftgate health http://127.0.0.1:8400/readyz`,
+  draftgate health http://127.0.0.1:8400/readyz
+  draftgate health --config draftgate.yaml`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := flags.settings(cmd)
+			if err != nil {
+				return err
+			}
+			port := config.Endpoint{URL: "http://" + config.DefaultListen}
+			if settings != nil {
+				port = settings.ClientEndpoint()
+			}
 			if len(args) == 0 {
-				args = []string{"http://" + config.DefaultListen + "/healthz"}
+				args = []string{port.URL + "/healthz"}
 			}
-			target, err := parseHTTPURL(args[0])
+			trust, err := flags.tls(port.TLS)
 			if err != nil {
 				return err
 			}
-			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, target.String(), nil)
-			if err != nil {
+			if err := askHealth(cmd.Context(), args[0], trust); err != nil {
 				return err
-			}
-			// A bare transport ignores the proxy variables that Docker may set.
-			client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{}}
-			response, err := client.Do(request)
-			if err != nil {
-				return fmt.Errorf("can't reach %s: %w", target.Host, errors.Unwrap(err))
-			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s answered %d", target.Host, response.StatusCode)
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), "ok")
 			return nil
 		},
 	}
+	flags.add(cmd)
+	return cmd
+}
+
+func askHealth(ctx context.Context, address string, trust *tls.Config) error {
+	target, err := parseHTTPURL(address)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return err
+	}
+	// A bare transport ignores the proxy variables that Docker may set.
+	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: trust}}
+	response, err := client.Do(request)
+	if err != nil {
+		return fmt.Errorf("can't reach %s: %w", target.Host, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	switch {
+	case response.StatusCode == http.StatusBadRequest && response.TLS == nil:
+		return fmt.Errorf("%s answered 400; if that port has tls, give an https URL or --config", target.Host)
+	case response.StatusCode != http.StatusOK:
+		return fmt.Errorf("%s answered %d", target.Host, response.StatusCode)
+	}
+	return nil
 }
 
 // parseHTTPURL leaves the text out of its error, as a URL may hold a password.

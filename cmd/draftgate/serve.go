@@ -32,8 +32,8 @@ func newServeCommand() *cobra.Command {
 		Long: `Serve runs the gateway until it is interrupted, and then lets running requests
 finish. A second interrupt stops it at once.
 
-The config is reloaded when its file or the catalogue changes, and on SIGHUP. A
-file with errors leaves the old config serving.
+The config is reloaded when its file, the catalogue or a certificate changes, and
+on SIGHUP. A file with errors leaves the old config serving.
 
 With --backend and no file, the backends form one model that answers to any
 name. ROLE is speed, acceptance or baseline; without it, the role follows from

@@ -1,14 +1,6 @@
 package main
 
-import (
-	"cmp"
-	"os"
-
-	"github.com/spf13/cobra"
-
-	"github.com/draftgate/draftgate/internal/admin"
-	"github.com/draftgate/draftgate/internal/config"
-)
+import "github.com/spf13/cobra"
 
 func newStatusCommand() *cobra.Command {
 	var asJSON bool
@@ -34,13 +26,4 @@ it in DRAFTGATE_ADMIN_TOKEN.`,
 		return status.WriteTable(cmd.OutOrStdout())
 	}
 	return cmd
-}
-
-// adminFlags adds the flag that locates a running gateway. The token is no
-// flag, since other users of a machine can read a command line.
-func adminFlags(cmd *cobra.Command) func() admin.Client {
-	addr := cmd.Flags().String("admin", config.DefaultAdminListen, "the gateway's admin `ADDRESS` or URL")
-	return func() admin.Client {
-		return admin.Client{Addr: *addr, Token: cmp.Or(os.Getenv("DRAFTGATE_ADMIN_TOKEN"), os.Getenv("ADMIN_TOKEN"))}
-	}
 }

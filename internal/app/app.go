@@ -19,6 +19,7 @@ import (
 	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/fdlimit"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 )
@@ -82,7 +83,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)
 	a.admin.serve(admin.New(a), a.log, a.failed)
-	a.log.Info("serving", "listen", a.Addr(), "admin", a.AdminAddr(), "config", settings.Hash)
+	a.log.Info("serving", "listen", a.client.address(), "admin", a.admin.address(), "config", settings.Hash)
 	return a, nil
 }
 
@@ -91,6 +92,7 @@ func (a *App) build(ctx context.Context, settings *config.Settings, options Opti
 	if a.client, err = listen(ctx, settings.Listen, "listen"); err != nil {
 		return err
 	}
+	a.client.limitClients(fdlimit.Get(), a.log)
 	if a.admin, err = listen(ctx, settings.Admin.Listen, "admin.listen"); err != nil {
 		return err
 	}
@@ -119,6 +121,8 @@ func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	a.fleet.AwaitProbes(ctx)
 	a.keys.Set(time.Now(), clientKeys(settings))
 	a.place(settings, set)
+	a.client.certificate.Store(settings.TLS)
+	a.admin.certificate.Store(settings.Admin.TLS)
 	a.settings.Store(settings)
 	return nil
 }
@@ -137,6 +141,7 @@ func (a *App) Status() admin.Status {
 	return admin.Status{
 		Config: *a.reloads.status.Load(),
 		Listen: a.Addr(),
+		TLS:    a.client.speaksTLS(),
 		Status: a.router.Status(time.Now()),
 		Keys:   a.keys.Usage(),
 		State:  a.stateStatus(),

@@ -55,7 +55,7 @@ func backendConfigs(s *config.Settings) []backends.Config {
 		for _, b := range m.Switchable {
 			configs = append(configs, backends.Config{
 				ID: b.ID, URL: b.SecretURL, Engine: "llamacpp", APIKey: b.APIKey, Presets: presetsOf(m),
-				ConnectTimeout: s.Timeouts.Connect,
+				ConnectTimeout: s.Timeouts.Connect, TLS: b.TLS,
 			})
 		}
 	}
@@ -64,7 +64,7 @@ func backendConfigs(s *config.Settings) []backends.Config {
 			for _, b := range p.Backends {
 				configs = append(configs, backends.Config{
 					ID: b.ID, URL: b.SecretURL, Engine: b.Engine, Model: b.Model, APIKey: b.APIKey,
-					ConnectTimeout: s.Timeouts.Connect,
+					ConnectTimeout: s.Timeouts.Connect, TLS: b.TLS,
 				})
 			}
 		}

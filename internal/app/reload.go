@@ -32,7 +32,7 @@ type reloadParts struct {
 	status atomic.Pointer[admin.ConfigStatus]
 }
 
-// watch reloads whenever the file or its catalogue changes, until stopReloads.
+// watch reloads whenever the file, or one that it names, changes, until stopReloads.
 func (a *App) watch(file string) {
 	// A pipe, as in --config <(command), can be read only once.
 	if info, err := os.Stat(file); file == "" || err == nil && !info.Mode().IsRegular() {
@@ -54,11 +54,17 @@ func (a *App) poll() bool {
 		return false
 	}
 	reading, changed := a.reloads.watcher.Poll()
-	status := a.reloads.status.Load()
-	if changed && (reading.Err != nil || status.Error != nil || reading.Settings.Hash != status.Hash) {
+	if changed && !a.inForce(reading) {
 		_, _ = a.adopt(reading) // The outcome is logged.
 	}
 	return true
+}
+
+// inForce reports whether a reading holds just what is being served, with no error to clear.
+func (a *App) inForce(reading config.Reading) bool {
+	running := a.settings.Load()
+	return reading.Err == nil && a.reloads.status.Load().Error == nil &&
+		reading.Settings.Hash == running.Hash && reading.Settings.TLSDigest == running.TLSDigest
 }
 
 // stopReloads waits for a reload that is under way, and refuses later ones.

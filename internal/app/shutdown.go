@@ -19,7 +19,7 @@ func (a *App) Withdraw(ctx context.Context) {
 	}
 	a.gateway.BeginShutdown()
 	// A balancer of connections can move a client only when it connects again.
-	a.client.server.SetKeepAlivesEnabled(false)
+	a.client.withdraw()
 	a.log.Info("failing /readyz, so that load balancers look elsewhere", "for", delay)
 	select {
 	case <-time.After(delay):

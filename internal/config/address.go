@@ -51,14 +51,15 @@ func withoutDefaultPort(u *url.URL) string {
 	return strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 }
 
-// setURL locates the backend. Its Model must be set first.
-func (b *Backend) setURL(v yamldoc.Value) {
-	text := required(v, "write the server's address, such as http://127.0.0.1:8080")
-	if text == "" {
+// setURL locates a backend, and reads how its connections are secured. Its Model
+// must be set first.
+func (l *loader) setURL(b *Backend, address, tls yamldoc.Value) {
+	text := required(address, "write the server's address, such as http://127.0.0.1:8080")
+	if text = l.readBackendTLS(b, tls, text); text == "" {
 		return
 	}
 	if err := b.locate(text); err != nil {
-		v.Errorf("%s %v", v, err)
+		address.Errorf("%s %v", address, err)
 	}
 }
 
@@ -88,13 +89,19 @@ func (s *Settings) BackendIDs(text string) (ids []string, err error) {
 	if err := wanted.locate(text); err != nil {
 		return nil, fmt.Errorf("the backend's address %w", err)
 	}
+	// An address without a scheme may be that of a backend with tls.
+	secure := wanted
+	if !strings.Contains(text, "://") {
+		_ = secure.locate("https://" + text) // It is valid under either scheme.
+	}
 	for _, m := range s.Models {
 		listed := slices.Clone(m.Switchable)
 		for _, p := range m.Pools {
 			listed = append(listed, p.Backends...)
 		}
 		for _, b := range listed {
-			if (wanted.ID == b.ID || wanted.ID == b.URL) && !slices.Contains(ids, b.ID) {
+			named := func(id string) bool { return id == b.ID || id == b.URL }
+			if (named(wanted.ID) || named(secure.ID)) && !slices.Contains(ids, b.ID) {
 				ids = append(ids, b.ID)
 			}
 		}

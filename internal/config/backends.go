@@ -34,7 +34,7 @@ func (l *loader) readSwitchable(v yamldoc.Value) Backend {
 func readBackendKeys(v yamldoc.Value, profile profiles.Profile) (Backend, yamldoc.Mapping) {
 	var f yamldoc.Mapping
 	if v.IsMapping() {
-		f = v.SecretFields("url", "engine", "slots", "context", "model", "api_key", "device")
+		f = v.SecretFields("url", "engine", "slots", "context", "model", "api_key", "device", "tls")
 	}
 	return Backend{
 		Engine:  f.Get("engine").Choice("engine", "", "llamacpp", "vllm", "sglang", "openai"),
@@ -52,7 +52,7 @@ func (l *loader) list(b *Backend, address yamldoc.Value, f yamldoc.Mapping) {
 	if address.IsMapping() {
 		address = f.Get("url")
 	}
-	b.setURL(address)
+	l.setURL(b, address, f.Get("tls"))
 	claim(l.backendIDs, b.ID, address, "list a backend once for each model")
 
 	first, shared := l.listings[b.ID]
@@ -69,8 +69,9 @@ func (l *loader) list(b *Backend, address yamldoc.Value, f yamldoc.Mapping) {
 		{"context", b.Context != first.Context},
 		{"api_key", b.APIKey != first.APIKey},
 		{"device", b.Device != first.Device},
+		{"tls", b.TLSDigest != first.TLSDigest},
 	} {
-		if v := f.Get(key.name); key.differs && v.Text() != "" {
+		if v := f.Get(key.name); key.differs && (v.IsMapping() || v.Text() != "") {
 			v.Warnf("differs from %s, and one server gets only one of them; make them the same", first.path)
 		}
 	}

@@ -1,14 +1,13 @@
 package config
 
 import (
-	"bytes"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/draftgate/draftgate/internal/certs"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -31,6 +30,13 @@ func (s *Settings) Over(running *Settings) (_ *Settings, restart []string) {
 			next.Admin.Token, restart = running.Admin.Token, append(restart, "admin.token")
 		}
 	}
+	// A port can change its certificate, but its clients can't follow a change of protocol.
+	if (s.TLS == nil) != (running.TLS == nil) {
+		next.TLS, restart = running.TLS, append(restart, "tls")
+	}
+	if (s.Admin.TLS == nil) != (running.Admin.TLS == nil) {
+		next.Admin.TLS, restart = running.Admin.TLS, append(restart, "admin.tls")
+	}
 	if s.State.File != running.State.File {
 		restart = append(restart, "state.file")
 	}
@@ -52,19 +58,8 @@ func (r *Redis) equal(other *Redis) bool {
 		return r == other
 	}
 	a, b := *r, *other
-	if a.TLS != nil && b.TLS != nil {
-		// A tls.Config holds functions and, once used, state of its own.
-		if a.TLS.ServerName != b.TLS.ServerName || !a.TLS.RootCAs.Equal(b.TLS.RootCAs) ||
-			!slices.EqualFunc(a.TLS.Certificates, b.TLS.Certificates, sameCertificate) {
-			return false
-		}
-		a.TLS, b.TLS = nil, nil
-	}
-	return reflect.DeepEqual(a, b)
-}
-
-func sameCertificate(a, b tls.Certificate) bool {
-	return slices.EqualFunc(a.Certificate, b.Certificate, bytes.Equal)
+	a.TLS, b.TLS = nil, nil
+	return certs.Equal(r.TLS, other.TLS) && reflect.DeepEqual(a, b)
 }
 
 // Changes says how s differs from old, a phrase for each difference. It shows
@@ -122,6 +117,8 @@ func (s *Settings) outline() *outline {
 		catalog = s.Catalog.Hash
 	}
 	o.add("",
+		field{"tls", describeCertificate(s.TLS)},
+		field{"admin.tls", describeCertificate(s.Admin.TLS)},
 		field{"admin.token", unshown(s.Admin.Token)},
 		field{"catalog", unshown(catalog)},
 		field{"routing.policy", s.Routing.Policy},
@@ -190,6 +187,7 @@ func (o *outline) addBackend(pool string, b *Backend) {
 	o.add("backend "+b.ID+" in "+pool,
 		field{"the URL's user, password or query", unshown(b.SecretURL.String())},
 		field{"api_key", unshown(b.APIKey)},
+		field{"tls", unshown(b.TLSDigest)},
 		field{"engine", orWord(b.Engine, "discovered")},
 		field{"slots", orWord(b.Slots, "discovered")},
 		field{"context", orWord(b.Context, "discovered")},

@@ -32,7 +32,7 @@ func Load(path string) (*Settings, error) { return load(path, thisMachine()) }
 // A machine is everything outside the text that loading depends on.
 type machine struct {
 	readFile   func(path string) ([]byte, error) // for the files that a Watcher follows
-	readSecret func(path string) ([]byte, error) // for tokens and certificates
+	readSecret func(path string) ([]byte, error) // for the admin token and Redis's certificates
 	lookupEnv  func(name string) (string, bool)
 }
 
@@ -127,7 +127,7 @@ func newLoader(dir string) *loader {
 }
 
 var topKeys = []string{
-	"version", "listen", "admin", "catalog", "priors", "models", "routing", "autopilot",
+	"version", "listen", "tls", "admin", "catalog", "priors", "models", "routing", "autopilot",
 	"queue", "timeouts", "resume", "limits", "keys", "cors", "state",
 }
 
@@ -150,7 +150,8 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readCORS(top.Get("cors"))
 	l.readState(top.Get("state"))
 
-	admin := top.Get("admin").SecretFields("listen", "token", "token_file")
+	admin := top.Get("admin").SecretFields("listen", "token", "token_file", "tls")
+	l.TLS, l.Admin.TLS = l.readPortTLS(top.Get("tls")), l.readPortTLS(admin.Get("tls"))
 	l.Admin.Token = admin.Get("token").Line()
 	hasTokenFile := l.readTokenFile(admin.Get("token_file"))
 	if l.readListeners(top.Get("listen"), admin.Get("listen")) && !hasTokenFile {

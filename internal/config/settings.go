@@ -20,6 +20,7 @@ const (
 // resolved and paths absolute. They hold secrets, so they must not be logged.
 type Settings struct {
 	Listen    string
+	TLS       *tls.Certificate // the client port's; nil for plain HTTP
 	Admin     Admin
 	Catalog   *profiles.Catalog // nil without one
 	Models    []Model
@@ -37,12 +38,16 @@ type Settings struct {
 	// Hash identifies the text of the file, the catalogue and the priors. Variables
 	// are not part of it, so it reveals nothing about the secrets in them.
 	Hash string
+	// TLSDigest changes when a certificate of a port or a backend does. It is kept out of
+	// Hash, since replicas with one config may each have their own certificate.
+	TLSDigest string
 }
 
 // Admin configures the admin port.
 type Admin struct {
 	Listen string
-	Token  string // empty only if Listen is on loopback
+	Token  string           // empty only if Listen is on loopback
+	TLS    *tls.Certificate // nil for plain HTTP
 }
 
 // A Model is what clients ask for: pools that give the same answers.
@@ -83,6 +88,9 @@ type Backend struct {
 	Model   string // sent in place of the client's
 	APIKey  string
 	Device  string // backends on one device slow each other
+
+	TLS       *tls.Config // nil for plain HTTP, or for the defaults of an https URL
+	TLSDigest string      // changes when TLS does
 }
 
 // The routing policies.

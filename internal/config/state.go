@@ -3,8 +3,6 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"net"
 	"net/url"
 	"strconv"
@@ -54,7 +52,7 @@ func (l *loader) readRedis(v yamldoc.Value, r *Redis) {
 	r.Password = cmp.Or(f.Get("password").Line(), r.Password)
 	r.Prefix = cmp.Or(f.Get("prefix").Line(), r.Prefix)
 	r.DB = f.Get("db").Int(r.DB, 0, 65535)
-	r.TLS = cmp.Or(l.readTLS(f.Get("tls")), r.TLS)
+	r.TLS = cmp.Or(l.readRedisTLS(f.Get("tls")), r.TLS)
 
 	switch {
 	case r.Cluster && r.MasterName != "":
@@ -100,48 +98,4 @@ func (r *Redis) take(u *url.URL) bool {
 	n, err := strconv.ParseUint(cmp.Or(db, "0"), 10, 16)
 	r.DB = int(n)
 	return err == nil && len(query) == 0 && u.Fragment == ""
-}
-
-// readTLS reads true, false, or a mapping of certificates.
-func (l *loader) readTLS(v yamldoc.Value) *tls.Config {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if !v.IsMapping() {
-		if v.Bool(false) {
-			return config
-		}
-		return nil
-	}
-	f := v.Fields("ca_file", "cert_file", "key_file", "server_name")
-	config.ServerName = f.Get("server_name").Line()
-	if path := l.path(f.Get("ca_file")); path != "" {
-		config.RootCAs = x509.NewCertPool()
-		if pem, err := l.readSecret(path); err != nil {
-			f.Get("ca_file").Errorf("%v; give the path from this file's folder", err)
-		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
-			f.Get("ca_file").Errorf("holds no certificate; name a PEM file")
-		}
-	}
-	if cert, key := l.path(f.Get("cert_file")), l.path(f.Get("key_file")); cert != "" || key != "" {
-		pair, err := l.readKeyPair(cert, key)
-		if err != nil {
-			v.Errorf("%v; name a matching cert_file and key_file in PEM", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config
-}
-
-func (m machine) readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	if certFile == "" || keyFile == "" {
-		return tls.Certificate{}, errors.New("has only one of the two files")
-	}
-	cert, err := m.readSecret(certFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	key, err := m.readSecret(keyFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(cert, key)
 }

@@ -19,8 +19,8 @@ const (
 	restless = 3 * time.Second
 )
 
-// A Watcher follows a config file and the catalogue that it names, whether or
-// not they are valid. It is not safe for concurrent use.
+// A Watcher follows a config file, and the catalogue, priors and certificates
+// that it names, whether or not they are valid. It is not safe for concurrent use.
 //
 // It compares contents, since file events get lost in many ways: to a rename, a
 // ConfigMap's symlink swap, a replaced folder, NFS, or a virtual machine's mount.
@@ -54,7 +54,7 @@ func (w *Watcher) Poll() (_ Reading, changed bool) {
 
 // Await reads the files afresh, changed or not, once they have settled.
 func (w *Watcher) Await(ctx context.Context) Reading {
-	// What isn't watched, such as a certificate, may be different now.
+	// What isn't watched, such as the admin token, may be different now.
 	w.read()
 	for deadline := time.Now().Add(restless); time.Now().Before(deadline); {
 		wait := w.look()
@@ -68,7 +68,7 @@ func (w *Watcher) Await(ctx context.Context) Reading {
 			return Reading{Err: ctx.Err()}
 		}
 	}
-	return Reading{Err: fmt.Errorf("%s or its catalogue keeps changing; it will be read once it stops", w.path)}
+	return Reading{Err: fmt.Errorf("%s or a file that it names keeps changing; it will be read once it stops", w.path)}
 }
 
 // look returns how much longer the files have to stay as they are.
