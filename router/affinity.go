@@ -1,9 +1,11 @@
 package router
 
 import (
-	"math/bits"
+	"slices"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // conversations remembers where recent prompts went, by their hashes alone.
@@ -13,12 +15,6 @@ type conversations struct {
 	starts *simplelru.LRU[uint64, int]
 }
 
-const (
-	maxTurns   = 1 << 14
-	maxShared  = 1 << 10
-	maxHolders = 4 // backends that one conversation is looked for on
-)
-
 func newConversations() conversations {
 	// NewLRU fails only for a size that isn't positive.
 	starts, _ := simplelru.NewLRU[uint64, int](maxShared, nil)
@@ -27,23 +23,11 @@ func newConversations() conversations {
 
 // A turn is a prompt that a backend has seen.
 type turn struct {
-	member *member
-	served int64 // host.served when it was sent
-	output int   // the reply is in the cache too
-	yield  turnYield
+	member  *member
+	served  int64 // host.served when it was sent
+	output  int   // the reply is in the cache too
+	drafted estimate.Turn
 }
-
-// A turnYield is how well a conversation's reply drafted.
-type turnYield struct {
-	pool                      *pool
-	stepsPerToken, acceptance float64
-	weight                    float64 // zero if unknown
-	epoch                     int64
-	// habit is the best acceptance of the conversation's turns, slowly fading.
-	habit float64
-}
-
-const habitFade = 0.98
 
 // A holder is a backend that has seen the start of a job's prompt.
 type holder struct {
@@ -55,7 +39,7 @@ type holder struct {
 
 // recall finds the backends that may hold the job's prompt, and its last turn.
 func (c *conversations) recall(j *job) {
-	j.holders, j.lastTurn, j.continued = nil, turnYield{}, false
+	j.holders, j.continued = nil, false
 	for i := len(j.Prefixes) - 1; i >= 0 && len(j.holders) < maxHolders; i-- {
 		t, ok := c.turns.get(j.Prefixes[i].Hash)
 		if !ok {
@@ -63,11 +47,11 @@ func (c *conversations) recall(j *job) {
 		}
 		continued := i < len(j.Prefixes)-1
 		j.continued = j.continued || continued
-		if continued && j.lastTurn.weight == 0 {
-			j.lastTurn = t.yield
+		if continued && j.text.LastTurn.In() == nil {
+			j.text.LastTurn = t.drafted
 		}
 		if j.holder(t.member) == nil {
-			tokens := min(j.model.lengths.prompt(j.Prefixes[i].Tokens)+float64(t.output), j.prompt)
+			tokens := min(j.model.Lengths.Prompt(j.Prefixes[i].Tokens)+float64(t.output), j.prompt)
 			j.holders = append(j.holders, holder{t, tokens, continued})
 		}
 	}
@@ -95,22 +79,18 @@ func (c *conversations) remember(j *job, m *member) *turn {
 	if len(j.Prefixes) == 0 {
 		return nil
 	}
-	t := &turn{member: m, served: m.host.served, yield: j.lastTurn}
+	t := &turn{member: m, served: m.host.served, drafted: j.text.LastTurn}
 	c.turns.add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
 	return t
 }
 
-// A cache is what is known of a member's prompt cache. Engines don't say how
-// much they keep, so that is learned from the replies.
+// A cache is what a member's prompt cache has been given.
 type cache struct {
-	// hits is the share of a known prefix that was still there, by the binary
-	// magnitude of the number of requests that had come between.
-	hits    [12]mean
-	shared  [8]uint64 // the latest shared prefixes, most recent first
-	emptied int64     // host.served at its last restart
+	shared  [maxCached]uint64 // the latest shared prefixes, most recent first
+	emptied int64             // host.served at its last restart
 }
 
-func (c *cache) forget(served int64) { c.emptied, c.shared = served, [8]uint64{} }
+func (c *cache) forget(served int64) { *c = cache{emptied: served} }
 
 func (c *cache) share(hash uint64) {
 	for i := range c.shared {
@@ -120,32 +100,17 @@ func (c *cache) share(hash uint64) {
 	}
 }
 
-func (c *cache) holdsShared(hash uint64) bool {
-	for _, held := range c.shared {
-		if held == hash {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *member) cacheAge(t *turn) int {
-	return min(bits.Len64(uint64(m.host.served-t.served)), len(m.cache.hits)-1)
-}
-
 // cached predicts the tokens of the job's prompt that the member won't have to
 // process, and whether that is because it served the conversation before.
 func (m *member) cached(j *job) (tokens float64, warm bool) {
-	if m.cache.holdsShared(j.Shared.Hash) {
+	if j.shared > 0 && slices.Contains(m.cache.shared[:], j.Shared.Hash) {
 		tokens = j.shared
 	}
 	h := j.holder(m)
 	if h == nil || h.turn.served <= m.cache.emptied {
 		return tokens, false
 	}
-	// The floor keeps a conversation in place on an engine that doesn't report
-	// its cache.
-	hit := max(m.cache.hits[m.cacheAge(h.turn)].lean(1, 1), 0.2)
+	hit := m.CacheHit(m.host.served - h.turn.served)
 	return tokens + max(h.tokens-tokens, 0)*hit, h.continued
 }
 

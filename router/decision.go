@@ -27,7 +27,7 @@ type Decision struct {
 
 // decisions is a ring, so that noting one allocates nothing.
 type decisions struct {
-	ring  [256]Decision
+	ring  [maxDecisions]Decision
 	noted uint
 }
 

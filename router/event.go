@@ -3,6 +3,7 @@ package router
 import (
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -26,7 +27,9 @@ type Event struct {
 
 	// Inferred means that the acceptances were worked out from speed alone.
 	Inferred bool `json:"inferred,omitempty"`
-	Slots    int  `json:"slots,omitempty"`
+	// FromTokens is set if only prompts of at least so many tokens are affected.
+	FromTokens int `json:"from_tokens,omitempty"`
+	Slots      int `json:"slots,omitempty"`
 }
 
 // An EventKind says what happened.
@@ -44,9 +47,6 @@ const (
 	EventCrowded EventKind = "crowded"
 )
 
-// maxEvents bounds the events kept for a caller that never collects them.
-const maxEvents = 256
-
 // Events returns the events since it was last called.
 func (r *Router) Events() []Event {
 	r.mu.Lock()
@@ -54,6 +54,33 @@ func (r *Router) Events() []Event {
 	events := r.events
 	r.events = nil
 	return events
+}
+
+// publish passes on what a member's reply has changed, to operators and other replicas.
+func (r *Router) publish(now time.Time, from *member) {
+	model := from.pool.model
+	for _, c := range model.Changes() {
+		e := Event{Time: now, Kind: EventNotDrafting, Model: model.name, Pool: c.Pool.Name}
+		if c.Backend != nil {
+			e.Backend = c.Backend.Server.(*host).URL
+		}
+		switch c.Kind {
+		case estimate.Verdict:
+			record(&r.journal, &r.journal.body.Verdicts, sharedVerdict{from.source(), c.Category, c.Dropped, c.Replies})
+			continue
+		case estimate.Fallback:
+			if e.Kind = EventRecovery; c.Dropped {
+				e.Kind = EventFallback
+			}
+			e.Category, e.FromTokens, e.Inferred = c.Category, c.From, c.Replies.MostlyInferred()
+			e.Acceptance, e.UsualAcceptance, e.Threshold, e.TokensPerSecond = c.Replies.Reported(), c.Usual, c.BreakEven, c.Speed
+			if c.Alternative != nil {
+				e.Alternative, e.AlternativeTokensPerSecond = c.Alternative.Name, c.AlternativeSpeed
+			}
+		case estimate.StoppedDrafting:
+		}
+		r.emit(e)
+	}
 }
 
 func (r *Router) emit(e Event) {

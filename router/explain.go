@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -33,11 +34,13 @@ type Prediction struct {
 	Warm     bool `json:"warm"`
 	Fallback bool `json:"fallback"`
 
-	Millis        float64 `json:"predicted_ms"` // the sum of the next three
+	Millis        float64 `json:"predicted_ms"` // the sum of the next four
 	WaitMillis    float64 `json:"wait_ms"`
 	PrefillMillis float64 `json:"prefill_ms"`
 	DecodeMillis  float64 `json:"decode_ms"`
-	OthersMillis  float64 `json:"delay_to_others_ms"`
+	// OverheadMillis is the time outside the engine's own timings, such as on the network.
+	OverheadMillis float64 `json:"overhead_ms"`
+	OthersMillis   float64 `json:"delay_to_others_ms"`
 }
 
 // An Exclusion says why a backend can't have a request.
@@ -56,24 +59,25 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 		return Explanation{}, err
 	}
 	candidates := r.survey(now, j)
-	best, reason := r.plan.Policy.choose(candidates, 0)
+	best, reason := r.plan.Policy.choose(j, candidates, 0)
 	if j.only != "" {
 		reason = j.onlyReason
 	}
 	e := Explanation{
 		Model: j.Model, Category: j.Category, Reason: reason,
 		Pool: candidates[best].Pool, Backend: candidates[best].member.host.URL,
-		PromptTokens: int(j.prompt + 0.5), OutputTokens: int(j.output + 0.5),
+		PromptTokens: int(math.Round(j.prompt)), OutputTokens: int(math.Round(j.text.Output)),
 		Excluded: []Exclusion{},
 	}
 	for i := range candidates {
 		c := &candidates[i]
-		_, measured := c.member.knownCurve()
+		_, measured := c.member.Step()
 		e.Candidates = append(e.Candidates, Prediction{
 			Pool: c.Pool, Backend: c.member.host.URL, Chosen: i == best,
 			Measured: measured, Warm: c.Warm, Fallback: c.Fallen,
 			Millis: millis(c.Wait + c.service()), WaitMillis: millis(c.Wait),
-			PrefillMillis: millis(c.Prefill), DecodeMillis: millis(c.Decode), OthersMillis: millis(c.Others),
+			PrefillMillis: millis(c.Prefill), DecodeMillis: millis(c.Decode), OverheadMillis: millis(c.Overhead),
+			OthersMillis: millis(c.Others),
 		})
 	}
 	slices.SortStableFunc(e.Candidates, func(a, b Prediction) int { return cmp.Compare(a.Millis, b.Millis) })
@@ -87,13 +91,15 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 
 func (j *job) whyNot(m *member) string {
 	switch {
+	case slices.Contains(j.Skip, m.host.ID):
+		return "it can't serve this request"
 	case !j.permits(m) && j.onlyReason == ReasonRule:
 		return "a rule allows only " + j.only
 	case !j.permits(m):
 		return "the request is pinned to " + j.only
 	case m.host.state() != Up:
 		return "it is " + string(m.host.state())
-	case !m.host.usable():
+	case !m.host.Usable():
 		return "its breaker is open"
 	}
 	return "its context is too small"

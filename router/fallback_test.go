@@ -129,7 +129,7 @@ func TestNoisyTrafficRaisesNoAlarm(t *testing.T) {
 		if random.IntN(20) == 0 {
 			return 0.5 // a prompt filed under the wrong category
 		}
-		return clamp(0.92+0.06*random.NormFloat64(), 0, 1)
+		return min(0.92+0.06*random.NormFloat64(), 1)
 	}
 	r.run(10_000, code())
 	if events := r.Events(); len(events) > 0 {

@@ -4,65 +4,42 @@ import (
 	"slices"
 	"time"
 
-	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // A model is the live side of a Model.
 type model struct {
-	name     string
-	pools    []*pool
-	members  []*member // of all pools, in the plan's order
-	drafters map[string]*drafter
+	estimate.Model
+	name    string
+	pools   []*pool
+	members []*member // of all pools, in the plan's order
 
-	service       mean // the predicted seconds of a lease
-	lengths       lengths
+	service       estimate.Average // the predicted seconds of a lease
 	conversations conversations
-
-	requests  int64 // leases granted; the clock by which estimates go stale
-	lastProbe int64 // on that clock
-	// epoch counts collapses and recoveries. A conversation's own acceptance
-	// says nothing once one has come between its turns.
-	epoch int64
-	// recast is set when a pool's role changes, until the queue has followed.
-	recast bool
 }
 
 // A pool is the live side of a Pool.
 type pool struct {
-	Pool
+	estimate.Pool
+	spec    Pool
 	model   *model
 	index   int // in model.pools
 	members []*member
-	drafter *drafter
-
-	role  profiles.Role // Role, or else what the depth implies
-	depth int           // Depth, or else what replies show
-	pace  pace          // of its members together, for those not yet measured
-
-	irregular bool // Irregular, or else what replies show
-
-	cells    [profiles.NumCategories]cell
-	overall  tally // the parent of thin cells
-	variants variants
 }
 
 // A member is a host in one pool, with what was learned of it there.
 type member struct {
+	*estimate.Backend
 	pool    *pool
 	host    *host
 	retired bool // it has left the plan
 
-	pace    pace
-	cache   cache
-	drafts  draftHistory
-	anchors anchors
-	health  memberHealth
-	probes  probeState
-	used    int64 // model.requests at its last lease
+	cache cache
+	used  int64 // model.Requests at its last lease
 	// abandoned counts the clients that waited on it and then left, since its last whole reply.
 	abandoned int
 
-	looping, empty, impossible int64 // replies left out of the estimates
+	looping, empty int64 // replies left out of the estimates
 }
 
 // SetPlan replaces the plan. Running leases go on, and waiting requests follow
@@ -77,7 +54,6 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 		}
 		h.members = nil
 	}
-	thresholdChanged := plan.FallbackBelow != r.plan.FallbackBelow
 	old := r.models
 	r.plan, r.order, r.models = plan, nil, make(map[string]*model, len(plan.Models))
 	for i := range plan.Models {
@@ -92,10 +68,9 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 		if slices.ContainsFunc(before, func(m *member) bool { return m.retired }) {
 			m.forgetRetired()
 		}
-		if thresholdChanged {
-			m.forgetFallbacks()
-		}
-		m.refresh()
+		m.ProbeInterval = plan.ProbeInterval
+		m.SetThreshold(plan.FallbackBelow)
+		m.Refresh()
 	}
 	r.dropHosts(now)
 	r.queue.expiry = now // the limit may have changed
@@ -105,58 +80,42 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 }
 
 func (r *Router) build(now time.Time, m *model, spec *Model) {
-	oldPools, oldDrafters := m.pools, m.drafters
-	m.pools, m.members, m.drafters = nil, nil, map[string]*drafter{}
+	oldPools := m.pools
+	m.pools, m.Pools, m.members = nil, nil, nil
 	for i, poolSpec := range spec.Pools {
 		p := takePredecessor(&oldPools, spec, &poolSpec)
 		oldMembers := p.members
-		p.Pool, p.model, p.index, p.members = poolSpec, m, i, nil
-		m.pools = append(m.pools, p)
-
-		if m.drafters[p.Drafter] == nil {
-			m.drafters[p.Drafter] = &drafter{}
+		p.spec, p.model, p.index, p.members = poolSpec, m, i, nil
+		p.Model, p.Name, p.Backends = &m.Model, poolSpec.Name, nil
+		p.Config = estimate.Profile{
+			Role: poolSpec.Role, Depth: poolSpec.Depth, Drafter: poolSpec.Drafter, Irregular: poolSpec.Irregular, Prior: poolSpec.Prior,
 		}
-		// A drafter's record is as good as the pools that made it.
-		if p.drafter != nil && p.drafter == oldDrafters[p.Drafter] {
-			*m.drafters[p.Drafter] = *p.drafter
-		}
-		p.drafter = m.drafters[p.Drafter]
+		m.pools, m.Pools = append(m.pools, p), append(m.Pools, &p.Pool)
 
 		for _, backend := range poolSpec.Backends {
 			h := r.configure(now, backend)
-			joined := &member{pool: p, host: h}
+			joined := &member{Backend: &estimate.Backend{Pool: &p.Pool, Server: h}, pool: p, host: h}
 			if at := slices.IndexFunc(oldMembers, func(o *member) bool { return o.host == h }); at >= 0 {
 				joined = oldMembers[at]
 				joined.retired = false
 			}
 			h.members = append(h.members, joined)
-			p.members = append(p.members, joined)
+			p.members, p.Backends = append(p.members, joined), append(p.Backends, joined.Backend)
 			m.members = append(m.members, joined)
 		}
 	}
 }
 
 // forgetRetired drops what points at members that have left the plan, which would
-// keep their pools in memory and their doubts open.
+// keep their pools in memory.
 func (m *model) forgetRetired() {
 	turns := &m.conversations.turns
 	for hash := range turns.places {
 		switch t, _ := turns.get(hash); {
 		case t.member.retired:
 			turns.remove(hash)
-		case !slices.Contains(m.pools, t.yield.pool):
-			t.yield = turnYield{}
-		}
-	}
-	for _, p := range m.pools {
-		for i := range p.cells {
-			h := &p.cells[i].health
-			if h.witness != nil && h.witness.retired {
-				h.settle()
-			}
-			if h.last != nil && h.last.retired {
-				h.last, h.lastBad = nil, false
-			}
+		case !slices.Contains(m.Pools, t.drafted.In()):
+			t.drafted = estimate.Turn{}
 		}
 	}
 }
@@ -180,14 +139,14 @@ func (r *Router) dropHosts(now time.Time) {
 // or a new one, or else a new pool.
 func takePredecessor(old *[]*pool, model *Model, spec *Pool) *pool {
 	at := slices.IndexFunc(*old, func(p *pool) bool {
-		if p.Fingerprint != spec.Fingerprint {
+		if p.spec.Fingerprint != spec.Fingerprint {
 			return false
 		}
 		if p.Name == spec.Name {
 			return true
 		}
 		nameGone := !slices.ContainsFunc(model.Pools, func(o Pool) bool { return o.Name == p.Name })
-		return nameGone && slices.Equal(p.Backends, spec.Backends)
+		return nameGone && slices.Equal(p.spec.Backends, spec.Backends)
 	})
 	if at < 0 {
 		return &pool{}
@@ -219,57 +178,11 @@ func (r *Router) configure(now time.Time, backend Backend) *host {
 	return h
 }
 
-// refresh derives the pools' depths, roles and yields from what is known.
-func (m *model) refresh() {
-	deepest := 0
-	for _, p := range m.pools {
-		p.depth = p.Depth
-		if p.Depth == profiles.UnknownDepth {
-			for _, member := range p.members {
-				p.depth = max(p.depth, member.depth())
-			}
-		}
-		p.irregular = p.Irregular || slices.ContainsFunc(p.members, func(m *member) bool { return m.drafts.sparse })
-		deepest = max(deepest, p.depth)
-	}
-	for _, p := range m.pools {
-		was := p.role
-		switch {
-		case p.Role != "" || p.depth == profiles.UnknownDepth:
-			p.role = p.Role
-		case p.depth == 0:
-			p.role = profiles.Baseline
-		case p.depth == deepest:
-			p.role = profiles.Speed
-		default:
-			p.role = profiles.Acceptance
-		}
-		m.recast = m.recast || p.role != was
-		p.refresh()
-	}
-}
-
 // is reports whether a rule or pin means this pool by name.
-func (p *pool) is(name string) bool { return p.Name == name || string(p.role) == name }
+func (p *pool) is(name string) bool { return p.Name == name || string(p.Role) == name }
 
 func (m *model) has(name string) bool {
 	return slices.ContainsFunc(m.pools, func(p *pool) bool { return p.is(name) })
-}
-
-// workingDepth is the depth to reckon with: the known one, or a usual one for
-// the role.
-func (p *pool) workingDepth() int {
-	switch {
-	case p.depth != profiles.UnknownDepth:
-		return p.depth
-	case p.role == profiles.Speed:
-		return 3
-	case p.role == profiles.Acceptance:
-		return 1
-	case p.role == profiles.Baseline:
-		return 0
-	}
-	return 2
 }
 
 // memberOf returns the host's place in a model, or nil.

@@ -3,6 +3,8 @@ package router
 import (
 	"math"
 	"time"
+
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // A host is the live side of a Backend. It outlives plans, so that its load
@@ -20,8 +22,16 @@ type host struct {
 	failing   bool      // its last attempt failed
 	drained   bool      // by an operator
 	heldUntil time.Time // see Router.Hold
-	crowd     crowding
+	lastReply time.Time // when the latest whole one ended
 	peers     peers
+
+	// ahead is how many requests it may be sent beyond its slots; see host.noteOverhead.
+	ahead int
+
+	crowded  estimate.SlotLimit // see Router.noteCrowding
+	queueing estimate.SlotLimit // see host.noteQueueing
+	serial   bool               // it has been found to have one slot
+	parallel bool               // it has been seen to write two replies at once
 }
 
 func (r *Router) host(id string) *host {
@@ -47,12 +57,16 @@ func (h *host) state() State {
 	return h.report.State
 }
 
-func (h *host) usable() bool { return h.state() == Up && h.report.Breaker != Open }
+// HidesDrafts implements estimate.Server.
+func (h *host) HidesDrafts() bool { return h.report.Engine == "ollama" }
+
+// Usable implements estimate.Server.
+func (h *host) Usable() bool { return h.state() == Up && h.report.Breaker != Open }
 
 func (h *host) held() bool { return !h.heldUntil.IsZero() }
 
 // expected reports whether a request may count on the host, now or after a wait.
-func (h *host) expected() bool { return h.usable() || h.held() && !h.drained }
+func (h *host) expected() bool { return h.Usable() || h.held() && !h.drained }
 
 // load counts the requests of all replicas.
 func (h *host) load() int { return len(h.running) + h.peers.sum.InFlight }
@@ -62,8 +76,11 @@ func (h *host) foreign() int { return max(h.report.Others-h.peers.sum.InFlight, 
 
 // slots is zero if unknown.
 func (h *host) slots() int {
-	if h.Slots > 0 {
+	switch {
+	case h.Slots > 0:
 		return h.Slots
+	case h.serial:
+		return 1
 	}
 	return h.report.Slots
 }
@@ -88,19 +105,22 @@ func (h *host) capacity(now time.Time) int {
 	switch foreign := h.foreign(); {
 	case capacity > 0:
 		// One always goes, to take its turn among the others in the engine's queue.
-		capacity = max(capacity-foreign, 1)
+		capacity = max(capacity-foreign, 1) + h.ahead
 	case foreign > 0 && h.report.Queues:
 		capacity = 1
 	default:
 		capacity = math.MaxInt
 	}
-	if h.crowd.limit > 0 && now.Before(h.crowd.until) {
-		return min(capacity, h.crowd.limit)
+	if limit, ok := h.crowded.Limit(now); ok {
+		return min(capacity, limit)
 	}
 	return capacity
 }
 
-func (h *host) free(now time.Time) bool { return h.usable() && h.load() < h.capacity(now) }
+// overbooked reports whether one more request would have to wait in the engine.
+func (h *host) overbooked() bool { return h.ahead > 0 && h.load() >= h.slots() }
+
+func (h *host) free(now time.Time) bool { return h.Usable() && h.load() < h.capacity(now) }
 
 // wait predicts how long a job would wait for this host, which is full, behind
 // other jobs' claims.
@@ -120,7 +140,7 @@ func (h *host) wait(now time.Time, claimed time.Duration) time.Duration {
 func (h *host) rate(now time.Time) float64 {
 	rate := 0.0
 	for _, lease := range h.running {
-		rate += 1 / max(lease.remaining(now), 1e-6)
+		rate += 1 / max(lease.remaining(now), minSeconds)
 	}
 	return rate
 }
@@ -128,20 +148,25 @@ func (h *host) rate(now time.Time) float64 {
 // restarted notes that the process may be a new one: its cache is empty, and
 // whatever made it collapse may be fixed.
 func (h *host) restarted() {
-	h.crowd = crowding{}
+	h.crowded, h.queueing, h.serial, h.parallel = estimate.SlotLimit{}, estimate.SlotLimit{}, false, false
 	h.failing = false
 	for _, m := range h.members {
 		m.cache.forget(h.served)
-		m.probes.encourage()
-		// A first contact is no restart, and keeps what a snapshot restored.
-		if m.drafts.sparse && h.served > 0 {
-			m.drafts = draftHistory{}
-			m.pool.model.refresh()
-		}
-		for i := range m.pool.cells {
-			m.pool.cells[i].probes.encourage()
-		}
+		m.Restarted(h.served == 0)
 	}
+}
+
+// hasRoom reports whether the job fits beside the running ones, where slots share
+// one context. Each is taken to grow to its limit, since an overflow ends them all.
+func (h *host) hasRoom(j *job) bool {
+	if !h.report.SharedContext || h.load() == 0 {
+		return true
+	}
+	tokens := j.longest() * float64(1+h.peers.sum.InFlight)
+	for _, lease := range h.running {
+		tokens += lease.held.job.longest()
+	}
+	return tokens <= float64(h.context())
 }
 
 // A device is what backends compete for. It integrates their load over time, so
@@ -160,37 +185,4 @@ func (d *device) add(now time.Time, delta int) {
 		d.updated = now
 	}
 	d.load += delta
-}
-
-// crowding detects an engine whose drafts break above some concurrency: its
-// replies come back empty, with nothing accepted.
-type crowding struct {
-	streak int // broken replies with no sound one at their load in between
-	least  int // the lowest load among them
-	limit  int
-	until  time.Time
-}
-
-const (
-	crowdStreak = 3
-	crowdHold   = 10 * time.Minute
-)
-
-// note takes a reply and the most requests that ran beside it, itself included.
-// It reports whether the limit was just set.
-func (c *crowding) note(now time.Time, broken bool, load int) bool {
-	if !broken {
-		if load >= c.least {
-			c.streak = 0
-		}
-		return false
-	}
-	if c.streak == 0 || load < c.least {
-		c.least = load
-	}
-	if c.streak++; c.streak < crowdStreak || now.Before(c.until) && c.limit < c.least {
-		return false
-	}
-	c.streak, c.limit, c.until = 0, c.least-1, now.Add(crowdHold)
-	return true
 }

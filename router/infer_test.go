@@ -53,11 +53,20 @@ func TestCollapseIsCaughtFromTimeAlone(t *testing.T) {
 
 func TestCollapseIsCaughtAtALighterLoadThanWasSeen(t *testing.T) {
 	r := newRig(t, testPlan(fast("f"), plain("p")))
-	for range 40 {
-		r.serveUncounted(false)
+	r.observe("f", Report{State: Up, Slots: 4})
+	r.run(5, pinned(code(), "plain"))
+	for range 10 {
+		var leases []*Lease
+		for range 4 {
+			leases = append(leases, r.start(pinned(code(), "fast")))
+		}
+		o := crowdedReply(2, len(leases), 0.1)
+		o.Drafted, o.Accepted, o.Uncounted = 0, 0, true
+		r.now = r.now.Add(o.Prefill + o.Decode)
+		for _, lease := range leases {
+			r.take(r.Finish(r.now, lease, o))
+		}
 	}
-	// As if all of those had run four at a time.
-	r.hosts["f"].members[0].anchors = anchors{2: anchorReplies}
 
 	r.acceptance = func(*Lease) float64 { return 0.1 }
 	for range 10 {

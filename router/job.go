@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -29,12 +30,10 @@ type job struct {
 	prefer     string
 	minContext int
 
-	variant                variant
-	oddsSum                float64
-	prompt, shared, output float64 // predicted tokens
+	text           estimate.Request
+	prompt, shared float64 // predicted tokens
 
 	holders   []holder
-	lastTurn  turnYield
 	sharers   int
 	continued bool // it is a conversation's later turn
 
@@ -57,16 +56,29 @@ func (r *Router) bind(j *job) error {
 	j.model = m
 	r.applyRules(j)
 
-	j.variant, j.oddsSum = variantOf(&j.Request), 0
-	for _, odds := range j.Odds {
-		j.oddsSum += float64(odds)
+	j.text = estimate.NewRequest(j.Category, j.PromptTokens, j.Greedy, j.Thinking)
+	if j.Odds != [profiles.NumCategories]float32{} {
+		j.text.Odds = &j.Odds
 	}
-	j.prompt = max(m.lengths.prompt(j.PromptTokens), float64(j.MinPromptTokens))
-	j.shared = min(m.lengths.prompt(j.Shared.Tokens), j.prompt)
+	j.prompt = max(m.Lengths.Prompt(j.PromptTokens), float64(j.MinPromptTokens))
+	j.shared = min(m.Lengths.Prompt(j.Shared.Tokens), j.prompt)
 	m.conversations.recall(j)
-	j.output = m.lengths.output(&j.Request, j.continued)
+	if !j.NoOutput {
+		j.text.Output = j.limit(m.Lengths.Reply(j.Category, j.PromptTokens, j.continued))
+	}
 	return j.fitContext()
 }
+
+// limit cuts a number of output tokens to what the client allows.
+func (j *job) limit(tokens float64) float64 {
+	if j.MaxOutput > 0 {
+		return min(tokens, float64(j.MaxOutput))
+	}
+	return tokens
+}
+
+// longest returns the most tokens that the prompt and the reply are likely to come to.
+func (j *job) longest() float64 { return j.prompt + j.limit(patienceFactor*j.text.Output) }
 
 // choices lists the names that a pin may use.
 func (m *model) choices() []string {
@@ -137,7 +149,7 @@ func (j *job) fitContext() error {
 	case largestUsable < j.MinPromptTokens:
 		return fmt.Errorf("%w with a context of %d tokens for model %q", ErrNoBackend, j.MinPromptTokens, j.Model)
 	}
-	j.minContext = min(int(min(j.prompt+j.output, math.MaxInt32)), largestUsable)
+	j.minContext = min(int(min(j.prompt+j.text.Output, math.MaxInt32)), largestUsable)
 	return nil
 }
 
@@ -145,7 +157,7 @@ func (j *job) fitContext() error {
 func (j *job) permits(m *member) bool {
 	return (j.only == "" || m.pool.is(j.only)) &&
 		(j.Backend == "" || m.host.ID == j.Backend) &&
-		(!j.plainOnly || m.pool.role == profiles.Baseline) &&
+		(!j.plainOnly || m.pool.Role == profiles.Baseline) &&
 		!slices.Contains(j.Skip, m.host.ID)
 }
 

@@ -3,6 +3,8 @@ package router
 import (
 	"slices"
 	"time"
+
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // A reservation is the router's side of a Lease.
@@ -11,6 +13,8 @@ type reservation struct {
 	member   *member
 	started  time.Time
 	finished bool
+	// overbooked is set if the host had no slot for it yet.
+	overbooked bool
 
 	prefill, decode float64 // predicted seconds
 
@@ -18,10 +22,11 @@ type reservation struct {
 	area   float64 // device.area at the start
 	peak   int     // the most requests that the host held meanwhile
 
-	turn *turn
+	turn   *turn
+	cached float64 // predicted tokens
 	// The cache that the job was expected to find, beyond the shared prefix.
 	expected float64
-	cacheAge int
+	cacheAge int64 // in the requests that the host has had since
 }
 
 // grant reserves a slot of the candidate for the job.
@@ -35,24 +40,24 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 		reason = j.onlyReason
 	}
 	lease := &Lease{
-		Model: j.Model, Pool: p.Name, Role: p.role, Profile: p.Profile, Backend: h.ID,
+		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: reason, Attempt: j.attempt,
 		Waited: max(now.Sub(j.queued), 0), Predicted: c.service(),
 		held: reservation{
-			job: j, member: m, started: now, device: h.device,
-			prefill: c.Prefill.Seconds(), decode: c.Decode.Seconds(),
+			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),
+			prefill: (c.Prefill + c.Overhead).Seconds(), decode: c.Decode.Seconds(), cached: c.cached,
 		},
 	}
 	lease.StreamPatience, lease.ReplyPatience = patience(j, c)
 	if held := j.holder(m); held != nil && held.turn.served > m.cache.emptied {
-		lease.held.expected, lease.held.cacheAge = held.tokens-j.shared, m.cacheAge(held.turn)
+		lease.held.expected, lease.held.cacheAge = held.tokens-j.shared, h.served-held.turn.served
 	}
 
 	h.running = append(h.running, lease)
 	h.served++
 	h.device.add(now, 1)
 	lease.held.area = h.device.area
-	for _, running := range h.running[max(len(h.running)-crowdSpan, 0):] {
+	for _, running := range h.running[max(len(h.running)-maxPeaks, 0):] {
 		running.held.peak = max(running.held.peak, h.load())
 	}
 	lease.held.turn = j.model.conversations.remember(j, m)
@@ -61,58 +66,29 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 		record(&r.journal, &r.journal.body.Turns, sharedTurn{m.source(), j.Prefixes[len(j.Prefixes)-1].Hash, j.Shared.Hash})
 	}
 
-	j.model.requests++
-	j.model.service.add(c.service().Seconds(), 1, overallWindow)
-	m.used = j.model.requests
-	for _, other := range j.model.pools {
-		other.cells[j.Category].waiting++
-	}
-	c.member.pool.cells[j.Category].visit()
+	m.Sent(&j.text)
+	m.used = j.model.Requests
+	j.model.service.Add(c.service().Seconds(), 1, estimate.LongWindow)
 	r.grants = append(r.grants, Grant{Ticket: j.ticket, Lease: lease})
 }
-
-// crowdSpan bounds the leases whose peak load a new one updates. Engines that
-// break under load do so at a handful of requests.
-const crowdSpan = 16
-
-// visit notes a request for the cell. After a long gap its old replies count for
-// less, so that the few new ones can move it.
-func (c *cell) visit() {
-	if c.waiting > probeSpacing && !c.health.low {
-		c.recent.scale(1 / (1 + float64(c.waiting)/200))
-	}
-	c.waiting = 0
-}
-
-const leastPatience = time.Second
 
 // patience is far past the prediction, and assumes a cold cache and the longest
 // likely reply: a slow backend must not be taken for a dead one.
 func patience(j *job, c *candidate) (stream, reply time.Duration) {
-	known := false
-	for _, m := range j.model.members {
-		if _, known = m.knownCurve(); known {
-			break
-		}
-	}
-	if !known {
+	if !slices.ContainsFunc(j.model.members, func(m *member) bool { return m.Measured() }) {
 		return 0, 0
 	}
-	const margin = 5
-	stream = leastPatience + duration(margin*c.member.prefill(j.prompt)*float64(c.InFlight+1))
-	longest := 10 * j.output
-	if j.MaxOutput > 0 {
-		longest = min(longest, float64(j.MaxOutput))
-	}
-	return stream, stream + duration(margin*c.Decode.Seconds()*longest/max(j.output, 1))
+	stream = leastPatience + patienceFactor*(duration(c.member.Prefill(j.prompt)*float64(c.InFlight+1))+c.Overhead)
+	longer := (j.longest() - j.prompt) / max(j.text.Output, 1)
+	return stream, stream + duration(patienceFactor*c.Decode.Seconds()*longer)
 }
 
-// remaining predicts the seconds until the lease ends. Replies vary so widely
-// in length that one which has run long is not about to end.
+// remaining predicts the seconds until the lease ends. One that is overdue may well
+// take as long again.
 func (l *Lease) remaining(now time.Time) float64 {
 	held := &l.held
-	elapsed := now.Sub(held.started).Seconds()
-	return max(held.prefill+held.decode-elapsed, held.decode*0.8, (elapsed-held.prefill)/3, held.prefill/10)
+	left := held.prefill + held.decode - now.Sub(held.started).Seconds()
+	return max(left, held.decode*stillToCome, -left/2)
 }
 
 // finish frees the lease's slot. It reports false if that was done before.
@@ -134,7 +110,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	concurrency += float64(h.foreign())
 
 	r.decisions.note(now, lease, outcome)
-	r.retries.note(now, held.job, h, outcome.Fault)
+	r.retries.note(held.job, h, outcome.Fault)
 	if outcome.Looping {
 		m.looping++ // even if it failed, as an endless loop must
 	}
@@ -151,46 +127,4 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 		held.turn.served = 0 // the backend doesn't hold this prompt
 	}
 	return true
-}
-
-func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurrency float64) {
-	held := &lease.held
-	j, m := held.job, held.member
-	if outcome.Empty {
-		m.empty++
-	}
-	if outcome.Drafted > 0 && held.peak > 1 {
-		broken := outcome.Empty && outcome.Accepted == 0
-		if m.host.crowd.note(now, broken, held.peak) {
-			r.emit(Event{
-				Time: now, Kind: EventCrowded, Model: j.Model, Pool: m.pool.Name,
-				Backend: m.host.URL, Category: j.Category, Slots: m.host.crowd.limit,
-			})
-		}
-		if broken {
-			return // the load did this, not the text
-		}
-	}
-	if held.expected >= 16 && outcome.PromptTokens > 0 {
-		hit := clamp((float64(outcome.CachedTokens)-j.shared)/held.expected, 0, 1)
-		m.cache.hits[held.cacheAge].add(hit, 1, 20)
-	}
-
-	s := sample{
-		Outcome: *outcome, Category: j.Category, Variant: j.variant, Estimate: j.PromptTokens,
-		Concurrency: concurrency, Continued: j.continued, Probe: lease.Reason == ReasonProbe, Habit: j.lastTurn.habit,
-	}
-	record(&r.journal, &r.journal.body.Replies, sharedReply{m.source(), s})
-	reply := r.learn(now, m, &s)
-	if held.turn == nil {
-		return
-	}
-	held.turn.output = max(outcome.OutputTokens, 0)
-	if reply.Drafted > 0 {
-		held.turn.yield = turnYield{
-			pool: m.pool, weight: reply.Weight, epoch: j.model.epoch,
-			stepsPerToken: reply.Steps / reply.Weight, acceptance: reply.A / reply.Weight,
-			habit: max(reply.A/reply.Weight, j.lastTurn.habit*habitFade),
-		}
-	}
 }

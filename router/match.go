@@ -6,12 +6,6 @@ import (
 	"time"
 )
 
-// These bound the work of one decision, however long the queue is.
-const (
-	matchWindow = 1024 // jobs compared for a free slot
-	maxOffers   = 6    // jobs that may pass it up before it is left until later
-)
-
 // offer fills a host's free slots from the queue.
 func (r *Router) offer(now time.Time, h *host) {
 	var declined [maxOffers]*job
@@ -90,13 +84,13 @@ func (r *Router) match(now time.Time, h *host, declined []*job) *job {
 // once, since a long queue is ranked each time that a slot frees.
 type prospect struct {
 	service float64 // seconds; zero if not worked out
-	// misfit is the logarithm of service over the job's typical one: negative where
+	// handicap is the logarithm of service over the job's typical one: negative where
 	// this backend does the job better than the others do.
-	misfit float64
+	handicap float64
 }
 
 func (j *job) prospect(c *candidate) prospect {
-	service := max(c.service().Seconds(), 1e-9)
+	service := max(c.service().Seconds(), minSeconds)
 	return prospect{service, math.Log(service / j.typical)}
 }
 
@@ -104,7 +98,7 @@ func (j *job) prospect(c *candidate) prospect {
 func (j *job) appraise(candidates []candidate) {
 	rate := 0.0
 	for i := range candidates {
-		rate += 1 / max(candidates[i].service().Seconds(), 1e-9)
+		rate += 1 / max(candidates[i].service().Seconds(), minSeconds)
 	}
 	j.typical = float64(len(candidates)) / rate
 	j.prospects = make([]prospect, len(j.model.pools))
@@ -115,12 +109,6 @@ func (j *job) appraise(candidates []candidate) {
 		}
 	}
 }
-
-// The weights of a rank. Results are flat for a wide range around them.
-const (
-	misfitWeight = 8   // in typical service times of the model
-	ageWeight    = 0.1 // a job passes shorter ones after ten times the difference
-)
 
 // rank orders the jobs that could take a member's slot, lowest first. Short jobs
 // go first, which lowers the mean wait, and so do those that this backend is
@@ -134,11 +122,11 @@ func (j *job) rank(now time.Time, m *member) float64 {
 	}
 	if p.service == 0 {
 		var c candidate
-		c.predict(now, j, m, m.pool.stepsPerToken(j))
+		c.predict(now, j, m, m.pool.StepsPerToken(&j.text))
 		if p = j.prospect(&c); cold {
 			j.prospects[m.pool.index] = p
 		}
 	}
-	cost := p.service + misfitWeight*j.model.service.or(0)*p.misfit
+	cost := p.service + suitabilityWeight*j.model.service.Or(0)*p.handicap
 	return cost/float64(max(m.host.slots(), 1)) - ageWeight*now.Sub(j.arrived).Seconds()
 }

@@ -30,7 +30,6 @@ func TestFallenBackendInAFallenCategory(t *testing.T) {
 	r.run(40, code())
 	r.acceptance = collapsed(func(l *Lease) bool { return l.Backend == "f1" })
 	r.until(10, code(), func() bool { return r.pool("fast").Backends[0].Fallback })
-	r.hosts["f1"].members[0].health.categories |= 1 << profiles.Math // so that it isn't acquitted
 	r.acceptance = func(*Lease) float64 { return 0.1 }
 	r.until(10, code(), func() bool { return r.fallen("fast", profiles.Code) })
 	r.plan.ProbeInterval = 0
@@ -43,7 +42,7 @@ func TestFallenBackendInAFallenCategory(t *testing.T) {
 	r.until(60, code(), func() bool { return !r.fallen("fast", profiles.Code) && !r.pool("fast").Backends[0].Fallback })
 }
 
-func TestBlamedBackendSecondsItsPeersDoubt(t *testing.T) {
+func TestBlamedBackendIsClearedWhenItsCategoryFalls(t *testing.T) {
 	r := newRig(t, testPlan(fast("f1", "f2"), plain("p")))
 	r.run(40, code())
 	r.acceptance = collapsed(func(l *Lease) bool { return l.Backend == "f1" })
@@ -61,11 +60,10 @@ func TestBlamedBackendSecondsItsPeersDoubt(t *testing.T) {
 	if r.fallen("fast", profiles.Code) {
 		t.Fatal("one odd reply from the healthy backend felled the category")
 	}
-	bad("f1", 1)
-	bad("f2", 2)
+	bad("f1", 3)
 	events := r.Events()
-	if len(events) != 2 || events[0].Kind != EventRecovery || events[0].Backend != "f1" ||
-		events[1].Kind != EventFallback || events[1].Backend != "" {
+	if len(events) != 2 || events[0].Kind != EventFallback || events[0].Backend != "" ||
+		events[1].Kind != EventRecovery || events[1].Backend != "f1" {
 		t.Errorf("want f1 cleared and the category fallen: %+v", events)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -59,7 +60,7 @@ type sharedVerdict struct {
 	source
 	Category profiles.Category `json:"category"`
 	Low      bool              `json:"low"`
-	Recent   tally             `json:"recent"`
+	Recent   estimate.Tally    `json:"recent"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -73,14 +74,13 @@ func (b *Bulletin) UnmarshalJSON(data []byte) error {
 	}
 	sound := true
 	for _, load := range body.Load {
-		sound = sound && within(float64(load.InFlight), load.Rate, float64(load.Claimed), float64(load.Waited))
+		sound = sound && estimate.Within(float64(load.InFlight), load.Rate, float64(load.Claimed), float64(load.Waited))
 	}
 	for _, reply := range body.Replies {
-		s := &reply.Sample
-		sound = sound && s.Variant < numVariants && s.Concurrency >= 1 && within(s.Concurrency)
+		sound = sound && reply.Sample.sound()
 	}
 	for _, verdict := range body.Verdicts {
-		sound = sound && verdict.Recent.sound()
+		sound = sound && verdict.Recent.Sound()
 	}
 	if !sound {
 		return errors.New("the bulletin holds impossible figures")
@@ -97,9 +97,6 @@ type journal struct {
 	body    bulletin
 }
 
-// maxEntries bounds each of a journal's lists while nobody collects them.
-const maxEntries = 1024
-
 func record[T any](j *journal, list *[]T, entry T) {
 	if j.on && !j.hearing && len(*list) < maxEntries {
 		*list = append(*list, entry)
@@ -107,13 +104,13 @@ func record[T any](j *journal, list *[]T, entry T) {
 }
 
 func (m *member) source() source {
-	return source{m.pool.model.name, m.host.ID, m.pool.Fingerprint}
+	return source{m.pool.model.name, m.host.ID, m.pool.spec.Fingerprint}
 }
 
 // find returns nil if this replica's plan has no such member.
 func (r *Router) find(s source) *member {
 	if h, model := r.hosts[s.Backend], r.models[s.Model]; h != nil && model != nil {
-		if m := h.memberOf(model); m != nil && m.pool.Fingerprint == s.Fingerprint {
+		if m := h.memberOf(model); m != nil && m.pool.spec.Fingerprint == s.Fingerprint {
 			return m
 		}
 	}
@@ -171,10 +168,9 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 		}
 	}
 	for _, v := range b.body.Verdicts {
-		if m := r.find(v.source); m != nil && m.pool.cells[v.Category].health.low != v.Low {
-			m.pool.cells[v.Category].health.watch.backing = v.Recent
-			r.flip(now, m, v.Category)
-			r.judgeSpeed(now, m.pool.model, v.Category)
+		if m := r.find(v.source); m != nil {
+			m.pool.Accept(v.Category, v.Low, v.Recent)
+			r.publish(now, m)
 		}
 	}
 	r.journal.hearing = false
@@ -235,13 +231,10 @@ func (l *peerLoad) precedes(priority int, arrived time.Time) bool {
 	return l.Waited > 0 && (l.Priority > priority || l.Priority == priority && l.since.Before(arrived))
 }
 
-// courtesy is how long a freed slot is left for another replica's earlier job.
-// Without it a busy replica would pass its slots on among its own jobs for ever.
-const courtesy = 50 * time.Millisecond
-
 // leftForPeer reports whether the host's last free slot is another replica's to
-// take before this job.
+// take before this job. Else a busy replica would pass its slots on among its own
+// jobs for ever.
 func (h *host) leftForPeer(now time.Time, j *job) bool {
-	return h.peers.sum.precedes(j.Priority, j.arrived) && now.Before(h.peers.freed.Add(courtesy)) &&
+	return h.peers.sum.precedes(j.Priority, j.arrived) && now.Before(h.peers.freed.Add(newsDelay)) &&
 		h.load() == h.capacity(now)-1
 }

@@ -1,6 +1,11 @@
 package router
 
-import "time"
+import (
+	"math"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/estimate"
+)
 
 // A Policy picks among candidates. Under all of them the router queues, follows
 // rules and measures; only Adaptive acts on what is measured.
@@ -18,7 +23,7 @@ func (p Policy) adaptive() bool { return p != LeastBusy && p != RoundRobin }
 // choose returns the index of the candidate that should serve the request, and
 // why. If that one isn't Free, the request should wait. It is a pure function;
 // draw, in [0, 1), breaks ties. There must be at least one candidate.
-func (p Policy) choose(candidates []candidate, draw float64) (int, Reason) {
+func (p Policy) choose(j *job, candidates []candidate, draw float64) (int, Reason) {
 	admit := shortlist(candidates)
 	var best int
 	reason := ReasonLoad
@@ -28,7 +33,7 @@ func (p Policy) choose(candidates []candidate, draw float64) (int, Reason) {
 	case RoundRobin:
 		best = lowest(candidates, admit, 0, staleness)
 	default:
-		best = soonest(candidates, admit)
+		best = soonest(j, candidates, admit)
 		reason = explain(candidates, &candidates[best])
 	}
 	if candidates[best].Preferred {
@@ -55,21 +60,23 @@ func shortlist(candidates []candidate) func(*candidate) bool {
 	return func(*candidate) bool { return true }
 }
 
-// closeCall is the share of a prediction within which two backends of a pool are
-// equal, as far as their measurements can tell.
-const closeCall = 0.03
-
-func soonest(candidates []candidate, admit func(*candidate) bool) int {
+// soonest picks the lowest cost. Among backends that the estimates can't tell apart, it
+// keeps a conversation in place, and else shares the requests out evenly.
+func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 	best := lowest(candidates, admit, 0, func(c *candidate) float64 { return float64(c.cost()) })
-	pool := candidates[best].Pool
-	limit := candidates[best].cost() + time.Duration(closeCall*float64(candidates[best].service()))
+	first := &candidates[best]
+	if first.Warm && first.Free {
+		return best
+	}
+	margin, doubt := time.Duration(estimate.Margin*float64(first.service())), first.doubt(j)
 	for i := range candidates {
 		c, b := &candidates[i], &candidates[best]
-		if !c.Free || !admit(c) || c.cost() > limit || b.Warm && b.Free {
-			continue
-		}
-		// Among equals, keep a conversation in place, and else take turns.
-		if c.Warm || c.Pool == pool && (!b.Free || c.Unused > b.Unused) {
+		switch behind := c.cost() - first.cost(); {
+		case !c.Free || !admit(c):
+		case c.Warm && behind <= margin:
+			return i
+		case c.Pool != first.Pool || b.Free && (c.work.Beside > b.work.Beside || c.work.Beside == b.work.Beside && c.Unused <= b.Unused):
+		case behind <= margin || behind <= doubt+c.doubt(j) && !c.member.InDrop(&j.text):
 			best = i
 		}
 	}
@@ -94,7 +101,7 @@ func lowest(candidates []candidate, admit func(*candidate) bool, draw float64, s
 	return best
 }
 
-const full = 1e18 // worse than any free candidate's score
+const full = math.MaxFloat64 // worse than any free candidate's score
 
 func busyness(c *candidate) float64 {
 	if !c.Free {

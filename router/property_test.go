@@ -109,7 +109,7 @@ func (s *storm) receive(grants []Grant) {
 		}
 		s.running = append(s.running, g.Lease)
 		s.choices = append(s.choices, fmt.Sprint(g.Ticket, g.Lease.Backend, g.Lease.Reason))
-		if h := s.hosts[g.Lease.Backend]; !h.usable() || h.load() > h.capacity(s.now) {
+		if h := s.hosts[g.Lease.Backend]; !h.Usable() || h.load() > h.capacity(s.now) {
 			s.t.Fatalf("%s is overbooked or unusable: %d requests, %+v", h.ID, h.load(), h.report)
 		}
 		if g.Lease.Predicted < 0 {

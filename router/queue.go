@@ -36,12 +36,12 @@ func (q *queue) find(ticket Ticket) *job {
 func (q *queue) remove(j *job) {
 	at := slices.Index(q.jobs, j)
 	q.jobs = slices.Delete(q.jobs, at, at+1)
-	j.stake(nil)
+	j.expect(nil)
 }
 
-// stake records the candidate that a waiting job expects, so that others see the
+// expect records the candidate that a waiting job expects, so that others see the
 // line for it.
-func (j *job) stake(c *candidate) {
+func (j *job) expect(c *candidate) {
 	if j.claim != nil {
 		j.claim.claimed -= j.claimed
 		j.claim = nil
@@ -69,7 +69,7 @@ func (r *Router) admit(now time.Time, j *job) error {
 		err := fmt.Errorf("%w: every slot is busy and %d requests wait", ErrQueueFull, len(r.queue.jobs))
 		last := len(r.queue.jobs) - 1
 		if last < 0 || r.queue.jobs[last].Priority >= j.Priority {
-			j.stake(nil)
+			j.expect(nil)
 			return err
 		}
 		r.refuse(r.queue.jobs[last], err)
@@ -83,15 +83,16 @@ func (r *Router) admit(now time.Time, j *job) error {
 
 // place grants the job a lease, unless it must or would rather wait.
 func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
+	j.model.Advance(now)
 	candidates := r.survey(now, j)
 	anyFree := slices.ContainsFunc(candidates, func(c candidate) bool { return c.Free })
 	if anyFree && !mayWait {
 		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return !c.Free })
 	}
-	index, reason := r.plan.Policy.choose(candidates, r.random.Float64())
+	index, reason := r.plan.Policy.choose(j, candidates, r.random.Float64())
 	best := &candidates[index]
 	if r.plan.Policy.adaptive() && !r.plan.Frozen {
-		if probed := r.probe(now, j, candidates, best); probed != nil {
+		if probed := r.probe(j, candidates, best); probed != nil {
 			best, reason = probed, ReasonProbe
 		}
 	}
@@ -100,15 +101,15 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 		return true
 	}
 
-	j.stake(best)
+	j.expect(best)
 	j.appraise(candidates)
 	for i := range candidates {
 		if h := candidates[i].member.host; h.leftForPeer(now, j) {
-			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(courtesy))
+			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(newsDelay))
 		}
 	}
 	if anyFree {
-		again := now.Add(max(best.Wait/2, 5*time.Millisecond))
+		again := now.Add(max(best.Wait/2, newsDelay))
 		r.queue.reconsider = earliest(r.queue.reconsider, again)
 	}
 	return false
@@ -123,7 +124,7 @@ func (r *Router) refuse(j *job, err error) {
 // review has the waiting jobs follow a change to the plan or the fleet.
 func (r *Router) review(now time.Time) {
 	for _, m := range r.models {
-		m.recast = false
+		m.Recast = false
 	}
 	for _, j := range slices.Clone(r.queue.jobs) {
 		if err := r.bind(j); err != nil {
@@ -133,8 +134,8 @@ func (r *Router) review(now time.Time) {
 		j.prospects = make([]prospect, len(j.model.pools))
 		if !j.fitsHost(j.claim) {
 			candidates := r.survey(now, j)
-			best, _ := r.plan.Policy.choose(candidates, 0)
-			j.stake(&candidates[best])
+			best, _ := r.plan.Policy.choose(j, candidates, 0)
+			j.expect(&candidates[best])
 			j.appraise(candidates)
 		}
 	}
@@ -145,7 +146,7 @@ func (r *Router) review(now time.Time) {
 // since pins and rules may name one.
 func (r *Router) followRoles(now time.Time) {
 	for _, m := range r.models {
-		if m.recast {
+		if m.Recast {
 			r.review(now)
 			return
 		}
@@ -179,7 +180,7 @@ func (r *Router) RetryAfter(now time.Time, model string) time.Duration {
 	soonest := time.Duration(0)
 	if m := r.models[model]; m != nil {
 		for _, member := range m.members {
-			if h := member.host; h.usable() && !h.free(now) {
+			if h := member.host; h.Usable() && !h.free(now) {
 				if wait := h.wait(now, 0); soonest == 0 || wait < soonest {
 					soonest = wait
 				}

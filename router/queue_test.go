@@ -36,6 +36,7 @@ func TestRulesAndPins(t *testing.T) {
 		{Only: "a pool of another model"},
 	}
 	r := newRig(t, plan)
+	r.run(9, code()) // so that no pool needs a probe
 	r.want(r.serve(Request{Model: "m", Features: Images, Pin: "fast"}), "p", ReasonRule)
 	r.want(r.serve(Request{Model: "m", Features: Logprobs}), "p", ReasonRule)
 	r.want(r.serve(pinned(request(profiles.Creative), "speed")), "f", ReasonPinned)

@@ -55,9 +55,11 @@ func TestNGramDraftsNeedNoConfig(t *testing.T) {
 }
 
 func TestShortRepliesOfAFixedDepthSkipNoSteps(t *testing.T) {
-	for steps := 1; steps < 100; steps++ {
-		if skipsSteps(steps-2, steps) {
-			t.Errorf("depth 1, with no draft in the last two of %d steps", steps)
+	r := newRig(t, testPlan(testPool("draft", "", profiles.UnknownDepth, "dd")))
+	for steps := 3; steps < 100; steps++ {
+		r.end(r.start(code()), ngramReply(steps+1, steps-2, 0))
+		if depth := r.pool("draft").DraftDepth; depth == nil || *depth != 1 {
+			t.Fatalf("depth 1, with no draft in the last two of %d steps, was taken for %v", steps, depth)
 		}
 	}
 }

@@ -6,17 +6,6 @@ import (
 	"time"
 )
 
-const (
-	// maxAttempts lets a request pass a few refusals without touring a large fleet.
-	maxAttempts = 4
-	// retryShare is how many retries toward refusing backends each request earns, so
-	// that retries add at most a fifth to an overloaded fleet's load.
-	retryShare = 0.2
-	// reportDelay is about how long it takes to hear that a backend is gone. The queue
-	// isn't fed to one that has just turned a request away until then.
-	reportDelay = 20 * time.Millisecond
-)
-
 // retries is the state that all requests' retries share.
 type retries struct {
 	budget float64
@@ -29,7 +18,7 @@ func newRetries() retries { return retries{maxAttempts, map[string]uint64{}} }
 
 func (r *retries) earn() { r.budget = min(r.budget+retryShare, maxAttempts) }
 
-func (r *retries) note(_ time.Time, j *job, h *host, fault Fault) {
+func (r *retries) note(j *job, h *host, fault Fault) {
 	switch fault {
 	case FaultNone:
 		h.failing = false
@@ -86,7 +75,7 @@ func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Re
 	}
 	retried := allowed && !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
 	if outcome.Fault == FaultUnavailable {
-		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(reportDelay))
+		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(newsDelay))
 	} else {
 		r.offer(now, h)
 	}

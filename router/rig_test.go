@@ -107,7 +107,7 @@ func (r *rig) start(req Request) *Lease {
 }
 
 func (r *rig) depth(lease *Lease) int {
-	if depth := lease.held.member.pool.Depth; depth != profiles.UnknownDepth {
+	if depth := lease.held.member.pool.spec.Depth; depth != profiles.UnknownDepth {
 		return depth
 	}
 	return len(lease.Backend) - 1 // so a test can hide a depth in a name
@@ -123,7 +123,10 @@ func reply(depth int, a float64) Outcome {
 	}
 }
 
+// end lets a reply's time pass. Any time that the lease had been held before then is
+// put down to its client.
 func (r *rig) end(lease *Lease, outcome Outcome) {
+	outcome.Blocked = r.now.Sub(lease.held.started)
 	r.now = r.now.Add(outcome.Prefill + outcome.Decode)
 	r.take(r.Finish(r.now, lease, outcome))
 }

@@ -1,5 +1,5 @@
 // Package router decides which backend serves each request, and learns from
-// the replies how fast each one is.
+// the replies how fast each one is. What it learns is kept in internal/estimate.
 //
 // It never reads a clock, starts a goroutine, logs or does I/O. Every call
 // takes the time from its caller and returns the grants that it made possible,
@@ -188,6 +188,5 @@ func earliest(a, b time.Time) time.Time {
 
 // duration converts the seconds that estimates are kept in.
 func duration(seconds float64) time.Duration {
-	const ceiling = 1e7 // far from overflow, even when several are summed
-	return time.Duration(min(seconds, ceiling) * float64(time.Second))
+	return time.Duration(min(seconds, maxSeconds) * float64(time.Second))
 }

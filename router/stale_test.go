@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -78,7 +79,7 @@ func TestRemovedBackendLeavesNothingBehind(t *testing.T) {
 
 func TestSnapshotRefusesNegativeLengths(t *testing.T) {
 	var model savedModel
-	model.Lengths.Continued[0] = mean{Sum: -1, Weight: 1}
+	model.Lengths.Continued[0] = estimate.Average{Sum: -1, Weight: 1}
 	data, err := json.Marshal([]savedModel{model})
 	if err != nil {
 		t.Fatal(err)

@@ -61,9 +61,15 @@ type BackendStatus struct {
 
 	StepMillis  *float64 `json:"step_ms"` // for a lone request
 	PrefillRate *float64 `json:"prefill_tokens_per_second"`
+	// OverheadMillis is the time that a request spends outside the engine's own timings:
+	// on the network, or behind other clients.
+	OverheadMillis float64  `json:"overhead_ms"`
+	LoadMillis     *float64 `json:"load_ms,omitempty"` // to load its model, where a request has had to
 
-	// Fallback is set while its acceptance is far under the rest of its pool's.
+	// Fallback is set while its acceptance has dropped, whatever the category.
 	Fallback bool `json:"fallback"`
+	// FallbackFrom is set if that is only for prompts of at least so many tokens.
+	FallbackFrom int `json:"fallback_from_tokens,omitempty"`
 	// NotDrafting is set while it should draft, and its replies show no drafts.
 	NotDrafting bool `json:"not_drafting"`
 	// SlotLimit is set while it is held to fewer slots; see EventCrowded.
@@ -84,6 +90,8 @@ type CategoryStatus struct {
 	Drafted  int64             `json:"drafted"`
 	Accepted int64             `json:"accepted"`
 	Work
+	// FallbackFrom is set if only prompts of at least so many tokens are in fallback.
+	FallbackFrom int `json:"fallback_from_tokens,omitempty"`
 
 	Acceptance      *float64 `json:"acceptance"` // accepted / drafted
 	BreakEven       *float64 `json:"break_even"` // the acceptance under which it loses
@@ -137,66 +145,62 @@ func (r *Router) modelStatus(now time.Time, m *model) ModelStatus {
 	}
 	usable := 0
 	for _, p := range m.pools {
-		if p.usable() {
+		if p.Usable() {
 			usable++
 		}
-		status.Pools = append(status.Pools, r.poolStatus(now, p))
+		status.Pools = append(status.Pools, p.status(now))
 	}
 	status.CanFallBack = usable > 1
 	return status
 }
 
-func (r *Router) poolStatus(now time.Time, p *pool) PoolStatus {
+func (p *pool) status(now time.Time) PoolStatus {
+	step, measured := p.Step()
 	status := PoolStatus{
-		Name: p.Name, Profile: p.Profile,
-		Role:       known(p.role, p.role != ""),
-		DraftDepth: known(p.depth, p.depth != profiles.UnknownDepth),
+		Name: p.Name, Profile: p.spec.Profile,
+		Role:       known(p.Role, p.Role != ""),
+		DraftDepth: known(p.Depth, p.Depth != profiles.UnknownDepth),
 		Backends:   []BackendStatus{},
 		Categories: []CategoryStatus{},
-	}
-	curve, ok := p.knownCurve()
-	status.StepMillis, status.StepSlopeMillis = figure(curve.alone*1000, ok), figure(curve.slope*1000, ok)
-	status.PrefillRate = figure(p.Prior.PrefillRate, p.Prior.PrefillRate > 0)
-	if prefill := &p.pace.Prefill; prefill.Weight > 0 {
-		status.PrefillRate = figure(prefill.X/prefill.Y, true)
+		StepMillis: figure(step.Base*1000, measured), StepSlopeMillis: figure(step.Slope*1000, measured),
+		PrefillRate: positive(p.PrefillRate()),
+		Expected:    map[profiles.Category]float64{},
 	}
 	for _, m := range p.members {
 		status.Backends = append(status.Backends, m.status(now))
 	}
-	status.Expected = map[profiles.Category]float64{}
-	for i := range p.cells {
-		status.Expected[profiles.Category(i)] = *figure(1/p.cells[i].stepsPerToken, true)
-		if p.cells[i].replies > 0 {
-			status.Categories = append(status.Categories, r.categoryStatus(p, profiles.Category(i)))
+	for c := range profiles.Category(profiles.NumCategories) {
+		status.Expected[c] = rounded(p.TokensPerStep(c))
+		if p.Totals(c).Replies > 0 {
+			status.Categories = append(status.Categories, p.categoryStatus(c))
 		}
 	}
 	return status
 }
 
-func (r *Router) categoryStatus(p *pool, category profiles.Category) CategoryStatus {
-	c := &p.cells[category]
-	status := CategoryStatus{Category: category, State: CategoryOK, Samples: c.replies, Drafted: c.drafted, Accepted: c.accepted, Work: c.work}
-	if c.health.fallen {
-		status.State = CategoryFallback
+func (p *pool) categoryStatus(c profiles.Category) CategoryStatus {
+	totals := p.Totals(c)
+	status := CategoryStatus{
+		Category: c, State: CategoryOK, Samples: totals.Replies, Drafted: totals.Drafted, Accepted: totals.Accepted, Work: Work(totals.Tokens),
 	}
-	// Replies that are held apart from the estimate are shown all the same.
-	seen := c.recent
-	seen.add(c.health.watch.run)
-	switch {
-	case seen.inferred():
+	if fallen, from := p.Fallback(c); fallen {
+		status.State, status.FallbackFrom = CategoryFallback, from
+	}
+	switch recent := p.Recent(c); {
+	case recent.MostlyInferred():
 		status.Inferred = true
-	case seen.Drafted > 0:
-		status.Acceptance = figure(seen.reported(), true)
-		status.TokensPerStep = figure(seen.Weight/seen.Steps, true)
-		status.BreakEven = figure(r.breakEven(p, category))
-	case p.depth == 0 || seen.Weight > 0:
+	case recent.Drafted > 0:
+		status.Acceptance = figure(recent.Reported(), true)
+		status.TokensPerStep = figure(1/recent.StepsPerToken(), true)
+		status.BreakEven = figure(p.BreakEven(c))
+	case p.Depth == 0 || recent.Weight > 0:
 		status.TokensPerStep = figure(1, true)
 	}
 	speed := 0.0
 	for _, m := range p.members {
-		speed = max(speed, m.speed(category, 1))
+		speed = max(speed, m.TokensPerSecond(c))
 	}
-	status.TokensPerSecond = figure(speed, speed > 0)
+	status.TokensPerSecond = positive(speed)
 	return status
 }
 
@@ -206,19 +210,18 @@ func (h *host) status(now time.Time) BackendStatus {
 		State: h.state(), Detail: h.report.Detail, Breaker: h.report.Breaker, Engine: h.report.Engine,
 		Slots:     known(h.slots(), h.slots() > 0),
 		Context:   known(h.context(), h.context() != math.MaxInt),
-		SlotLimit: known(h.crowd.limit, now.Before(h.crowd.until)),
+		SlotLimit: known(h.crowded.Limit(now)),
 	}
 }
 
 func (m *member) status(now time.Time) BackendStatus {
 	status := m.host.status(now)
-	status.Fallback, status.NotDrafting = m.health.low, m.drafts.warned
-	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.impossible
-	curve, ok := m.knownCurve()
-	status.StepMillis = figure(curve.alone*1000, ok)
-	if prefill := &m.pace.Prefill; prefill.Weight > 0 {
-		status.PrefillRate = figure(prefill.X/prefill.Y, true)
-	}
+	status.Fallback, status.FallbackFrom = m.Fallback()
+	status.NotDrafting = m.NotDrafting()
+	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.Impossible
+	step, measured := m.Step()
+	status.StepMillis, status.PrefillRate = figure(step.Base*1000, measured), positive(m.PrefillRate())
+	status.OverheadMillis, status.LoadMillis = rounded(m.Overhead()*1000), positive(m.LoadTime()*1000)
 	return status
 }
 
@@ -229,5 +232,10 @@ func known[T any](value T, ok bool) *T {
 	return &value
 }
 
-// figure rounds away digits that no estimate has.
-func figure(value float64, ok bool) *float64 { return known(math.Round(value*1e4)/1e4, ok) }
+func figure(value float64, ok bool) *float64 { return known(rounded(value), ok) }
+
+// positive is figure for a value that is zero if unknown.
+func positive(value float64) *float64 { return figure(value, value > 0) }
+
+// rounded drops the digits that no estimate has.
+func rounded(value float64) float64 { return math.Round(value*precision) / precision }

@@ -37,6 +37,7 @@ func figures(e *router.Event) []any {
 			attrs = append(attrs, key, round(value, scale))
 		}
 	}
+	add("from_tokens", float64(e.FromTokens), 1)
 	add("usual", e.UsualAcceptance, 100)
 	add("threshold", e.Threshold, 100)
 	add("tokens_per_second", e.TokensPerSecond, 10)

@@ -9,13 +9,13 @@ type Detector float64
 
 // Add takes what a reply says: from 1 or more if it clearly speaks for the change,
 // to below zero if it speaks against. Weight, up to 1, is how much of a reply it
-// is. Evidence against counts by half, since a change seldom shows in every reply.
+// is.
 func (d *Detector) Add(evidence, weight float64) {
-	*d = Detector(clamp(float64(*d)+weight*clamp(evidence, -1.0/2, 1), 0, alarm))
+	*d = Detector(clamp(float64(*d)+weight*clamp(evidence, -dissent, 1), 0, alarm))
 }
 
 // Alarmed reports whether the evidence shows a change.
 func (d Detector) Alarmed() bool { return d >= alarm }
 
-// Expect is for a change that was seen nearby. Two clear replies then confirm it.
-func (d *Detector) Expect() { *d = max(*d, alarm/2) }
+// Expect is for a change that was seen nearby. One clear reply then confirms it.
+func (d *Detector) Expect() { *d = max(*d, alarm-dissent) }

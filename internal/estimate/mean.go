@@ -62,7 +62,7 @@ func (m *Mean) replyVariance(q Quantity) float64 {
 
 // unsettled reports whether the cost may well be far lower than Value: it rests on
 // too few replies, or the latest were surprisingly good.
-func (m *Mean) unsettled() bool { return m.Weight < Confirmations-1 || m.lower.Detector > 0 }
+func (m *Mean) unsettled() bool { return m.Weight < Confirmations || m.lower.Detector > 0 }
 
 // Add takes a reply. It reports whether the Mean started over, as it does on the
 // first reply and after a change.
@@ -85,7 +85,7 @@ func (m *Mean) weigh(q Quantity, now float64, s Sample, variance float64) (pull,
 	// Replies are often far too slow, and never far too fast. So while few are
 	// known, a much faster one shows that those were flukes.
 	if m.Weight == 0 || m.Weight < Confirmations && surprise < -outlier*spread {
-		*m = Mean{Usual: s.Value, Weight: s.Weight, updated: now}
+		*m = Mean{Usual: s.Value, Weight: 1, updated: now}
 		m.jump(q, s.Value, s.Weight)
 		return 0, 0, true
 	}
@@ -110,8 +110,8 @@ func (m *Mean) weigh(q Quantity, now float64, s Sample, variance float64) (pull,
 
 func (m *Mean) move(by, variance float64, s Sample) {
 	m.Value, m.variance = m.Value+by, variance
-	m.Weight = min(m.Weight+s.Weight*(1-s.Shared), LongWindow)
-	m.Usual += (m.Value - m.Usual) * s.Weight * (1 - s.Shared) / m.Weight
+	m.Weight = min(m.Weight+1-s.Shared, LongWindow)
+	m.Usual += (m.Value - m.Usual) * (1 - s.Shared) / m.Weight
 }
 
 // jump sets the Mean to a value that so many replies have shown.

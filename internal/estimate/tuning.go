@@ -13,6 +13,9 @@ const (
 	// alarm is the evidence at which a run of replies is a change. A reply gives at
 	// most 1, so it takes four; three odd prompts in a row are common enough.
 	alarm = 3.5
+	// dissent is the most that one reply counts against a change. A change seldom
+	// shows in every reply, if only because some are filed under the wrong category.
+	dissent = 0.5
 	// Confirmations is how many replies must agree before they are believed. One
 	// may be a fluke, and two may share its cause.
 	Confirmations = 3
@@ -26,6 +29,9 @@ const (
 	// about this far apart, and each changes far more slowly than a machine's speed.
 	yieldDrift  = 0.15
 	yieldMemory = 20_000
+	// slopeDoubt is the standard deviation of the logarithm of a Curve's slope before
+	// any reply. A further request adds 1% to a step on a GPU, and 100% on a CPU.
+	slopeDoubt = 1.5
 	// roundLength ages estimates while traffic is sparse. Machines have been seen
 	// to halve their speed within minutes.
 	roundLength = 30 * time.Second
@@ -34,6 +40,9 @@ const (
 	// ShortWindow those behind one that should follow the present.
 	LongWindow  = 200
 	ShortWindow = 20
+	// limitHold is how long a learned limit on a backend's slots stands before it is
+	// tested again, which costs a few requests.
+	limitHold = 10 * time.Minute
 	// Margin is the least difference to act on, as a share. No estimate is more
 	// exact, and acting on less would make decisions flap.
 	Margin = 0.03
@@ -77,11 +86,11 @@ const (
 
 // Guesses, for what nothing has measured. They decide only the first requests.
 const (
-	guessStep        = 0.02 // seconds for a step with no draft: a mid-sized model on a GPU
-	guessDraftCost   = 0.25 // of such a step, for each drafted token
-	guessCrowding    = 0.1  // of a lone step, for each further request
-	guessPrefillRate = 1000 // tokens per second, on the same GPU
-	guessOutput      = 200  // tokens: the mean reply in public traces
+	guessStep      = 0.02 // seconds for a step with no draft: a mid-sized model on a GPU
+	guessDraftCost = 0.25 // of such a step, for each drafted token
+	guessCrowding  = 0.1  // of a lone step, for each further request
+	guessPrefill   = 20   // prompt tokens read in the time of such a step
+	guessOutput    = 200  // tokens: the mean reply in public traces
 	// GuessAcceptance is per token, and lies amid the published figures.
 	GuessAcceptance = 0.8
 	// GuessDepth is llama-server's default.

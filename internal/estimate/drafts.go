@@ -1,0 +1,83 @@
+package estimate
+
+import (
+	"math"
+	"slices"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A draftHistory is how deep a backend's latest replies drafted.
+type draftHistory struct {
+	depths [numDepths]uint8
+	next   uint8
+	bare   int // replies in a row whose engine counted no drafts
+	warned bool
+	// varies is set once it has skipped steps or changed its depth by itself. Its counts
+	// then give no depth, and a reply without any is no sign that it has stopped.
+	varies bool
+}
+
+// skipsSteps reports whether a reply had many steps with no draft, as n-grams and a
+// p_min cause. A fixed depth skips only the last step or two.
+func skipsSteps(drafted, steps int) bool {
+	return drafted > 0 && drafted < int(float64(steps)*sparseDrafts)-2
+}
+
+func (d *draftHistory) deepest() int { return int(slices.Max(d.depths[:])) }
+
+// off reports whether the backend doesn't draft: it never has, or it has stopped.
+func (d *draftHistory) off() bool { return d.bare >= Confirmations || d.bare > 0 && d.deepest() == 0 }
+
+func (d *draftHistory) add(r *Reply, steps int) {
+	// An engine that names its depth and drafted nothing found no n-gram to draft.
+	d.varies = d.varies || r.VaryingDepth || skipsSteps(r.Drafted, steps) || r.Depth > 0 && r.Drafted == 0
+	if r.Drafted == 0 && r.Depth == 0 {
+		d.bare++
+		return
+	}
+	d.bare, d.warned = 0, false
+	// Drafts are cut short near the token limit, and a stop string can leave one counted
+	// whose step is not, so the mean is rounded.
+	d.depths[d.next] = uint8(clamp(math.Round(float64(r.Drafted)/float64(steps)), 1, math.MaxUint8))
+	d.next = (d.next + 1) % numDepths
+}
+
+// depth infers the backend's draft depth. Its history holds only the replies that
+// their engine counted, so a zero there is the engine's word.
+func (b *Backend) depth() int {
+	d := &b.drafts
+	switch {
+	case d.off():
+		return 0
+	case d.deepest() == 0 && b.Pool.Config.Role == "" && b.Server.HidesDrafts():
+		return 0 // A guess that it drafts would never be corrected.
+	case d.varies || d.deepest() == 0:
+		return profiles.UnknownDepth
+	}
+	return d.deepest()
+}
+
+// NotDrafting reports whether the backend should draft, and its replies show no drafts.
+func (b *Backend) NotDrafting() bool { return b.drafts.warned }
+
+// noteDrafts follows whether a backend drafts, and how deep.
+func (b *Backend) noteDrafts(r *Reply, steps int) {
+	p := b.Pool
+	if p.irregular && r.Drafted == 0 {
+		return // An n-gram draft found no match, which is a yield like any other.
+	}
+	wasOff, varied, depth := b.drafts.off(), b.drafts.varies, b.depth()
+	b.drafts.add(r, steps)
+	if b.drafts.off() != wasOff {
+		b.speed.step = Curve{} // A step now means something else.
+	}
+	if b.drafts.varies != varied || b.depth() != depth {
+		p.Model.Refresh()
+	}
+	shouldDraft := p.Config.Depth > 0 || p.Config.Role == profiles.Speed || p.Config.Role == profiles.Acceptance
+	if shouldDraft && b.drafts.bare >= Confirmations && !b.drafts.warned {
+		b.drafts.warned = true
+		p.Model.changes = append(p.Model.changes, Change{Kind: StoppedDrafting, Pool: p, Backend: b})
+	}
+}

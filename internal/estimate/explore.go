@@ -1,0 +1,142 @@
+package estimate
+
+import (
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A probe is a real request that goes to a backend which isn't the best choice, to
+// find out whether that still holds. It costs a client time, so it is sent once not
+// knowing has cost as much.
+
+// Work is what a request is predicted to take on a backend.
+type Work struct {
+	Prefill, Decode float64
+	Uncached        float64 // the tokens behind Prefill
+	Beside          float64 // the other requests on its device
+}
+
+// A Rival is the best choice for a request.
+type Rival struct {
+	Backend *Backend
+	Cost    float64 // the request's whole cost there
+	Behind  float64 // how much more it costs on the backend in question
+	Waiting int     // requests in the queue
+}
+
+// Doubt returns the standard deviation that the backend's own speed gives to a request's
+// time. It is infinite while the next reply may show an estimate to be a fluke.
+func (b *Backend) Doubt(r *Request, w *Work) float64 {
+	prior, m := &b.Pool.Config.Prior, b.Pool.Model
+	// A part that is hardly any of the time isn't worth a probe, however unsure.
+	least := (w.Prefill + w.Decode + b.Overhead()) * noise
+	variance := 0.0
+	if w.Decode > least && r.Output >= minOutput {
+		variance += square(w.Decode * b.speed.step.doubt(m.rounds, w.Beside, prior.StepTime > 0))
+	}
+	if w.Prefill > least {
+		variance += square(w.Prefill * b.speed.prefill.doubt(m.rounds, shortness(w.Uncached), prior.PrefillRate > 0 || w.Prefill < w.Decode))
+	}
+	if b.Overhead() > least {
+		if b.overhead.unsettled() && b.speed.prefill.unanswered < Confirmations {
+			return math.Inf(1)
+		}
+		variance += b.overhead.Variance(m.waiting(), m.rounds)
+	}
+	return math.Sqrt(variance)
+}
+
+// hasSecondOpinion reports whether the backend's reply would tell a category that has
+// dropped from one bad backend.
+func (b *Backend) hasSecondOpinion(c profiles.Category) bool {
+	category := &b.Pool.categories[c].drop
+	t := &category.tests[0]
+	return t.Detector >= alarm/2 && category.lastDiffered && bits.OnesCount64(t.sources) == 1 && t.sources != b.bit()
+}
+
+// WorthTrying reports whether a request should probe the backend.
+//
+// Each time that the backend is passed over, its doubt says what that may have lost.
+// When those losses add up to what this request would lose by going there, it goes.
+// So a backend that may well be the best is tried often, one that is surely far slower
+// hardly ever, and an idle one the sooner the more requests wait.
+func (b *Backend) WorthTrying(r *Request, w *Work, best Rival) bool {
+	if b.lastSent == b.Pool.Model.Requests {
+		return false // Probes never come twice in a row, or first of all.
+	}
+	p, doubt := b.Pool, b.Doubt(r, w)
+	if stats := &p.categories[r.Category]; r.Output >= minOutput && !b.drafts.off() {
+		switch {
+		case p == best.Backend.Pool:
+			if b.hasSecondOpinion(r.Category) {
+				return true
+			}
+		case stats.steps.lower.Detector >= dissent && b.speed.step.unanswered < Confirmations:
+			doubt = math.Inf(1) // Its last reply drafted surprisingly well.
+		default:
+			doubt = math.Hypot(doubt, w.Decode*math.Sqrt(stats.expected.variance)/stats.expected.value)
+		}
+	}
+	if math.IsInf(doubt, 1) {
+		return w.Beside == 0 // One at a time, as its last probe may still be running.
+	}
+	cost := max(best.Cost, tiny)
+	gap, forgone := math.Log1p(max(best.Behind, 0)/cost), &b.forgone[r.Category]
+	// The backends of a pool are alike, so they share the cost of being checked.
+	*forgone += (expectedGain(gap, doubt/(cost+max(best.Behind, 0))) + routineCost) / float64(len(p.Backends))
+	// One reply can't settle a gap that is within its noise, so none is taken to be less.
+	return *forgone*float64(1+best.Waiting) >= max(gap, noise)
+}
+
+// expectedGain is the mean amount by which a normal variable with this standard
+// deviation turns out lower than a rival that is ahead by gap.
+func expectedGain(gap, deviation float64) float64 {
+	z := gap / max(deviation, tiny)
+	return deviation*math.Exp(-z*z/2)/math.Sqrt(2*math.Pi) - gap*math.Erfc(z/math.Sqrt2)/2
+}
+
+// probes spaces the probes of a drop. Whether that has ended is the one doubt that
+// operators watch, so it has a schedule that they can count on.
+type probes struct {
+	last     time.Time
+	passed   int   // the requests that it covered since the last
+	counted  int64 // Model.Requests at the latest of those
+	misses   int   // bad results in a row
+	followUp bool  // a good result, or a restart, has earned another at once
+}
+
+func (p *probes) sent(now time.Time) { p.last, p.passed, p.followUp = now, 0, false }
+
+func (p *probes) note(good bool) {
+	p.followUp = good
+	if p.misses++; good {
+		p.misses = 0
+	}
+}
+
+// InDrop reports whether a request falls within a drop on the backend.
+func (b *Backend) InDrop(r *Request) bool { return b.dropOf(r) != nil }
+
+// Dropped is InDrop, unless the best choice is in the same drop. It also says whether
+// the request should probe that drop.
+func (b *Backend) Dropped(r *Request, best *Backend) (dropped, due bool) {
+	d, m := b.dropOf(r), b.Pool.Model
+	if d == nil || d == best.dropOf(r) || r.Output < minOutput {
+		return false, false
+	}
+	p := &d.probes
+	if p.last.IsZero() {
+		p.last = m.now
+	}
+	if p.counted != m.Requests {
+		p.counted = m.Requests
+		p.passed++
+	}
+	// Without the wait for more requests after each miss, traffic that is sparser than
+	// the interval would be all probes.
+	overdue := m.ProbeInterval > 0 && m.now.Sub(p.last) >= m.ProbeInterval && p.passed > min(2*p.misses, probeSpacing/2)
+	return true, p.followUp || p.passed >= probeSpacing || overdue
+}

@@ -1,0 +1,343 @@
+package estimate
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// This file decides when traffic falls back, and when it returns.
+//
+//  1. Each reply gives evidence: how far its acceptance lies under a line. The line
+//     is the configured threshold, or else a quarter under the usual acceptance.
+//  2. The evidence goes to every scope that the reply belongs to: its category in its
+//     pool, and its backend. Each has a Detector for all prompts, and one for each
+//     length above which alone acceptance may have dropped.
+//  3. The first scope to raise the alarm explains the replies best, and has dropped.
+//     Its requests are then predicted from the replies since, and the rest as before.
+//  4. A drop is a fallback if it makes the scope slower than somewhere else, or if it
+//     is under the configured threshold. That is logged and shown in the status.
+//  5. Replies from within a drop are evidence of its end, by the same line. Probes
+//     (explore.go) make sure that there are some.
+
+// A drop is the state of acceptance in one scope.
+type drop struct {
+	active bool
+	from   int   // the shortest length class that it covers
+	level  Tally // the replies within it
+	fallen bool  // it is a fallback
+	probes probes
+
+	// tests[k] holds the evidence for moving the drop's start past length class k:
+	// down to k if the class isn't covered, and else up beyond it.
+	tests        [numLengths]test
+	run          Tally     // the replies behind that evidence
+	seen         uint64    // has a bit for each length class that has given a reply
+	since        time.Time // when the first of those replies began
+	lastDiffered bool      // the latest reply spoke for a change
+	cause        uint64    // the sources of the test that began it
+}
+
+// A test is a Detector that knows where its evidence came from.
+type test struct {
+	Detector
+	// sources has a bit for each backend (in a category's test) or each category (in a
+	// backend's) that has given a clearly bad reply.
+	sources uint64
+}
+
+func (t *test) add(evidence, weight float64, source uint64) {
+	if t.Add(evidence, weight); t.Detector == 0 {
+		t.sources = 0
+	} else if evidence >= dissent {
+		t.sources |= source
+	}
+}
+
+// lengthClass is 0 for all prompts under longPrompt.
+func lengthClass(size int) int {
+	if size < longPrompt {
+		return 0
+	}
+	return min(1+halfDoublings(longPrompt, size), numLengths-1)
+}
+
+func (d *drop) covers(length int) bool { return d.active && length >= d.from }
+
+// evidence says how clearly a reply has dropped, from -1 at the usual acceptance
+// through 0 at the line to 1 as far again below it.
+func (p *Pool) evidence(r *Reply, drafts Tally, dropped bool) float64 {
+	hysteresis := 0.0
+	if dropped {
+		hysteresis = Margin
+	}
+	if threshold := p.threshold(); threshold > 0 && !r.Uncounted {
+		// Either side of a threshold is evidence, however close.
+		gap := threshold + min(hysteresis, (1-threshold)/2) - drafts.Reported()
+		return math.Copysign(dissent+math.Abs(gap)/noise, gap-tiny)
+	}
+	stats := &p.categories[r.Category]
+	usual := p.acceptance(stats.usualSteps())
+	// Where replies scatter widely, or the usual level is unsure, the line is lower.
+	spread := math.Sqrt(stats.steps.replyVariance(yield) + stats.expected.variance)
+	width := max(usual*dropShare, min(usual-p.acceptance(stats.usualSteps()+spread), usual/2), Margin)
+	if r.Uncounted {
+		width = max(width, usual-p.acceptance(stats.usualSteps()*math.Exp(outlier*r.stepDoubt)))
+	}
+	if r.BestTurn > 0 && !dropped {
+		// A conversation that has always drafted badly is no news.
+		usual = min(usual, r.BestTurn)
+	}
+	return (usual - width + hysteresis - p.acceptance(drafts.StepsPerToken())) / width
+}
+
+// usualSteps is the long-run level, which a slow decline doesn't drag along.
+func (s *categoryStats) usualSteps() float64 {
+	return s.expected.value + min(s.steps.Usual-s.steps.Value, 0)*s.expected.value/max(s.steps.Value, tiny)
+}
+
+// threshold returns the reported acceptance that the pool is held to, or zero if it
+// is judged against its own past.
+func (p *Pool) threshold() float64 {
+	if p.Role == profiles.Speed {
+		return p.Model.Threshold
+	}
+	return 0
+}
+
+// judge gives a reply to the drop that it belongs to, or else looks for a new one.
+func (b *Backend) judge(r *Reply, drafts Tally) {
+	p, length := b.Pool, lengthClass(r.Size)
+	stats := &p.categories[r.Category]
+	if stats.drop.covers(length) || b.drop.covers(length) {
+		b.judgeRecovery(r, drafts)
+		return
+	}
+	p.refine(r, drafts)
+	if drafts.Drafted == 0 {
+		p.absorb(r.Category, drafts)
+		return
+	}
+	evidence := p.evidence(r, drafts, false)
+	category, backend := &stats.drop, &b.drop
+	me, hasPeer := b.bit(), b.hasHealthyPeer()
+
+	// A reply is no evidence against its backend while other backends give such replies
+	// too, or if it has no counts: a backend that is slow at everything is a slow machine.
+	if !r.Uncounted && (evidence <= 0 || category.tests[length].sources&^me == 0) {
+		b.suspect(r, evidence, drafts)
+	}
+	// The first replies of a category show what is usual for it.
+	if !stats.specific && p.threshold() == 0 {
+		evidence = min(evidence, 0)
+	}
+	if evidence <= 0 {
+		p.absorb(r.Category, drafts)
+	}
+	// Bad replies stay out of the estimate until it is clear that they were no drop, so
+	// that the traffic moves all at once or not at all.
+	p.absorb(r.Category, category.suspect(r, evidence, drafts.Weight, drafts, me))
+
+	// One backend can't show that a category has dropped while there is another to ask,
+	// and one category can't show that a backend has unless there is another to compare.
+	switch {
+	case evidence <= 0:
+	case category.start(length, drafts, hasPeer):
+		p.categoryChanged(r.Category)
+	case (hasPeer || p.threshold() == 0) && backend.start(length, drafts, !hasPeer):
+		p.Model.epoch++
+		for c := range p.categories {
+			if other := &p.categories[c].drop; other.tests[backend.from].sources&^me == 0 && !other.active {
+				other.settle() // The backend explains those replies.
+			}
+		}
+	}
+}
+
+// suspect takes a reply's evidence for a drop in the whole backend.
+func (b *Backend) suspect(r *Reply, evidence float64, drafts Tally) {
+	length, source := lengthClass(r.Size), uint64(1)<<r.Category
+	if evidence > -dissent {
+		b.drop.suspect(r, evidence, drafts.Weight*backendEvidence, drafts, source)
+		return
+	}
+	// One good reply clears the backend. It also makes up the rest of a bad reply that a
+	// peer has just given in the same category.
+	b.drop.suspect(r, evidence, drafts.Weight*alarm/dissent, drafts, source)
+	for _, peer := range b.Pool.Backends {
+		if d := &peer.drop; d.lastDiffered && !d.covers(length) && d.tests[length].sources&source != 0 {
+			d.suspect(r, 1, drafts.Weight*(1-backendEvidence), Tally{}, source)
+			d.lastDiffered = false
+		}
+	}
+}
+
+func (b *Backend) bit() uint64 { return 1 << (slices.Index(b.Pool.Backends, b) % bits.UintSize) }
+
+func (b *Backend) hasHealthyPeer() bool {
+	return slices.ContainsFunc(b.Pool.Backends, func(peer *Backend) bool {
+		return peer != b && peer.Server.Usable() && !peer.drop.active && !peer.drafts.off()
+	})
+}
+
+// suspect takes evidence from outside the drop. A reply speaks for its own length and
+// all shorter ones. It returns the bad replies that have turned out to be no drop.
+func (d *drop) suspect(r *Reply, evidence, weight float64, drafts Tally, source uint64) (cleared Tally) {
+	length := lengthClass(r.Size)
+	d.seen |= 1 << length
+	d.lastDiffered = evidence > 0
+	switch {
+	case d.tests[length].Detector == 0:
+		d.since = r.began
+	case r.began.Before(d.since) && evidence < 1:
+		weight = 0 // It may be from before the drop.
+	}
+	for k := range d.tests[:length+1] {
+		d.tests[k].add(evidence, weight, source)
+	}
+	if evidence > 0 {
+		d.run.add(drafts, ShortWindow)
+	} else if d.tests[0].Detector == 0 {
+		cleared, d.run = d.run, Tally{}
+	}
+	return cleared
+}
+
+// start begins or widens the drop if there is an alarm, for the fewest lengths that
+// explain it. Shorter prompts keep their evidence, so one more bad reply takes them in.
+func (d *drop) start(length int, last Tally, needsTwoSources bool) bool {
+	for k := length; k >= 0; k-- {
+		t := d.tests[k]
+		if !t.Alarmed() || needsTwoSources && bits.OnesCount64(t.sources) < 2 {
+			continue
+		}
+		if d.seen&(1<<max(k-1, 1)-1) == 0 {
+			k = 0 // No much shorter prompt has been seen, so nothing speaks for sparing them.
+		}
+		if !d.active {
+			d.level, d.probes = Tally{}, probes{}
+		}
+		d.active, d.from, d.cause = true, k, t.sources
+		d.level.add(cmp.Or(d.run, last), ShortWindow)
+		d.run, d.lastDiffered = Tally{}, false
+		clear(d.tests[k:])
+		return true
+	}
+	return false
+}
+
+func (d *drop) settle() { d.tests, d.run, d.lastDiffered = [numLengths]test{}, Tally{}, false }
+
+// judgeRecovery takes a reply from within a drop. Where both its category and its
+// backend have dropped, either may have caused a bad reply, and a good one speaks for both.
+func (b *Backend) judgeRecovery(r *Reply, drafts Tally) {
+	p, length := b.Pool, lengthClass(r.Size)
+	stats := &p.categories[r.Category]
+	evidence := -p.evidence(r, drafts, true)
+	inCategory, inBackend := stats.drop.covers(length), b.drop.covers(length)
+	if inBackend && (evidence > 0 || !inCategory) && b.drop.recover(length, evidence, drafts) {
+		p.Model.epoch++
+	}
+	if !inCategory || evidence <= 0 && inBackend && b.hasHealthyPeer() {
+		return
+	}
+	if stats.drop.recover(length, evidence, drafts) {
+		p.categoryChanged(r.Category)
+	} else if d := &stats.drop; !d.fallen && d.from == 0 && d.probes.misses >= LongWindow {
+		// A drop that has lasted, and moves no traffic, is the new usual.
+		stats.steps, d.active = Mean{}, false
+		p.absorb(r.Category, d.level)
+	}
+}
+
+// recover takes evidence that the drop has ended. A reply speaks for its own length
+// and all longer ones. It reports whether the drop ended or narrowed.
+func (d *drop) recover(length int, evidence float64, drafts Tally) bool {
+	d.probes.note(evidence > 0)
+	d.lastDiffered = evidence > 0
+	for k := length; k < numLengths; k++ {
+		d.tests[k].Add(evidence, drafts.Weight)
+	}
+	if evidence > 0 {
+		d.run.add(drafts, ShortWindow)
+	} else {
+		d.level.add(drafts, ShortWindow)
+	}
+	for k := numLengths - 1; k >= length; k-- {
+		if !d.tests[k].Alarmed() {
+			continue
+		}
+		if d.active, d.from = k < numLengths-1, k+1; !d.active {
+			d.level = d.run // for the log
+		}
+		d.settle()
+		return true
+	}
+	if d.tests[numLengths-1].Detector == 0 {
+		d.level.add(d.run, ShortWindow)
+		d.run = Tally{}
+	}
+	return false
+}
+
+// categoryChanged follows a drop or a recovery of a category.
+func (p *Pool) categoryChanged(c profiles.Category) {
+	m, d := p.Model, &p.categories[c].drop
+	m.epoch++
+	if !d.active || d.from == 0 {
+		m.changes = append(m.changes, Change{Kind: Verdict, Pool: p, Category: c, Dropped: d.active, Replies: d.level})
+	}
+	for _, b := range p.Backends {
+		if d.active && (b.drop.active && b.drop.cause == 1<<c || !b.drop.active && b.drop.tests[d.from].sources&(1<<c) != 0) {
+			b.drop.active = false // The category explains its bad replies.
+			b.drop.settle()
+		}
+	}
+	// The same text is likely to do the same in the drafter's other pools.
+	for _, other := range m.Pools {
+		if theirs := &other.categories[c].drop; p.sharesDrafter(other) && theirs.active != d.active {
+			theirs.probes.followUp = true
+			for k := range theirs.tests {
+				if k >= d.from || !d.active {
+					theirs.tests[k].Expect()
+					theirs.tests[k].sources = math.MaxUint64
+				}
+			}
+		}
+	}
+}
+
+// compareSpeeds turns a category's drops, and the backends', into fallbacks where
+// another backend has become faster, and ends those where none is.
+func (m *Model) compareSpeeds(c profiles.Category) {
+	for _, p := range m.Pools {
+		p.compareSpeed(&p.categories[c].drop, nil, c)
+		for _, b := range p.Backends {
+			p.compareSpeed(&b.drop, b, c)
+		}
+	}
+}
+
+func (p *Pool) compareSpeed(d *drop, b *Backend, c profiles.Category) {
+	fallen := d.active && d.fallen
+	if d.active && p.Model.Threshold > 0 && b == nil {
+		fallen = p.Role == profiles.Speed
+	} else if d.active {
+		own, _, other := p.speeds(b, c, d.from)
+		switch {
+		case own == 0 || other == 0:
+		case own*(1+Margin) < other:
+			fallen = true
+		case own > other*(1+noise) && b == nil:
+			fallen = false
+		}
+	}
+	if fallen != d.fallen {
+		d.fallen = fallen
+		p.announce(d, b, c)
+	}
+}

@@ -1,0 +1,238 @@
+package estimate
+
+import (
+	"math"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Reply is all that one whole reply teaches. A zero figure is unknown; the fields
+// that have no comment are those of router.Outcome.
+type Reply struct {
+	Category  profiles.Category
+	Variant   Variant
+	Size      int  // the gateway's own estimate of the prompt's tokens
+	Continued bool // it is a conversation's later turn
+	// BestTurn is Turn.Best of the conversation's earlier turns.
+	BestTurn float64
+
+	Beside float64 // the other requests on its device, on average
+	Shared float64 // see Sample
+	// Wall is the time from sending the request to the end of the reply, less any wait
+	// for the client.
+	Wall float64
+	// Queued means that it waited in the engine for another of our requests to end.
+	Queued bool
+
+	PromptTokens, CachedTokens, OutputTokens int
+	// AssumedCached is the part of PromptTokens that should have been cached, where the
+	// engine doesn't say.
+	AssumedCached            int
+	Prefill, Decode, Elapsed float64
+	Drafted, Accepted, Steps int
+	Depth                    int
+
+	Looping, Uncounted, CacheUnknown, VaryingDepth, Loaded bool
+
+	began     time.Time
+	stepDoubt float64 // of the step time, as a share, where that gave the steps
+}
+
+// counts returns the tokens that came from steps, and those steps. The first token
+// comes from the prefill.
+func (r *Reply) counts() (tokens, steps int) {
+	if r.Steps > 0 {
+		return r.Steps + r.Accepted, r.Steps
+	}
+	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted
+}
+
+func (r *Reply) uncached() float64 {
+	if r.PromptTokens+r.CachedTokens <= 0 {
+		return float64(max(r.Size, 1))
+	}
+	return float64(max(r.PromptTokens-r.AssumedCached, 1))
+}
+
+// Learn takes a reply from the backend. It returns how the reply drafted, for the
+// conversation's next turn.
+func (b *Backend) Learn(r *Reply) Turn {
+	p, m := b.Pool, b.Pool.Model
+	m.Lengths.Add(r)
+	r.began = m.now.Add(-time.Duration(r.Wall * float64(time.Second)))
+	if r.CacheUnknown {
+		clear(b.cacheHits[:]) // Earlier misses may have been as unknown as this one.
+	}
+	if r.VaryingDepth {
+		r.Drafted = max(r.Drafted, r.Accepted)
+	}
+	r.Uncounted = r.Uncounted && r.Drafted == 0
+	sureness := b.splitElapsed(r)
+	b.learnOverhead(r)
+	if r.Prefill > 0 && !r.Queued {
+		tokens, guess := r.uncached(), b.prefillLine()
+		// Where it was hardly any of the reply's time, it is mostly jitter.
+		share := r.Prefill / (r.Prefill + max(r.Decode, 0))
+		sample := Sample{Value: r.Prefill / tokens, Weight: min(share/noise, 1), Shared: r.Shared}
+		b.speed.prefill.add(m.rounds, shortness(tokens), sample, guess)
+		p.speed.prefill.add(m.rounds, shortness(tokens), sample, guess)
+	}
+	if r.Looping || r.OutputTokens < minOutput {
+		return Turn{}
+	}
+	if _, steps := r.counts(); r.Accepted < 0 || r.Accepted > r.Drafted || steps <= 0 {
+		b.Impossible++
+		return Turn{}
+	}
+
+	weight := min(float64(r.OutputTokens)/fullReply, 1) * sureness
+	drafts, ok := b.countDrafts(r, weight)
+	if !ok {
+		return Turn{}
+	}
+	p.categories[r.Category].totals.add(r)
+	if !b.drafts.off() && drafts.Weight > 0 {
+		b.judge(r, drafts)
+		for _, each := range m.Pools {
+			each.refreshYields()
+		}
+	}
+	b.learnStep(r, weight)
+	m.compareSpeeds(r.Category)
+	if drafts.Drafted == 0 {
+		return Turn{}
+	}
+	return Turn{p, drafts.StepsPerToken(), drafts.Weight, m.epoch, max(p.acceptance(drafts.StepsPerToken()), r.BestTurn)}
+}
+
+func (t *Totals) add(r *Reply) {
+	tokens, steps := r.counts()
+	t.Replies++
+	t.Tokens.PromptTokens += int64(max(r.PromptTokens, 0))
+	t.Tokens.CachedTokens += int64(max(r.CachedTokens, 0))
+	t.Tokens.OutputTokens += int64(tokens + 1)
+	t.Tokens.Steps += int64(steps)
+	if !r.Uncounted {
+		t.Drafted += int64(r.Drafted)
+		t.Accepted += int64(r.Accepted)
+	}
+}
+
+// expectedSteps returns the steps per token that a reply should have taken.
+func (b *Backend) expectedSteps(r *Reply) float64 {
+	length := lengthClass(r.Size)
+	return b.stepsIn(length, b.Pool.categories[r.Category].stepsIn(length))
+}
+
+// splitElapsed is for a reply that was timed only as a whole. The time goes to the
+// part that should have taken the longer, less the other's. It returns how far the
+// decoding time can then be trusted, from 0 to 1.
+func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
+	if r.Decode > 0 || r.Elapsed <= 0 || r.Loaded {
+		return 1
+	}
+	step, _ := b.Step()
+	prefill := b.Prefill(r.uncached())
+	decode := float64(max(r.OutputTokens-1, 0)) * b.expectedSteps(r) * step.At(r.Beside)
+	scale := min(r.Elapsed/(prefill+decode), 1)
+	r.Wall = 0 // Nothing is left to be an overhead.
+	if prefill >= decode {
+		r.Prefill = r.Elapsed - decode*scale
+		return 1
+	}
+	r.Decode = r.Elapsed - prefill*scale
+	return 1 - prefill/decode
+}
+
+// learnOverhead takes the time that the engine didn't account for.
+func (b *Backend) learnOverhead(r *Reply) {
+	m := b.Pool.Model
+	work := max(r.Prefill, 0) + max(r.Decode, 0)
+	switch rest := max(r.Wall-work, 0); {
+	case r.Wall <= 0 || r.Queued:
+	case r.Loaded:
+		b.loadTime.Add(rest, 1, Confirmations)
+	case r.Prefill > 0 && (r.Decode > 0 || r.OutputTokens <= 1):
+		m.service.Add(work, 1, ShortWindow)
+		b.overhead.Add(m.waiting(), m.rounds, Sample{Value: rest, Weight: 1, Shared: r.Shared})
+		b.overhead.Value, b.overhead.Usual = max(b.overhead.Value, 0), 0 // Any overhead may end.
+	}
+}
+
+// countDrafts settles how many steps a reply took, if that can be known.
+func (b *Backend) countDrafts(r *Reply, weight float64) (drafts Tally, ok bool) {
+	p := b.Pool
+	tokens, steps := r.counts()
+	perToken := float64(steps) / float64(tokens)
+	switch {
+	case !r.Uncounted:
+		b.noteDrafts(r, steps)
+		// Without counts it may have drafted and lost them, so its steps are unknown.
+		if r.Drafted == 0 && !b.drafts.off() && !p.irregular {
+			return Tally{}, false
+		}
+	case r.Decode <= 0:
+		return Tally{}, false
+	case p.Depth == profiles.UnknownDepth && b.depth() == 0:
+		p.Model.Refresh()
+	case !b.drafts.off() && p.workingDepth() > 0:
+		perToken, weight = b.inferSteps(r, weight)
+		drafts.Inferred = float64(r.Drafted)
+	}
+	drafts.Weight, drafts.Steps = weight, weight*perToken
+	drafts.A = weight * profiles.TokenAcceptance(1/perToken, p.workingDepth())
+	drafts.Drafted, drafts.Accepted = float64(r.Drafted), float64(r.Accepted)
+	return drafts, true
+}
+
+// inferSteps fills in the draft counts of a reply that has none. Step time doesn't
+// depend on the text, so the reply's speed gives its steps per token, as surely as
+// the step time is known at that load.
+func (b *Backend) inferSteps(r *Reply, weight float64) (perToken, sureWeight float64) {
+	p, curve := b.Pool, &b.speed.step
+	tokens := float64(r.OutputTokens - 1)
+	perToken = b.expectedSteps(r)
+	beside, now := r.Beside, p.Model.rounds
+	if usual := curve.typical.Or(0); beside < usual && curve.variance(now, beside) > square(noise) {
+		beside = usual // All that is known of a lighter load is that it is no slower.
+	}
+	// What is slower than no acceptance at all is the machine's doing.
+	if step := curve.line.At(beside); curve.measured() && r.Decode/tokens < step*(1+outlier*noise) {
+		perToken, sureWeight = clamp(r.Decode/tokens/step, p.stepsAt(1), 1), weight
+		r.stepDoubt = math.Sqrt(curve.variance(now, beside) + square(noise))
+	}
+	r.Steps = max(int(math.Round(tokens*perToken)), 1)
+	r.Drafted = r.Steps * p.workingDepth()
+	r.Accepted = min(int(tokens)-r.Steps, r.Drafted)
+	return perToken, sureWeight
+}
+
+func (b *Backend) learnStep(r *Reply, weight float64) {
+	p := b.Pool
+	// A reply without counts that surprised its category may be the text's doing. It is
+	// the machine's once the next surprises another category too.
+	before := b.surprised
+	b.surprised = nil
+	if stats := &p.categories[r.Category]; r.Uncounted && stats.drop.lastDiffered {
+		if b.surprised = stats; before == nil || before == stats {
+			return
+		}
+	}
+	if r.Decode <= 0 || weight <= 0 {
+		return
+	}
+	_, counted := r.counts()
+	steps := float64(counted)
+	if r.Uncounted {
+		// Inferred steps would only repeat the estimate. What is slow in every category
+		// is the machine, and shows against the steps that each category should take.
+		steps = float64(r.OutputTokens-1) * b.expectedSteps(r)
+	}
+	guess, _ := b.Step()
+	sample := Sample{Value: r.Decode / steps, Weight: weight, Shared: r.Shared}
+	b.speed.step.add(p.Model.rounds, r.Beside, sample, guess)
+	if !b.drafts.off() || p.workingDepth() == 0 {
+		p.speed.step.add(p.Model.rounds, r.Beside, sample, guess)
+	}
+}

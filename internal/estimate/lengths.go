@@ -1,0 +1,75 @@
+package estimate
+
+import (
+	"math"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// Lengths predicts a request's token counts.
+type Lengths struct {
+	Output     Average                         `json:"output"`
+	ByCategory [profiles.NumCategories]Average `json:"by_category"`
+	// BySize scales a category's output by the prompt's order of magnitude. One
+	// application's requests tend to be alike in both.
+	BySize [numSizes]Average `json:"by_size"`
+	// Continued is the same for a conversation's later turns, whose prompts say more
+	// of its age than of its application.
+	Continued [numSizes]Average `json:"continued"`
+	// Tokenizer is the true size of a prompt over the gateway's estimate.
+	Tokenizer Average `json:"tokenizer"`
+	// Template is the tokens that the backend adds to every prompt, such as a default
+	// system prompt. They would pass for a costly tokenizer in short ones.
+	Template Average `json:"template,omitzero"`
+}
+
+// halfDoublings counts the steps of √2 that lead from one size to a larger one.
+func halfDoublings(from, to int) int { return int(2 * math.Log2(float64(to)/float64(from))) }
+
+func (l *Lengths) bySize(size int, continued bool) *Average {
+	class := min(halfDoublings(smallestSize, max(size, smallestSize)), numSizes-1)
+	if continued {
+		return &l.Continued[class]
+	}
+	return &l.BySize[class]
+}
+
+func (l *Lengths) category(c profiles.Category) float64 {
+	return l.ByCategory[c].Toward(l.Output.Or(guessOutput), ShortWindow/2)
+}
+
+// Reply predicts the tokens of the reply to a prompt of the gateway's estimated size.
+func (l *Lengths) Reply(c profiles.Category, size int, continued bool) float64 {
+	return l.category(c) * l.bySize(size, continued).Toward(1, Confirmations)
+}
+
+// Prompt returns the true size of a prompt, or the start of one, from the gateway's
+// estimate.
+func (l *Lengths) Prompt(size int) float64 {
+	if size == 0 {
+		return 0
+	}
+	return l.Template.Or(0) + float64(size)*l.tokenizer()
+}
+
+func (l *Lengths) tokenizer() float64 { return l.Tokenizer.Toward(1, noise) }
+
+// Add takes a reply's sizes.
+func (l *Lengths) Add(r *Reply) {
+	if actual := r.PromptTokens + r.CachedTokens; actual > 0 && r.Size > 0 {
+		actual, size := float64(actual), float64(r.Size)
+		if size < shortPrompt {
+			l.Template.Add(max(actual-size*l.tokenizer(), 0), 1, ShortWindow)
+		}
+		// Images make a prompt far larger than its text, so one reply moves the ratio
+		// only so far. The template is only roughly known, so a short prompt says little.
+		ratio := clamp((actual-l.Template.Or(0))/size, l.tokenizer()/outlier, l.tokenizer()*outlier)
+		l.Tokenizer.Add(ratio, size/(size+2*shortPrompt), ShortWindow)
+	}
+	if r.OutputTokens > 0 && !r.Looping {
+		tokens := float64(r.OutputTokens)
+		l.Output.Add(tokens, 1, LongWindow)
+		l.ByCategory[r.Category].Add(tokens, 1, LongWindow)
+		l.bySize(r.Size, r.Continued).Add(tokens/l.category(r.Category), 1, LongWindow)
+	}
+}

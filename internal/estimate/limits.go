@@ -1,0 +1,27 @@
+package estimate
+
+// These bound memory, or are fixed by the stored format. None is tuned.
+const (
+	// numSizes is the classes of prompt size: two for each doubling, from smallestSize.
+	numSizes     = 32
+	smallestSize = 16
+	// numLengths is the classes of long prompts that a drop may begin at, in the same
+	// steps from longPrompt, with one more for all shorter prompts.
+	numLengths = 14
+	// numCacheAges is the classes of a cached prompt's age: one for each doubling of
+	// the requests that came since.
+	numCacheAges = 12
+	// numDepths is the latest replies from which a backend's depth is inferred.
+	numDepths = 16
+
+	// NumVariants counts the Variants. The two after it are the prompt sizes, in
+	// tokens, that tell them apart.
+	NumVariants     = 12
+	longContext     = 4_000
+	veryLongContext = 32_000
+
+	// largestFigure is beyond any real use, and far from overflow.
+	largestFigure = 1e30
+	// tiny stands in for zero where that would be divided by.
+	tiny = 1e-9
+)

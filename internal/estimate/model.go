@@ -1,0 +1,205 @@
+package estimate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Model is what is known of one model's pools and traffic. Its owner lays out
+// Pools and their Backends, and calls Refresh after each change to them.
+type Model struct {
+	Pools   []*Pool
+	Lengths Lengths
+	// Threshold is the reported acceptance under which a speed pool falls back. Zero
+	// judges each pool against its own past. See SetThreshold.
+	Threshold float64
+	// ProbeInterval is how often traffic that has fallen back is probed, beyond its
+	// share. Zero means never.
+	ProbeInterval time.Duration
+
+	// Recast is set when a pool's role changes, for the owner to clear.
+	Recast bool
+	// Requests counts those that were sent.
+	Requests int64
+
+	// rounds is the clock by which estimates age. A round is one request for each
+	// backend, or roundLength, so that doubt grows in step with both time and use.
+	rounds   float64
+	now      time.Time
+	backends int
+	service  Average // the time that engines take for a request
+
+	// epoch counts drops and recoveries. A conversation's own acceptance says nothing
+	// once one has come between its turns.
+	epoch   int64
+	changes []Change
+}
+
+// A Profile is what the config says of a pool.
+type Profile struct {
+	Role    profiles.Role // empty if it should follow from the depth
+	Depth   int           // or profiles.UnknownDepth
+	Drafter string        // equal for pools whose acceptance predicts each other's
+	// Irregular is set where one depth doesn't predict another: n-gram drafts, and
+	// drafts that stop early.
+	Irregular bool
+	Prior     profiles.Prior
+}
+
+// A Pool is what is known of the backends that run one profile.
+type Pool struct {
+	Model    *Model
+	Name     string
+	Config   Profile
+	Backends []*Backend
+
+	// These are as configured, or else as the replies show.
+	Role      profiles.Role
+	Depth     int
+	irregular bool
+
+	speed      speed // of its backends together, for those not yet measured
+	categories [profiles.NumCategories]categoryStats
+	variants   variants
+}
+
+// A Backend is what is known of a server in one pool.
+type Backend struct {
+	Pool   *Pool
+	Server Server
+
+	speed speed
+	// overhead is the time that a request spends outside the engine's own timings: on
+	// the network, or in the engine's queue behind other clients.
+	overhead Mean
+	loadTime Average
+	// cacheHits is the share of a known prefix that was still cached, by its age.
+	cacheHits [numCacheAges]Average
+
+	drafts draftHistory
+	drop   drop // in all categories
+	// forgone is what passing the backend over may have lost; see Backend.WorthTrying.
+	forgone   [profiles.NumCategories]float64
+	surprised *categoryStats // see Backend.learnStep
+	lastSent  int64          // Model.Requests at its latest
+
+	// Impossible counts the replies whose counts contradicted each other.
+	Impossible int64
+}
+
+// A Server tells what its replies don't show.
+type Server interface {
+	Usable() bool
+	// HidesDrafts reports whether its engine never says that it drafts.
+	HidesDrafts() bool
+}
+
+// Advance lets the estimates age until now.
+func (m *Model) Advance(now time.Time) {
+	if !m.now.IsZero() && now.After(m.now) {
+		m.rounds += float64(now.Sub(m.now)) / float64(roundLength)
+	}
+	if now.After(m.now) {
+		m.now = now
+	}
+}
+
+// Refresh derives the pools' depths, roles and yields from what is known.
+func (m *Model) Refresh() {
+	deepest := 0
+	m.backends = 0
+	for _, p := range m.Pools {
+		m.backends += len(p.Backends)
+		p.Depth = p.Config.Depth
+		if p.Depth == profiles.UnknownDepth {
+			for _, b := range p.Backends {
+				p.Depth = max(p.Depth, b.depth())
+			}
+		}
+		p.irregular = p.Config.Irregular || slices.ContainsFunc(p.Backends, func(b *Backend) bool { return b.drafts.varies })
+		deepest = max(deepest, p.Depth)
+	}
+	for _, p := range m.Pools {
+		was := p.Role
+		switch {
+		case p.Config.Role != "" || p.Depth == profiles.UnknownDepth:
+			p.Role = p.Config.Role
+		case p.Depth == 0:
+			p.Role = profiles.Baseline
+		case p.Depth == deepest:
+			p.Role = profiles.Speed
+		default:
+			p.Role = profiles.Acceptance
+		}
+		m.Recast = m.Recast || p.Role != was
+	}
+	for _, p := range m.Pools {
+		p.refreshYields()
+	}
+}
+
+// workingDepth is the depth to reckon with: the known one, or a usual one for the role.
+func (p *Pool) workingDepth() int {
+	switch {
+	case p.Depth != profiles.UnknownDepth:
+		return p.Depth
+	case p.Role == profiles.Acceptance:
+		return 1
+	case p.Role == profiles.Baseline:
+		return 0
+	}
+	return GuessDepth
+}
+
+// Usable reports whether any of the pool's backends can serve.
+func (p *Pool) Usable() bool {
+	return slices.ContainsFunc(p.Backends, func(b *Backend) bool { return b.Server.Usable() })
+}
+
+// Restarted notes that the server may be a new process, in which whatever made
+// acceptance drop may be fixed. First contact is no restart.
+func (b *Backend) Restarted(firstContact bool) {
+	b.drop.probes.followUp = true
+	for c := range b.Pool.categories {
+		b.Pool.categories[c].drop.probes.followUp = true
+	}
+	b.speed.step.unanswered, b.speed.prefill.unanswered = 0, 0
+	if b.drafts.varies && !firstContact {
+		b.drafts = draftHistory{}
+		b.Pool.Model.Refresh()
+	}
+}
+
+// A Request is what bears on a request's time, wherever it goes.
+type Request struct {
+	Category profiles.Category
+	// Odds are the classifier's probabilities. Nil means that Category is certain.
+	Odds     *[profiles.NumCategories]float32
+	Variant  Variant
+	Output   float64 // predicted tokens
+	LastTurn Turn
+
+	length int // see lengthClass
+}
+
+// NewRequest returns a Request for a prompt of the gateway's estimated size.
+func NewRequest(c profiles.Category, size int, isGreedy, isThinking bool) Request {
+	return Request{Category: c, Variant: variantOf(size, isGreedy, isThinking), length: lengthClass(size)}
+}
+
+// Sent notes that the backend has been given a request.
+func (b *Backend) Sent(r *Request) {
+	m := b.Pool.Model
+	m.Requests++
+	m.rounds += 1 / float64(m.backends)
+	b.forgone[r.Category], b.lastSent = 0, m.Requests
+	b.speed.prefill.unanswered++
+	if r.Output >= minOutput {
+		b.speed.step.unanswered++
+	}
+	if d := b.dropOf(r); d != nil {
+		d.probes.sent(m.now)
+	}
+}

@@ -1,0 +1,209 @@
+package estimate
+
+import (
+	"math"
+
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// This file is version 1 of the stored estimates, which replicas of every release
+// read from each other, so it only ever gains fields. It holds no doubts: after a
+// restart every estimate is as unsure as one that is long out of date.
+
+// A SavedPool is a Pool as it is stored.
+type SavedPool struct {
+	Name        string                              `json:"name"`
+	Fingerprint string                              `json:"fingerprint"`
+	Speed       savedSpeed                          `json:"pace"`
+	Overall     Tally                               `json:"overall"`
+	Variants    variants                            `json:"variants"`
+	Categories  map[profiles.Category]savedCategory `json:"categories"`
+	Backends    []SavedBackend                      `json:"backends"`
+}
+
+type savedCategory struct {
+	Recent   Tally    `json:"recent"`
+	Usual    Average  `json:"usual"`   // per-token acceptance outside drops
+	Drafter  Average  `json:"drafter"` // the same, for the drafter's other pools
+	Variants variants `json:"variants"`
+	savedDrop
+	Totals
+}
+
+// A savedDrop with Low set covers every prompt, and its replies are in Recent.
+type savedDrop struct {
+	Low    bool `json:"low,omitempty"`
+	Fallen bool `json:"fallen,omitempty"`
+	// From and Long are for a drop in long prompts only.
+	From int   `json:"low_from_tokens,omitempty"`
+	Long Tally `json:"low_recent,omitzero"`
+}
+
+// A SavedBackend is a Backend as it is stored.
+type SavedBackend struct {
+	ID       string                `json:"id"`
+	Speed    savedSpeed            `json:"pace"`
+	Hits     [numCacheAges]Average `json:"cache_hits"`
+	Depth    uint8                 `json:"depth,omitempty"`
+	Bare     int                   `json:"bare,omitempty"`
+	Varies   bool                  `json:"sparse,omitempty"`
+	Recent   Tally                 `json:"recent"`
+	Overhead Average               `json:"overhead,omitzero"`
+	LoadTime Average               `json:"load_time,omitzero"`
+	savedDrop
+}
+
+type savedSpeed struct {
+	Step    sums    `json:"step"`    // usual seconds against the number of requests
+	Level   Average `json:"level"`   // the present step time over the usual
+	Prefill sums    `json:"prefill"` // seconds against tokens
+}
+
+// sums are those of a weighted least-squares fit.
+type sums struct {
+	Weight float64 `json:"weight,omitempty"`
+	X      float64 `json:"x,omitempty"`
+	Y      float64 `json:"y,omitempty"`
+	XX     float64 `json:"xx,omitempty"`
+	XY     float64 `json:"xy,omitempty"`
+}
+
+// sumsOf returns the sums of points along a line, spread as widely as their centre x.
+func sumsOf(l Line, x, weight float64) sums {
+	return sums{weight, weight * x, weight * l.At(x), 2 * weight * x * x, weight * x * (l.At(x) + l.Slope*x)}
+}
+
+// fit returns the line through the points, and their centre. The slope is the guess
+// until their spread outweighs firmness.
+func (s *sums) fit(guess, firmness float64) (l Line, x float64) {
+	x, y := s.X/s.Weight, s.Y/s.Weight
+	slope := clamp((s.XY-x*s.Y+firmness*guess)/(max(s.XX-x*s.X, 0)+firmness), 0, y/x)
+	return Line{y - slope*x, slope}, x
+}
+
+func (s *speed) save() (saved savedSpeed) {
+	if c := &s.step; c.measured() {
+		level := math.Exp(c.level.Value - c.level.Usual)
+		saved.Step = sumsOf(Line{(c.line.Base - c.line.Slope) / level, c.line.Slope / level}, c.typical.Or(0)+1, c.level.Weight)
+		saved.Level = Average{level, 1}
+	}
+	if c := &s.prefill; c.measured() {
+		saved.Prefill = sumsOf(Line{c.line.Slope * shortPrompt, c.line.Base}, shortness(c.typical.Or(1)), c.level.Weight)
+	}
+	return saved
+}
+
+func (s *speed) restore(saved *savedSpeed, now float64) {
+	if from := &saved.Step; from.Weight > s.step.level.Weight {
+		l, x := from.fit(from.Y/(from.Weight+guessCrowding*(from.X-from.Weight))*guessCrowding, 1.0/2)
+		level := saved.Level.Or(1)
+		s.step.restore(Line{l.At(1) * level, l.Slope * level}, max(x-1, 0), from.Weight, now)
+		s.step.level.Usual -= math.Log(level)
+	}
+	if from := &saved.Prefill; from.Weight > s.prefill.level.Weight {
+		l, x := from.fit(from.Y/from.X, square(from.X/from.Weight)/shortPrompt)
+		s.prefill.restore(Line{l.Slope, l.Base / shortPrompt}, shortness(x), from.Weight, now)
+	}
+}
+
+func (c *Curve) restore(l Line, x, weight, now float64) {
+	// Neither part may be zero, since both are learned as logarithms.
+	least := l.At(x) * square(Margin)
+	l = Line{max(l.Base, least), max(l.Slope, least/max(x, 1))}
+	*c = Curve{line: l, slope: math.Log(l.Slope / l.Base), slopeVariance: square(slopeDoubt), typical: Average{x * weight, weight}}
+	c.level.restore(timing, math.Log(l.Base), weight, now)
+	_, leverage := c.rise(x)
+	c.pinAt(leverage)
+}
+
+func (m *Mean) restore(q Quantity, value, weight, now float64) {
+	*m = Mean{Value: value, Usual: value, Weight: min(weight, LongWindow), updated: now}
+	m.variance = square(q.Noise)/max(weight, 1) + square(q.Drift)*timeMemory/(timeMemory+q.Memory)
+}
+
+func (d *drop) save(recent *Tally) savedDrop {
+	switch {
+	case !d.active:
+		return savedDrop{}
+	case d.from > 0:
+		return savedDrop{From: d.fromTokens(), Long: d.level, Fallen: d.fallen}
+	}
+	*recent = d.level
+	return savedDrop{Low: true, Fallen: d.fallen}
+}
+
+func (s *savedDrop) restore(recent Tally) drop {
+	if s.Low {
+		return drop{active: true, level: recent, fallen: s.Fallen}
+	}
+	return drop{active: s.From > 0, from: lengthClass(s.From), level: s.Long, fallen: s.Fallen && s.From > 0, seen: 1}
+}
+
+// Save returns what is known of the pool, without its backends.
+func (p *Pool) Save() SavedPool {
+	saved := SavedPool{Name: p.Name, Speed: p.speed.save(), Variants: p.variants, Categories: map[profiles.Category]savedCategory{}}
+	for c := range p.categories {
+		stats := &p.categories[c]
+		if stats.totals.Replies == 0 {
+			continue
+		}
+		usual := Average{stats.steps.Weight * profiles.TokenAcceptance(1/stats.usualSteps(), p.workingDepth()), stats.steps.Weight}
+		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Variants: stats.variants, Totals: stats.totals}
+		category.savedDrop = stats.drop.save(&category.Recent)
+		saved.Categories[profiles.Category(c)] = category
+		saved.Overall.add(stats.recent, largestFigure)
+	}
+	return saved
+}
+
+// Save returns what is known of the backend.
+func (b *Backend) Save(id string) SavedBackend {
+	saved := SavedBackend{
+		ID: id, Speed: b.speed.save(), Hits: b.cacheHits, LoadTime: b.loadTime,
+		Depth: uint8(b.drafts.deepest()), Bare: b.drafts.bare, Varies: b.drafts.varies,
+		Overhead: Average{b.overhead.Value * b.overhead.Weight, b.overhead.Weight},
+	}
+	saved.savedDrop = b.drop.save(&saved.Recent)
+	return saved
+}
+
+// Restore takes whatever rests on more replies than the backend has given itself, and
+// reports whether there was any. The Model then needs a Refresh.
+func (b *Backend) Restore(saved *SavedBackend) bool {
+	if saved.Speed.Step.Weight+saved.Speed.Prefill.Weight <= b.speed.step.level.Weight+b.speed.prefill.level.Weight {
+		return false
+	}
+	m := b.Pool.Model
+	b.speed.restore(&saved.Speed, m.rounds)
+	b.cacheHits, b.loadTime = saved.Hits, saved.LoadTime
+	b.overhead.restore(m.waiting(), saved.Overhead.Or(0), saved.Overhead.Weight, m.rounds)
+	b.overhead.Usual = 0
+	b.drafts = draftHistory{depths: [numDepths]uint8{saved.Depth}, next: 1, bare: saved.Bare, varies: saved.Varies}
+	b.drop = saved.restore(saved.Recent)
+	b.drop.fallen = b.drop.fallen || saved.Low
+	return true
+}
+
+// Restore is Backend.Restore for the pool's own estimates. It needs the pool's depth,
+// so it comes after the backends' and a Refresh.
+func (p *Pool) Restore(saved *SavedPool) (changed bool) {
+	now := p.Model.rounds
+	p.speed.restore(&saved.Speed, now)
+	for c, from := range saved.Categories {
+		stats := &p.categories[c]
+		if from.Replies <= stats.totals.Replies {
+			continue
+		}
+		changed, p.variants = true, saved.Variants
+		*stats = categoryStats{variants: from.Variants, totals: from.Totals, drop: from.restore(from.Recent)}
+		if from.Low {
+			stats.steps.restore(yield, p.stepsAt(from.Usual.Or(0)), from.Usual.Weight, now)
+		} else {
+			stats.recent = from.Recent
+			stats.steps.restore(yield, from.Recent.StepsPerToken(), from.Recent.Weight, now)
+		}
+		// The threshold may have changed since, and holds only the speed pool.
+		stats.drop.fallen = stats.drop.fallen && (p.Model.Threshold == 0 || p.Role == profiles.Speed)
+	}
+	return changed
+}

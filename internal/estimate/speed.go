@@ -1,0 +1,140 @@
+package estimate
+
+import "math/bits"
+
+// speed is what hardware, profile and load decide, whatever the text. Every reply
+// teaches it.
+type speed struct {
+	step    Curve // against the number of other requests that run
+	prefill Curve // the time for each token, against the prompt's shortness
+}
+
+// shortness is what a prompt's fixed cost adds to each of its tokens.
+func shortness(tokens float64) float64 { return shortPrompt / tokens }
+
+func guessLine(base float64) Line { return Line{base, base * guessCrowding} }
+
+// Step returns the pool's step time against the number of other requests, from its
+// replies or else its prior, if it has either.
+func (p *Pool) Step() (line Line, known bool) {
+	if p.speed.step.measured() {
+		return p.speed.step.line, true
+	}
+	prior := &p.Config.Prior
+	line = guessLine(prior.StepTime.Seconds())
+	if prior.StepSlope > 0 {
+		line.Slope = prior.StepSlope.Seconds()
+	}
+	return line, prior.StepTime > 0
+}
+
+// Step is Pool.Step for one backend. If neither it nor its pool is known, the line
+// is a guess from another pool's.
+func (b *Backend) Step() (line Line, known bool) {
+	if b.speed.step.measured() {
+		return b.speed.step.line, true
+	}
+	if line, known = b.Pool.Step(); known {
+		return line, true
+	}
+	depth := b.Pool.workingDepth()
+	for _, other := range b.Pool.Model.Pools {
+		if line, known = other.Step(); known {
+			scale := ScaleStep(1, other.workingDepth(), depth)
+			return Line{line.Base * scale, line.Slope * scale}, false
+		}
+	}
+	return guessLine(ScaleStep(guessStep, 0, depth)), false
+}
+
+// Measured reports whether anything is known of the backend's speed.
+func (b *Backend) Measured() bool {
+	_, known := b.Step()
+	return known || b.speed.prefill.measured()
+}
+
+func (p *Pool) prefillLine() (line Line, known bool) {
+	switch {
+	case p.speed.prefill.measured():
+		return p.speed.prefill.line, true
+	case p.Config.Prior.PrefillRate > 0:
+		return guessLine(1 / p.Config.Prior.PrefillRate), true
+	}
+	return Line{}, false
+}
+
+func (b *Backend) prefillLine() Line {
+	if b.speed.prefill.measured() {
+		return b.speed.prefill.line
+	}
+	if line, known := b.Pool.prefillLine(); known {
+		return line
+	}
+	for _, other := range b.Pool.Model.Pools {
+		if line, known := other.prefillLine(); known {
+			return line
+		}
+	}
+	step, _ := b.Step()
+	return guessLine(ScaleStep(step.Base, b.Pool.workingDepth(), 0) / guessPrefill)
+}
+
+// Prefill predicts the time that the backend takes to read so many uncached tokens.
+func (b *Backend) Prefill(tokens float64) float64 {
+	tokens = max(tokens, 1)
+	return tokens * b.prefillLine().At(shortness(tokens))
+}
+
+// PrefillRate returns the tokens per second on the pool's usual prompts, or zero if
+// that is unknown.
+func (p *Pool) PrefillRate() float64 {
+	if !p.speed.prefill.measured() {
+		return p.Config.Prior.PrefillRate
+	}
+	return p.speed.prefillRate()
+}
+
+// PrefillRate is Pool.PrefillRate from the backend's own replies.
+func (b *Backend) PrefillRate() float64 { return b.speed.prefillRate() }
+
+func (s *speed) prefillRate() float64 {
+	if !s.prefill.measured() {
+		return 0
+	}
+	return 1 / s.prefill.line.At(s.prefill.typical.Or(0))
+}
+
+// waiting is the Quantity of an overhead. It has no natural scale, since it may be
+// nothing, so it takes that of the requests which it delays.
+func (m *Model) waiting() Quantity {
+	scale := noise * m.service.Or(0)
+	return Quantity{Noise: scale + tiny, Drift: scale, Memory: timeMemory}
+}
+
+// Overhead predicts the time that a request spends outside the engine's timings.
+func (b *Backend) Overhead() float64 { return b.overhead.Value }
+
+// OverheadShare returns the overhead as a share of the time that engines take for a
+// request, up to 1. It is zero where that is within the noise.
+func (b *Backend) OverheadShare() float64 {
+	share := b.Overhead() / max(b.Pool.Model.service.Or(0), tiny)
+	if share < noise || b.overhead.Weight < Confirmations {
+		return 0
+	}
+	return min(share, 1)
+}
+
+// LoadTime returns how long the backend takes to load its model, or zero if unknown.
+func (b *Backend) LoadTime() float64 { return b.loadTime.Or(0) }
+
+// cacheAge returns the class of a prompt after which the backend got so many others.
+func cacheAge(since int64) int { return min(bits.Len64(uint64(since)), numCacheAges-1) }
+
+// CacheHit predicts the share of a prompt that the backend still has cached after so
+// many other requests. Engines don't say how much they keep, so the replies teach it.
+func (b *Backend) CacheHit(since int64) float64 { return b.cacheHits[cacheAge(since)].Toward(1, 1) }
+
+// AddCacheHit takes the share that a reply found.
+func (b *Backend) AddCacheHit(since int64, share float64) {
+	b.cacheHits[cacheAge(since)].Add(clamp(share, 0, 1), 1, ShortWindow)
+}
