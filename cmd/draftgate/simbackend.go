@@ -73,6 +73,8 @@ all if none is named. POST /sim/recover undoes that, and GET /sim/state shows it
 	flags.StringVar(&options.Model, "model", server.DefaultModel, "the model `name` that it reports")
 	flags.Float64Var(&options.Speed, "speed", 1, "run this many times as fast as the hardware")
 	flags.Uint64Var(&options.Seed, "seed", 1, "seed of the acceptance draws")
+	flags.DurationVar(&options.ColdStart, "cold-start", 0, "how much longer the first reply takes, such as 2s")
+	flags.BoolVar(&options.Embeddings, "embeddings", false, "also serve /v1/embeddings")
 	flags.StringSliceVar(&collapse, "collapse", nil, "`categories` that start out collapsed")
 	return cmd
 }

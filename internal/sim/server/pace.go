@@ -46,9 +46,13 @@ func (s *Server) submit(request engine.Request, category profiles.Category, acce
 		request.Acceptance = *acceptance
 	}
 	request.Seed = s.random.Uint64()
+	if !s.warm {
+		request.Delay = time.Duration(float64(s.options.ColdStart) * s.options.Speed)
+	}
 	if err := s.backend.Submit(s.now(), request); err != nil {
 		return nil, err
 	}
+	s.warm = true
 	c := &call{id: request.ID, latest: make(chan engine.Event, 1)}
 	s.calls[c.id] = c
 	s.advance()

@@ -38,6 +38,9 @@ type Options struct {
 	Model    string  // the name that it reports; it answers to any
 	Speed    float64 // how many times as fast as the hardware it runs
 	Seed     uint64
+
+	ColdStart  time.Duration // added to the first request's prefill, in real time at any speed
+	Embeddings bool          // serve embeddings too
 }
 
 // A Server is an http.Handler. It needs no closing: between requests nothing of
@@ -55,6 +58,7 @@ type Server struct {
 	timer     *time.Timer // due at the backend's next event
 	calls     map[uint64]*call
 	lastID    uint64
+	warm      bool // it has accepted a request
 	served    int
 	collapsed map[profiles.Category]float64
 }
@@ -67,6 +71,9 @@ func New(options Options) (*Server, error) {
 	options.Speed = cmp.Or(options.Speed, 1)
 	if err := CheckSpeed(options.Speed); err != nil {
 		return nil, err
+	}
+	if options.ColdStart < 0 || options.ColdStart > time.Hour {
+		return nil, fmt.Errorf("the cold start must be from 0s to 1h, not %v", options.ColdStart)
 	}
 	hardware, err := engine.Preset(options.Hardware)
 	if err != nil {
@@ -106,11 +113,15 @@ func CheckSpeed(speed float64) error {
 func (s *Server) Options() Options { return s.options }
 
 func (s *Server) route() {
+	embed := unsupported("embeddings")
+	if s.options.Embeddings {
+		embed = s.embed
+	}
 	for _, prefix := range []string{"", "/v1"} {
 		s.mux.HandleFunc("GET "+prefix+"/health", s.health)
 		s.mux.HandleFunc("GET "+prefix+"/models", s.models)
 		s.mux.HandleFunc("POST "+prefix+"/chat/completions", s.generate(true))
-		s.mux.HandleFunc("POST "+prefix+"/embeddings", unsupported("embeddings"))
+		s.mux.HandleFunc("POST "+prefix+"/embeddings", embed)
 	}
 	s.mux.HandleFunc("POST /v1/completions", s.generate(false))
 	s.mux.HandleFunc("POST "+messagesPath, s.generate(true))
