@@ -35,8 +35,6 @@ type Result struct {
 	// categories' short prompts, and in BadBackend, its other backends' share of all.
 	HealthyBefore, HealthyDuring Share
 
-	Served []int // by each backend
-
 	Switches []Switch // by the Autopilot
 }
 
@@ -107,29 +105,12 @@ var ErrTooSlow = errors.New("the mean latency is over the limit")
 // RunWithin is Run, but stops as soon as the mean latency is sure to be over a
 // limit in seconds. Zero is no limit.
 func RunWithin(workload *Workload, fleet Fleet, policy Policy, seed uint64, limit float64) (Result, error) {
-	s := &simulation{
-		workload: workload, fleet: fleet, random: rand.New(rand.NewPCG(seed, policyStream)),
-		load: make([]int, len(fleet.Backends)), calls: map[uint64]*call{},
-	}
-	s.result.Served = make([]int, len(fleet.Backends))
-	for i, b := range fleet.Backends {
-		b.Config.Seed = seed
-		backend, err := engine.New(b.Config)
-		if err != nil {
-			return Result{}, fmt.Errorf("%s: %w", b.ID, err)
-		}
-		s.backends = append(s.backends, backend)
-		s.clocks = append(s.clocks, newWorkClock(workload, i))
-	}
-	var err error
-	if s.balancer, err = s.newBalancer(policy); err != nil {
+	s, err := newSimulation(workload, fleet, seed)
+	if err != nil {
 		return Result{}, err
 	}
-	for i := range workload.Conversations {
-		s.schedule(i, 0, 0, workload.Conversations[i].Start)
-	}
-	if direct := workload.Upset.Direct; direct.End > 0 {
-		s.at(direct.Start, s.startDirectClients)
+	if s.balancer, err = s.newBalancer(policy); err != nil {
+		return Result{}, err
 	}
 	budget := limit * float64(workload.Requests())
 	for s.step() {
@@ -139,6 +120,29 @@ func RunWithin(workload *Workload, fleet Fleet, policy Policy, seed uint64, limi
 	}
 	s.summarise()
 	return s.result, nil
+}
+
+// newSimulation returns one that lacks only its balancer.
+func newSimulation(workload *Workload, fleet Fleet, seed uint64) (*simulation, error) {
+	s := &simulation{
+		workload: workload, fleet: fleet, random: rand.New(rand.NewPCG(seed, policyStream)),
+		load: make([]int, len(fleet.Backends)), calls: map[uint64]*call{},
+	}
+	for i, b := range fleet.Backends {
+		b.Config.Seed = seed
+		backend, err := engine.New(b.Config)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", b.ID, err)
+		}
+		s.backends, s.clocks = append(s.backends, backend), append(s.clocks, newWorkClock(workload, i))
+	}
+	for i := range workload.Conversations {
+		s.schedule(i, 0, 0, workload.Conversations[i].Start)
+	}
+	if direct := workload.Upset.Direct; direct.End > 0 {
+		s.at(direct.Start, s.startDirectClients)
+	}
+	return s, nil
 }
 
 func (s *simulation) schedule(conversation, turn, history int, at time.Duration) {
@@ -274,7 +278,6 @@ func (s *simulation) complete(c *call, timings engine.Timings) {
 		s.settled++
 		s.result.Settled += latency
 	}
-	s.result.Served[c.backend]++
 	s.result.FirstToken += (c.firstToken - c.arrived).Seconds()
 	s.result.TokensPerSecond += float64(timings.OutputTokens)
 	s.balancer.finish(c, timings, nil)
