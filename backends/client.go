@@ -117,8 +117,14 @@ func (b *Backend) logLocalLimit(err error) {
 
 // explain names the limit behind a failure to connect in time.
 func (b *Backend) explain(err error) error {
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && errors.Is(err, ErrUnreachable) {
-		return fmt.Errorf("%w within timeouts.connect (%s): %w", ErrUnreachable, b.config.ConnectTimeout, timeout)
+	timeout, ok := errors.AsType[net.Error](err)
+	if !ok || !timeout.Timeout() || !errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	err = fmt.Errorf("%w within timeouts.connect (%s): %w", ErrUnreachable, b.config.ConnectTimeout, timeout)
+	if _, dialing := errors.AsType[*net.OpError](timeout); !dialing {
+		// llama-server takes a handshake for the start of a request, and waits for the rest.
+		return fmt.Errorf("%w; if the server doesn't speak TLS, use http://", err)
 	}
 	return err
 }

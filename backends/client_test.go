@@ -59,6 +59,24 @@ func TestAddressAndCredentials(t *testing.T) {
 	}
 }
 
+func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
+	b := unprobed(t, configFor(t, "b", serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	})).URL))
+	for _, pieces := range []int{0, 1, 600, 20_000, 500_000} {
+		sent := strings.Repeat("1234567", pieces)
+		resp, err := b.Post(t.Context(), "/v1/completions", http.Header{}, []byte(sent))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := io.ReadAll(resp.Body); string(got) != sent {
+			t.Errorf("%d bytes came back as %d (%v)", len(sent), len(got), err)
+		}
+		resp.Body.Close()
+	}
+}
+
 func TestStaleConnectionIsRetriedOnce(t *testing.T) {
 	var used sync.Map
 	var hits atomic.Int32

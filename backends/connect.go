@@ -107,9 +107,13 @@ func (t *tlsCheck) expectsTLS(ctx context.Context, c *connector, server *url.URL
 		return false
 	}
 	defer socket.Close()
-	err = tls.Client(socket, &tls.Config{ServerName: server.Hostname(), MinVersion: tls.VersionTLS12}).HandshakeContext(ctx)
+	// Any certificate answers the question, so there is no need to load the system's authorities.
+	config := &tls.Config{ServerName: server.Hostname(), RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	err = tls.Client(socket, config).HandshakeContext(ctx)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	alert, _ := errors.AsType[*net.OpError](err)
-	t.checked, t.expects = time.Now(), err == nil || untrusted || alert != nil && alert.Op == "remote error"
+	if t.checked = time.Now(); ctx.Err() == nil { // Silence may be mere load, so the last answer stands.
+		t.expects = untrusted || alert != nil && alert.Op == "remote error"
+	}
 	return t.expects
 }

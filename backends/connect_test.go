@@ -143,6 +143,8 @@ func TestMistakesWithTLSAreNamed(t *testing.T) {
 	})
 	misnamed := trusting(t, pair, "https://"+secure)
 	misnamed.TLS.ServerName = "other.test"
+	silent := configFor(t, "b", "https://"+serveConns(t, func(c net.Conn) { _, _ = io.Copy(io.Discard, c) }))
+	silent.ConnectTimeout = time.Second
 	for name, tt := range map[string]struct {
 		config Config
 		want   string
@@ -151,6 +153,7 @@ func TestMistakesWithTLSAreNamed(t *testing.T) {
 		"http to a TLS port that hangs up":    {configFor(t, "b", "http://"+curt), "expects TLS; use https://"},
 		"https to a port that answers 400":    {configFor(t, "b", "https://"+serveBytes(t, "HTTP/1.1 400 Bad Request\r\n\r\n")), "doesn't speak TLS; use http://"},
 		"https to a port that hangs up":       {configFor(t, "b", "https://"+serveBytes(t, "")), "doesn't speak TLS, use http://"},
+		"https to a port that waits for more": {silent, "doesn't speak TLS, use http://"},
 		"http to a plain port that hangs up":  {configFor(t, "b", "http://"+serveBytes(t, "")), "EOF"},
 		"an unknown authority":                {configFor(t, "b", "https://"+secure), "tls.ca_file"},
 		"another name":                        {misnamed, "tls.server_name"},

@@ -3,6 +3,7 @@ package backends
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -64,7 +65,7 @@ func (c *connector) unpooled() *http.Transport {
 // out to the internet, and would send prompts for a local GPU there too.
 func (c *connector) newTransport() *http.Transport {
 	return &http.Transport{
-		DialContext:            c.dial,
+		DialContext:            c.connect,
 		TLSClientConfig:        c.tls.Clone(), // The Transport adds its protocols to it.
 		TLSHandshakeTimeout:    c.timeout,
 		ForceAttemptHTTP2:      true,
@@ -82,4 +83,25 @@ func (c *connector) closeIdle() {
 	if pool != nil {
 		pool.CloseIdleConnections()
 	}
+}
+
+func (c *connector) connect(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := c.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return wholeBodyConn{conn}, nil
+}
+
+// A wholeBodyConn sends a request's body in one write. A TCPConn would allocate a
+// buffer for each request, and copy the body through it 32 KiB at a time.
+type wholeBodyConn struct{ net.Conn }
+
+// ReadFrom is called with the body behind a limit, which is the body's own length.
+// Without the limit, io.Copy lets the body write itself.
+func (c wholeBodyConn) ReadFrom(body io.Reader) (int64, error) {
+	if limited, ok := body.(*io.LimitedReader); ok {
+		body = limited.R
+	}
+	return io.Copy(c.Conn, body)
 }
