@@ -23,7 +23,8 @@ type Backend struct {
 	refused atomic.Uint32 // the openai.Extras that the server won't be asked for again
 	meter   meter
 
-	evidence evidence
+	evidence  evidence
+	abilities abilities
 
 	loadout    atomic.Pointer[Loadout] // never nil
 	moved      func()                  // see Fleet.Moved
@@ -122,6 +123,7 @@ func (b *Backend) setState(state router.State, detail string) {
 		// It has restarted, and the old process's failures say nothing of the new.
 		b.refused.Store(0)
 		b.evidence.forget()
+		b.abilities.forget()
 		b.breaker.Store(newBreaker(b.publish))
 	}
 	b.state, b.detail = state, detail
@@ -154,6 +156,8 @@ func (b *Backend) publishLocked() {
 		Slots:   f.slots,
 		Context: f.context,
 		Detail:  b.detail,
+
+		SharedContext: b.abilities.sharesCache(f),
 	}
 	report.Others, report.Queues = b.meter.others()
 	if report == b.reported {

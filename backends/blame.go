@@ -145,6 +145,9 @@ func (p *Pass) Close(v Verdict) {
 	switch v {
 	case Healthy:
 		b.served.Store(true)
+		if f.call != nil {
+			b.abilities.endpoints.Or(1 << f.call.Endpoint)
+		}
 		p.breaker.closeFrom(router.HalfOpen)
 	case Faulty, Errored, Overdue:
 		b.probeSoon() // It may have died, or be loading.

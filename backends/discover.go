@@ -3,6 +3,8 @@ package backends
 import (
 	"context"
 	"net/http"
+
+	"github.com/draftgate/draftgate/internal/openai"
 )
 
 // facts are what a server has told of itself. They don't change once stored.
@@ -10,6 +12,8 @@ type facts struct {
 	engine
 
 	models     []string
+	adapters   []string // those of the models that are LoRA adapters
+	lacks      openai.Needs
 	anyName    bool // it ignores the model that a request names
 	slots      int  // zero if unknown
 	context    int  // for each slot; zero if unknown
@@ -41,7 +45,7 @@ func discover(ctx context.Context, get getter, configured string) (*facts, error
 	if statusOf(err) == http.StatusTooManyRequests {
 		list.missing = nil // It has the route, and is only busy.
 	}
-	f := &facts{engine: identify(ctx, get, list, configured), models: list.names()}
+	f := &facts{engine: identify(ctx, get, list, configured), models: list.names(), adapters: list.adapters()}
 	if err := f.describe(ctx, get, list, f); err != nil {
 		return nil, err
 	}

@@ -34,6 +34,7 @@ type engine struct {
 	metering   *metering     // nil if its metrics aren't read
 	countsZero bool          // a count of zero drafts is meant, and no mere placeholder
 
+	outputRule       outputRule
 	continuesReplies bool // it continues a final assistant message
 	storesNothing    bool // it keeps no responses for previous_response_id
 	answersAnyPath   bool // it answers 200 on a route that it lacks
@@ -60,6 +61,7 @@ var engines = []engine{
 		describe:    describeOpenAI,     // It shows --max-num-seqs only in its development mode.
 		extras:      openai.StreamUsage, // A stream has its figures only in the chunk with the usage.
 		metering:    &vllmMetering,
+		outputRule:  outputMustFit,
 		boundsQueue: true,
 		countsZero:  true,
 	},
@@ -69,6 +71,7 @@ var engines = []engine{
 		avoidHealth: true, // Its /health runs a generation.
 		extras:      openai.StreamUsage | openai.SpecDetails,
 		metering:    &sglangMetering,
+		outputRule:  outputAndPromptMustFit,
 		boundsQueue: true,
 		countsZero:  true,
 	},

@@ -6,16 +6,19 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/draftgate/draftgate/internal/openai"
 )
 
 // llamaProps is llama-server's /props. Like /health, it answers at once and
 // lets a sleeping server sleep. /slots and /metrics do neither, and polling
 // them also keeps the server from noticing that a client has left.
 type llamaProps struct {
-	Role       string `json:"role"`
-	ModelPath  string `json:"model_path"`
-	TotalSlots int    `json:"total_slots"`
-	Sleeping   bool   `json:"is_sleeping"`
+	Role       string          `json:"role"`
+	ModelPath  string          `json:"model_path"`
+	TotalSlots int             `json:"total_slots"`
+	Sleeping   bool            `json:"is_sleeping"`
+	Modalities map[string]bool `json:"modalities"`
 	Settings   struct {
 		Context int `json:"n_ctx"` // for each slot
 	} `json:"default_generation_settings"`
@@ -24,6 +27,16 @@ type llamaProps struct {
 // routes reports whether the server is in router mode, where a request's model
 // picks one of several presets.
 func (p llamaProps) routes() bool { return p.Role == "router" }
+
+// lacks returns the media that the server says it can't read. Older ones don't say.
+func (p llamaProps) lacks() (lacks openai.Needs) {
+	for name, need := range map[string]openai.Needs{"vision": openai.NeedsVision, "audio": openai.NeedsAudio} {
+		if has, told := p.Modalities[name]; told && !has {
+			lacks |= need
+		}
+	}
+	return lacks
+}
 
 // weights names the loaded file. Its folder differs from machine to machine, and
 // the sizes tell apart two files that are both called model.gguf.
@@ -75,7 +88,7 @@ func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts)
 	if props.Sleeping {
 		f.mustLoad = llamaMustWake
 	}
-	f.anyName = true
+	f.anyName, f.lacks = true, props.lacks()
 	if len(list.Data) == 1 {
 		f.weights = props.weights(list.Data[0])
 	}

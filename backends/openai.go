@@ -20,6 +20,7 @@ type modelList struct {
 type listedModel struct {
 	ID          string `json:"id"`
 	OwnedBy     string `json:"owned_by"`
+	Parent      string `json:"parent"`        // the base model of a LoRA adapter, in vLLM and SGLang
 	MaxModelLen int    `json:"max_model_len"` // vLLM and SGLang
 	Meta        struct {
 		Context int   `json:"n_ctx"`
@@ -49,6 +50,16 @@ func (l modelList) names() []string {
 	var names []string
 	for _, m := range l.Data {
 		if m.ID != "" {
+			names = append(names, m.ID)
+		}
+	}
+	return names
+}
+
+func (l modelList) adapters() []string {
+	var names []string
+	for _, m := range l.Data {
+		if m.ID != "" && m.Parent != "" {
 			names = append(names, m.ID)
 		}
 	}

@@ -124,6 +124,7 @@ func (p *prober) examine(ctx context.Context) error {
 	if f.mustLoad == nil && p.isUp() {
 		f.mustLoad = was.mustLoad // A server that has slept will sleep again.
 	}
+	p.abilities.noteAdapters(f.adapters)
 	p.facts.Store(f)
 	p.described = time.Now()
 	return nil

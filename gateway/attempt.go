@@ -12,7 +12,8 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
-// maxStale bounds how often a request starts over because a preset was changed.
+// maxStale bounds how often a request starts over because a preset was changed, or
+// because a shared cache overflowed.
 const maxStale = 3
 
 // An attempt is one try at one backend. It holds a lease and a breaker's pass,
@@ -58,10 +59,11 @@ func (a *attempt) run() (next claim, again bool) {
 		}
 	}
 	a.logFailure()
+	a.noteRefusal()
 	a.record.Failed(f.outcome(), a.status)
 
-	if f.stale && !a.continuing() && a.stale < maxStale && a.ctx.Err() == nil {
-		// Unlike a retry, this may wait for the same backend and its next preset.
+	if f.stale && !a.begun && !a.continuing() && a.stale < maxStale && a.ctx.Err() == nil {
+		// Unlike a retry, this may wait for the same backend.
 		a.stale++
 		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive)
 		return a.dispatcher.submit(&a.routing), true
@@ -97,6 +99,7 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 		return
 	}
 	outcome := a.measure(scanner)
+	a.learnRefusals()
 	a.settle(outcome, backends.Healthy)
 	reply := scanner.Reply()
 	a.noteStored(scanner)
@@ -125,6 +128,9 @@ func (a *attempt) call() *failure {
 			err: unavailable("the backend was taken out of service")}
 	}
 
+	if a.demand.lacksAdapter(backend) { // It has changed while the request waited.
+		return &failure{fault: router.FaultUnsupported, cause: errors.New("it doesn't list the adapter"), err: a.demand.adapterMissing()}
+	}
 	a.describeTo(backend)
 	request, f := a.body(backend)
 	if request == nil {

@@ -61,12 +61,12 @@ func unavailable(message string) *openai.Error {
 // is proof of a fault, since llama-server answers 500 to ordinary mistakes.
 func judge(e *openai.Error) (router.Fault, backends.Verdict) {
 	switch status := e.Status; {
+	case e.Unsupported():
+		return router.FaultUnsupported, backends.Inconclusive
 	case e.ContextExceeded():
 		return router.FaultContext, backends.Inconclusive
 	case e.Busy(), e.CacheFull(), status == http.StatusRequestTimeout:
 		return router.FaultUnavailable, backends.Inconclusive
-	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
-		return router.FaultUnsupported, backends.Inconclusive
 	case status/100 == 4, e.Unparsable():
 		return router.FaultRequest, backends.Inconclusive
 	case status == http.StatusServiceUnavailable:

@@ -47,6 +47,9 @@ type exchange struct {
 	// routing is kept to submit the request anew, after an attempt that was stale.
 	routing router.Request
 	stale   int // such attempts so far
+
+	demand   demand
+	refusals []refusedBy
 }
 
 // A heldReply is a backend's whole answer, not yet sent to the client.
@@ -121,9 +124,14 @@ func (x *exchange) admit(r *http.Request) (claim, error) {
 	if err := x.findStored(&req); err != nil {
 		return claim{}, err
 	}
-	x.explainInTrace(&req)
-	x.routing = req
-	return x.dispatcher.submit(&req), nil
+	x.demand, x.routing = demandOf(x.config, x.request, asked, req.Model), req
+	var c claim
+	err = x.demand.place(x.config, &x.routing, func() error {
+		x.explainInTrace(&x.routing)
+		c = x.dispatcher.submit(&x.routing)
+		return c.grant.Err
+	})
+	return c, err
 }
 
 // run makes attempts until one answers the client, or the router allows no more.

@@ -28,7 +28,8 @@ type failure struct {
 	verdict backends.Verdict
 	// needContext is the prompt's size, if the backend found it too long.
 	needContext int
-	// stale is set if the request named a preset that the backend has left.
+	// stale is set if the router chose on what is no longer true: the backend has left
+	// the request's preset, or has turned out to share its cache between its slots.
 	stale bool
 	// looping is set if the stream was repeating itself when it was cut.
 	looping bool
@@ -61,13 +62,17 @@ func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 		return &failure{fault: router.FaultUnavailable, stale: true, cause: errors.New("its preset was changed"),
 			err: unavailable("the backend is changing presets")}
 	}
-	return reported(openai.ParseError(status, text), &heldReply{status, resp.Header, text})
+	return a.reported(openai.ParseError(status, text), &heldReply{status, resp.Header, text})
 }
 
 // reported is the failure for an error that the backend put into words.
-func reported(e *openai.Error, reply *heldReply) *failure {
+func (a *attempt) reported(e *openai.Error, reply *heldReply) *failure {
 	f := &failure{cause: fmt.Errorf("the backend reported error %d", e.Status), needContext: e.PromptTokens, reply: reply, said: e}
 	f.fault, f.verdict = judge(e)
+	if backend := a.backend(a.lease.Backend); backend != nil && e.CacheFull() {
+		backend.CacheOverflowed()
+		f.stale = true
+	}
 	return f
 }
 

@@ -31,8 +31,9 @@ var (
 )
 
 // relayStream passes on an event stream. Nothing goes out before the model's
-// first event, so that until then another backend can take over. After it, each
-// event goes out as soon as it is whole, so that an error can always follow.
+// first event, not even those that merely open the reply, so that until then another
+// backend can take over. After it, each event goes out as soon as it is whole, so that
+// an error can always follow.
 func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 	scanner := openai.NewReplyScanner(a.endpoint, true, a.choices)
 	buf := newBuffer()
@@ -55,11 +56,11 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 		}
 
 		if !a.begun {
-			if e := scanner.Err(); e != nil && !scanner.Started() {
-				return reported(e, &heldReply{resp.StatusCode, resp.Header, bytes.Clone(buf.data[:max(ready, 0)])})
+			if e := scanner.Err(); e != nil && !scanner.Answering() {
+				return a.reported(e, &heldReply{resp.StatusCode, resp.Header, bytes.Clone(buf.data[:max(ready, 0)])})
 			}
 			// A client that asked for reports of prefill progress wants them now.
-			if scanner.Started() || scanner.Progress() > 0 || scanner.Finished() || len(buf.data) > maxHeldEvent {
+			if scanner.Answering() || scanner.Progress() > 0 || scanner.Finished() || len(buf.data) > maxHeldEvent {
 				a.noteStored(scanner)
 				a.begin(resp, true)
 				if bytes.HasPrefix(buf.data, byteOrderMark) && !a.client.wrote.Equal(a.arrived) {
@@ -93,7 +94,7 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 
 		switch {
 		case a.following() && scanner.Err() != nil && !a.settled:
-			return reported(scanner.Err(), nil) // The Transcript has held it back.
+			return a.reported(scanner.Err(), nil) // The Transcript has held it back.
 		case readErr != nil:
 			return a.endStream(scanner, readErr)
 		case a.settled:
@@ -129,7 +130,7 @@ func (a *attempt) endStream(scanner *openai.ReplyScanner, err error) *failure {
 	case a.settled:
 		return nil
 	case scanner.Err() != nil:
-		f := reported(scanner.Err(), nil)
+		f := a.reported(scanner.Err(), nil)
 		f.said = nil // The client has had it.
 		return f
 	case errors.Is(err, io.EOF) && scanner.Finished():
@@ -180,7 +181,7 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 		case !errors.Is(err, io.EOF):
 			return a.interrupted(err)
 		case scanner.Err() != nil:
-			return reported(scanner.Err(), &heldReply{reply.status, reply.header, bytes.Clone(reply.body)})
+			return a.reported(scanner.Err(), &heldReply{reply.status, reply.header, bytes.Clone(reply.body)})
 		case !scanner.Finished():
 			return a.interrupted(err)
 		}
@@ -202,7 +203,7 @@ func (a *attempt) notAStream(body io.Reader) *failure {
 		return a.broke(err)
 	}
 	if e := scanner.Err(); e != nil {
-		return reported(e, nil)
+		return a.reported(e, nil)
 	}
 	e := badGateway("backend_failed", "the backend did not answer with a stream")
 	return &failure{fault: router.FaultUnsupported, cause: e, err: e}

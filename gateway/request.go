@@ -85,11 +85,13 @@ func (g *Gateway) Explain(header http.Header, body []byte) (router.Explanation, 
 	if err != nil {
 		return explanation, err
 	}
-	req, _, err := describe(g.config.Load().Plan, header, in)
+	config := g.config.Load()
+	req, asked, err := describe(config.Plan, header, in)
 	if err != nil {
 		return explanation, err
 	}
-	return g.explain(&req)
+	d := demandOf(config, in, asked, req.Model)
+	return d.explain(g, config, &req)
 }
 
 func (g *Gateway) explain(req *router.Request) (explanation router.Explanation, err error) {

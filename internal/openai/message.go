@@ -131,6 +131,7 @@ func (p *prompt) part(c *cursor, turn *passage) span {
 		case "type":
 			if kind := c.skip(); kind.isString() {
 				media = media || isMedia(kind[1:len(kind)-1])
+				p.needs |= mediaNeeds(kind[1 : len(kind)-1])
 			}
 		case "content":
 			// A tool's result, which isn't the user speaking.

@@ -15,7 +15,8 @@ type options struct {
 	responseFormat, text, outputConfig                        value
 	logprobs, topLogprobs, nProbs, include                    value
 	stop, stopSequences                                       value
-	truncation, truncateTokens                                value
+	minP, logitBias                                           value
+	truncation, truncateTokens, tokensPerDocument             value
 
 	constrained bool // by a schema, a grammar or a pattern
 }
@@ -76,6 +77,12 @@ func (o *options) set(key []byte, v value) {
 		o.truncation = v
 	case "truncate_prompt_tokens":
 		o.truncateTokens = v
+	case "max_tokens_per_doc":
+		o.tokensPerDocument = v
+	case "min_p":
+		o.minP = v
+	case "logit_bias":
+		o.logitBias = v
 	case "grammar", "json_schema", "output_format", "structured_outputs", "regex", "ebnf",
 		"guided_json", "guided_grammar", "guided_regex", "guided_choice":
 		o.constrained = o.constrained || v.isSet()
@@ -94,6 +101,10 @@ func (o *options) apply(r *Request) {
 	temperature, ok := o.temperature.number()
 	r.Greedy = ok && temperature <= 0 || o.topK.count() == 1
 	r.Thinking, r.NoThinking = o.thinks()
+
+	if minP, _ := o.minP.number(); minP > 0 || o.logitBias.hasItems() {
+		r.needs |= NeedsBiasedSampling
+	}
 
 	r.Schema = o.constrained || isStructured(o.responseFormat) ||
 		isStructured(o.text.get("format")) || isStructured(o.outputConfig.get("format"))
@@ -122,7 +133,7 @@ func (o *options) thinks() (on, off bool) {
 
 // truncates reports whether the client lets the backend cut the prompt to fit.
 func (o *options) truncates() bool {
-	return string(o.truncation) == `"auto"` || o.truncateTokens.isSet()
+	return string(o.truncation) == `"auto"` || o.truncateTokens.isSet() || o.tokensPerDocument.count() > 0
 }
 
 func isStructured(format value) bool {

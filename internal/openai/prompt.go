@@ -9,6 +9,7 @@ type prompt struct {
 	shared span // the leading system messages
 	batch  int  // how many prompts, if it is a batch
 	media  bool
+	needs  Needs // of its media
 
 	cuts   [MaxPrefixes - 1]span // a ring of the latest
 	nCuts  int

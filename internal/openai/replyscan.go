@@ -16,17 +16,17 @@ type ReplyScanner struct {
 	framer framer
 	walker walker
 
-	events, progress int
-	unnamed          int // events before the reply's ID
-	ended            [maxChoices / 64]uint64
-	finished         bool
-	finishReason     string
-	err              *Error
-	usage            [reasoningTokens + 1]int
-	cacheKnown       bool
-	timings          Timings
-	drafts           Drafts
-	prefill, decode  time.Duration
+	events, progress    int
+	unnamed             int // events before the reply's ID
+	ended               [maxChoices / 64]uint64
+	answering, finished bool
+	finishReason        string
+	err                 *Error
+	usage               [reasoningTokens + 1]int
+	cacheKnown          bool
+	timings             Timings
+	drafts              Drafts
+	prefill, decode     time.Duration
 }
 
 // NewReplyScanner returns a scanner for one reply. Stream says whether the
@@ -81,6 +81,11 @@ func (s *ReplyScanner) record(isError, isPing bool) {
 		return
 	}
 	s.events++
+	switch string(e.kind) {
+	case "message_start", "response.created", "response.in_progress":
+	default:
+		s.answering = s.answering || s.err == nil
+	}
 	if e.id == "" {
 		s.unnamed++
 	}
@@ -134,6 +139,10 @@ func (s *ReplyScanner) Events() int { return s.events }
 
 // Started reports whether an event has come from the model.
 func (s *ReplyScanner) Started() bool { return s.events > 0 }
+
+// Answering reports whether the reply has gone past its opening events without an
+// error. An engine may send those before it has accepted the prompt.
+func (s *ReplyScanner) Answering() bool { return s.answering }
 
 // Progress returns how many reports of prefill progress have come. Unlike a
 // comment, each shows that the backend is working.

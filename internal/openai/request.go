@@ -61,6 +61,8 @@ type Request struct {
 	Turns  [][]byte
 	System []byte
 
+	needs Needs // but for tools
+
 	body []byte
 	// The model's quoted name is body[modelStart:modelEnd]. Without one, both
 	// are just past the opening brace.

@@ -36,6 +36,14 @@ func (v value) isSet() bool {
 	return len(v) > 0 && string(v) != "null" && string(v) != `""` && !v.isFalse()
 }
 
+// hasItems reports whether v is an object or an array with anything in it.
+func (v value) hasItems() bool {
+	if c := (cursor{b: v}); len(v) > 0 && v[0] == '{' {
+		return c.enter('}')
+	}
+	return len(v) > 0 && v[0] == '[' && v.isSet()
+}
+
 // str returns a string's text, or "" for any other value.
 func (v value) str() string {
 	if !v.isString() {

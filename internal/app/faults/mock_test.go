@@ -23,10 +23,10 @@ type mock struct {
 	URL string
 
 	slots, context int
-	prefix         string            // of every path
-	pages          map[string]string // what it answers to GET, in place of the usual
-	generic        bool              // it is no llama-server: it has no /props, and no owner
+	prefix         string // of every path
+	generic        bool   // it is no llama-server: it has no /props, and no owner
 
+	pages        sync.Map     // by path, what it answers to GET in place of the usual
 	health       atomic.Int32 // a status, or dead
 	healthChecks atomic.Int32
 	running      atomic.Int32
@@ -47,14 +47,16 @@ func withPrefix(path string) func(*mock) { return func(m *mock) { m.prefix = pat
 func generic(m *mock)                    { m.generic = true }
 
 func withPage(path, body string) func(*mock) {
-	return func(m *mock) { m.pages[path] = body }
+	return func(m *mock) { m.setPage(path, body) }
 }
+
+func (m *mock) setPage(path, body string) { m.pages.Store(path, body) }
 
 type connKey struct{}
 
 func newMock(t *testing.T, s script, options ...func(*mock)) *mock {
 	t.Helper()
-	m := &mock{slots: 64, context: 1 << 16, script: s, pages: map[string]string{}}
+	m := &mock{slots: 64, context: 1 << 16, script: s}
 	m.health.Store(http.StatusOK)
 	for _, option := range options {
 		option(m)
@@ -75,6 +77,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	uses := r.Context().Value(connKey{}).(*atomic.Int32)
 	c := &call{w: w, Request: r, reused: uses.Add(1) > 1}
 	path, found := strings.CutPrefix(r.URL.Path, m.prefix)
+	page, hasPage := m.pages.Load(path)
 	switch health := int(m.health.Load()); {
 	case health == dead:
 		c.reset()
@@ -84,8 +87,8 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.fail(http.StatusNotFound)
 	case r.Method == http.MethodPost:
 		m.generate(c)
-	case m.pages[path] != "":
-		c.json(http.StatusOK, m.pages[path])
+	case hasPage:
+		c.json(http.StatusOK, page.(string))
 	case path == "/health":
 		m.healthChecks.Add(1)
 		c.json(http.StatusOK, `{"status":"ok"}`)

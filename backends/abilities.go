@@ -1,0 +1,188 @@
+package backends
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/openai"
+)
+
+// This file says which requests a backend can serve. That is known from the table of
+// engines, from discovery, and from what the backend has refused.
+
+const (
+	// refusalMemory is how long a refusal is remembered. A restart ends that sooner,
+	// but one can fall between two probes.
+	refusalMemory = 10 * time.Minute
+	// maxRefusals and maxAdapters bound what is remembered of each backend.
+	maxRefusals = 64
+	maxAdapters = 4096
+)
+
+// A Demand is what a request asks of a backend.
+type Demand struct {
+	Endpoint  openai.Endpoint
+	Model     string // as ModelName gives it
+	Needs     openai.Needs
+	Prompt    int // tokens, at the least
+	MaxOutput int // zero if the client set no limit
+}
+
+// An outputRule is how an engine treats an output limit that its context can't hold.
+type outputRule uint8
+
+const (
+	shortensOutput         outputRule = iota // it takes any limit, as far as is known
+	outputMustFit                            // it refuses a limit over its whole context
+	outputAndPromptMustFit                   // it refuses a limit over what the prompt leaves
+)
+
+// A route is what a refusal holds for, since a server may have several models.
+type route struct {
+	endpoint openai.Endpoint
+	model    string
+}
+
+// A refusal is what a backend has said that it can't do on a route.
+type refusal struct {
+	lacksRoute bool
+	lacks      openai.Needs
+	maxOutput  int // zero if it named no limit
+	until      time.Time
+}
+
+// abilities are what has been learned of a backend beyond its latest facts. Every
+// request reads the maps, so they are replaced rather than changed.
+type abilities struct {
+	mu       sync.Mutex // held to replace a map
+	refusals atomic.Pointer[map[route]refusal]
+	// adapters are the LoRA adapters that it has ever listed. They outlast a restart, or
+	// an adapter that is gone would pass for an alias of its base model.
+	adapters atomic.Pointer[map[string]bool]
+
+	endpoints   atomic.Uint32         // a bit for each that it has served
+	sharedCache atomic.Pointer[facts] // as they were when the cache overflowed
+}
+
+func current[K comparable, V any](p *atomic.Pointer[map[K]V]) map[K]V {
+	if m := p.Load(); m != nil {
+		return *m
+	}
+	return nil
+}
+
+func (f *facts) routeOf(d Demand) route {
+	if f.anyName {
+		return route{endpoint: d.Endpoint}
+	}
+	return route{d.Endpoint, d.Model}
+}
+
+// WhyNot says why the backend would refuse a request. It is empty if no reason is known.
+func (b *Backend) WhyNot(d Demand) string {
+	f := b.facts.Load()
+	known := current(&b.abilities.refusals)[f.routeOf(d)]
+	if known.until.IsZero() || time.Now().After(known.until) {
+		known = refusal{}
+	}
+	switch lacks := d.Needs & (f.lacks | known.lacks); {
+	case known.lacksRoute:
+		return "it doesn't serve " + d.Endpoint.Path()
+	case lacks != 0:
+		return "it doesn't take " + lacks.String()
+	case d.MaxOutput == 0:
+	case known.maxOutput > 0 && d.MaxOutput > known.maxOutput:
+		return fmt.Sprintf("it refuses an output limit over %d tokens", known.maxOutput)
+	case f.context == 0:
+	case f.outputRule == outputMustFit && d.MaxOutput > f.context:
+		return fmt.Sprintf("it refuses an output limit over %d tokens", f.context)
+	case f.outputRule == outputAndPromptMustFit && d.MaxOutput > f.context-d.Prompt:
+		return fmt.Sprintf("it refuses a prompt and an output limit that together are over %d tokens", f.context)
+	}
+	return ""
+}
+
+// Remember keeps what a refusal says of the backend's abilities. Call it only once
+// another backend has served the same request, which shows that the request was sound.
+func (b *Backend) Remember(d Demand, e *openai.Error) {
+	a, now := &b.abilities, time.Now()
+	// A proxy answers 404 while its server is away, even on a route that works.
+	lacksRoute := e.LacksRoute() && a.endpoints.Load()&(1<<d.Endpoint) == 0
+	lacks, maxOutput := e.Lacks()&d.Needs, e.OutputLimit()
+	if !lacksRoute && lacks == 0 && maxOutput == 0 || b.WhyNot(d) != "" {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	refusals := map[route]refusal{}
+	for r, known := range current(&a.refusals) {
+		if now.Before(known.until) && len(refusals) < maxRefusals-1 {
+			refusals[r] = known
+		}
+	}
+	r := b.facts.Load().routeOf(d)
+	was := refusals[r]
+	refusals[r] = refusal{lacksRoute, was.lacks | lacks, cmp.Or(maxOutput, was.maxOutput), now.Add(refusalMemory)}
+	a.refusals.Store(&refusals)
+	b.log.Info("requests that the backend refuses now go to others", "why", b.WhyNot(d), "for", refusalMemory)
+}
+
+// forget drops what was learned of a process that has since been restarted.
+func (a *abilities) forget() {
+	a.refusals.Store(nil)
+	a.endpoints.Store(0)
+	a.sharedCache.Store(nil)
+}
+
+func (a *abilities) noteAdapters(names []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	known := current(&a.adapters)
+	if !slices.ContainsFunc(names, func(name string) bool { return !known[name] }) {
+		return
+	}
+	adapters := map[string]bool{}
+	if len(known) < maxAdapters {
+		maps.Copy(adapters, known)
+	}
+	for _, name := range names {
+		adapters[name] = true
+	}
+	a.adapters.Store(&adapters)
+}
+
+// KnowsAdapter reports whether the backend has ever listed name as a LoRA adapter.
+func (b *Backend) KnowsAdapter(name string) bool {
+	return current(&b.abilities.adapters)[name] || slices.Contains(b.facts.Load().adapters, name)
+}
+
+// ServesAdapter reports whether a request for an adapter would be answered by it,
+// and not by its base model. The other names are those given to ModelName.
+func (b *Backend) ServesAdapter(adapter, asked, configured string) bool {
+	if adapter == configured && b.config.Model != "" {
+		return true // The config says what stands for that model here, perhaps merged weights.
+	}
+	name, _ := b.ModelName(asked, configured)
+	return (name == adapter || name == asked) && slices.Contains(b.facts.Load().models, name)
+}
+
+// CacheOverflowed notes that the backend's slots have filled a cache that they share.
+// Nothing else shows that they do. The observer knows by the time it returns.
+func (b *Backend) CacheOverflowed() {
+	if f := b.facts.Load(); f.context > 0 && !b.abilities.sharesCache(f) {
+		b.abilities.sharedCache.Store(f)
+		b.log.Warn("the backend's slots share one cache, so requests that don't fit in it together will take turns", "context", f.context)
+	}
+	b.publish()
+}
+
+// sharesCache reports whether the cache has overflowed under the present settings.
+func (a *abilities) sharesCache(now *facts) bool {
+	then := a.sharedCache.Load()
+	return then != nil && then.slots == now.slots && then.context == now.context
+}
