@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/internal/plan"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
@@ -114,7 +115,7 @@ func (p *planning) subjectOf(name string, group []bench.Measured) (s subject, er
 }
 
 // classes returns the traffic of these weights and those of --traffic.
-func (p *planning) classes(weights [profiles.NumCategories]float64) (traffic []plan.Class, err error) {
+func (p *planning) classes(weights [profiles.NumCategories]float64) (traffic []estimate.Class, err error) {
 	for _, name := range slices.Sorted(maps.Keys(p.traffic)) {
 		category, err := profiles.ParseCategory(name)
 		if err != nil {
@@ -134,7 +135,7 @@ func (p *planning) classes(weights [profiles.NumCategories]float64) (traffic []p
 	}
 	for c, weight := range weights {
 		if weight > 0 {
-			traffic = append(traffic, plan.Class{Category: profiles.Category(c), Share: weight / total, Prompt: float64(p.prompt), Output: float64(p.output)})
+			traffic = append(traffic, estimate.Class{Category: profiles.Category(c), Share: weight / total, Prompt: float64(p.prompt), Output: float64(p.output)})
 		}
 	}
 	return traffic, nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/plan"
+	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -34,6 +35,7 @@ func (g *servingGateway) Status() router.Status {
 		stepMS float64
 	}{{"old", 2, 10}, {"new", 0, g.newStep}} {
 		pool := router.PoolStatus{Name: p.name, DraftDepth: &p.depth}
+		pool.Expected = map[profiles.Category]float64{0: 100 / float64(100-5*p.depth)}
 		if g.backend.Loadout().Preset == p.name {
 			pool.Backends = []router.BackendStatus{{ID: "b", State: router.Up, Slots: new(1)}}
 			g.replies[p.name]++

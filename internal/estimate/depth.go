@@ -6,3 +6,26 @@ func ScaleStep(step float64, from, to int) float64 {
 	cost := func(depth int) float64 { return 1 + guessDraftCost*float64(min(depth, GuessDepth+1)) }
 	return step * cost(to) / cost(from)
 }
+
+// A DepthStep is the step time that was measured at a draft depth.
+type DepthStep struct {
+	Depth int
+	Step  float64
+}
+
+// PredictStep returns the step time at a depth, from measurements that are sorted
+// with the most relevant first. It follows the line through the first two depths,
+// within what is plausible: a drafted token costs from nothing to a whole step.
+func PredictStep(depth int, measured []DepthStep) float64 {
+	near := measured[0]
+	scaled := func(draftCost float64) float64 {
+		return near.Step * (1 + draftCost*float64(depth)) / (1 + draftCost*float64(near.Depth))
+	}
+	for _, other := range measured {
+		if other.Depth != near.Depth {
+			step := near.Step + (other.Step-near.Step)*float64(depth-near.Depth)/float64(other.Depth-near.Depth)
+			return clamp(step, min(scaled(0), scaled(1)), max(scaled(0), scaled(1)))
+		}
+	}
+	return scaled(guessDraftCost)
+}

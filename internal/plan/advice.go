@@ -6,11 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
-
-// worthwhile is the least gain to act on. The model is no more exact than this.
-const worthwhile = 0.015
 
 // Advice says how many backends should run each profile. Its latencies are
 // predicted means in seconds, and a gain is the share of one that is saved.
@@ -27,9 +25,9 @@ type Advice struct {
 	GainOverSingle float64  `json:"gain_over_best_single"`
 	OneProfile     bool     `json:"one_profile_is_enough"`
 
-	Rate    float64 `json:"requests_per_second"`
-	Load    float64 `json:"load"` // of the planned mix's capacity
-	Traffic []Class `json:"traffic"`
+	Rate    float64          `json:"requests_per_second"`
+	Load    float64          `json:"load"` // of the planned mix's capacity
+	Traffic []estimate.Class `json:"traffic"`
 }
 
 // A Share is one profile's part in Advice.
@@ -53,16 +51,10 @@ type Share struct {
 // moves by a whole percent.
 func (a *Advice) String() string { return a.Summary }
 
-// Advise plans for a number of backends. Today is the mix that runs, or nil.
+// Advise plans for a number of backends. Today is the mix that runs, which may be all zeros.
 func (m *Model) Advise(today Mix, backends int) *Advice {
-	within := unlimited(len(m.Profiles), backends)
 	single := m.bestSingle(backends)
-	best := m.improve(single, within)
-	if today.total() == backends {
-		if other := m.improve(today, within); m.Latency(other) < m.Latency(best) {
-			best = other
-		}
-	}
+	best := m.improve(single, bounds{make(Mix, len(single)), slices.Repeat(Mix{backends}, len(single))})
 	if m.gain(single, best) < worthwhile {
 		best = single
 	}
@@ -97,17 +89,15 @@ func (m *Model) describe(today, planned Mix) *Advice {
 		Rate: round(m.Rate), Load: round(m.Rate / m.Capacity(planned)),
 	}
 	for _, c := range m.Traffic {
-		a.Traffic = append(a.Traffic, Class{c.Category, round(c.Share), round(c.Prompt), round(c.Cached), round(c.Output)})
+		c.Share, c.Prompt, c.Cached, c.Output = round(c.Share), round(c.Prompt), round(c.Cached), round(c.Output)
+		a.Traffic = append(a.Traffic, c)
 	}
 	if today.total() > 0 {
 		a.TodayLatency, a.GainOverToday = new(round(m.Latency(today))), new(round(m.gain(today, planned)))
 	}
 	for i := range m.Profiles {
 		share := m.share(&m.Profiles[i])
-		share.Planned = planned[i]
-		if today != nil {
-			share.Today = today[i]
-		}
+		share.Today, share.Planned = today[i], planned[i]
 		a.Profiles = append(a.Profiles, share)
 	}
 	a.Summary = a.summarise(slices.Equal(today, planned))
@@ -188,4 +178,4 @@ func change(gain float64) string {
 }
 
 // round drops digits that no prediction has.
-func round(x float64) float64 { return math.Round(x*1e4) / 1e4 }
+func round(x float64) float64 { return math.Round(x*resolution) / resolution }

@@ -5,20 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
-)
 
-const (
-	// patience is the dwells within which a switch must repay its cost, unless the
-	// traffic has already been steady for longer.
-	patience = 6
-	// For this many dwells after the traffic changes, the mix is tuned for gains as
-	// small as fine. From then on it takes coarse, so that switching stops.
-	settling     = 12
-	fine, coarse = 0.007, 0.03
-	// noise is twice the error in a predicted gain that rests on one reply.
-	noise = 0.5
-	// maxDoublings bounds a wait that doubles, so that a retry does come.
-	maxDoublings = 4
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // A ban keeps a backend, or with no backend all of them, out of a pool.
@@ -35,8 +23,8 @@ type backoff struct {
 // A check is what is needed to judge a switch once replies have come.
 type check struct {
 	Switch
-	served float64 // by the new pool, before it
-	pace   float64 // the backend's step over its old pool's
+	served       int64   // by the new pool, before it
+	relativeStep float64 // of the backend, in its old pool
 }
 
 // Next returns the switch to make now, if any. After one, it returns no other
@@ -47,13 +35,13 @@ func (p *Pilot) Next(now time.Time) (Switch, bool) {
 	}
 	// The queue may be waiting for a rescue, so only the others wait for the queue.
 	proposals := []func(time.Time, Mix) *Switch{p.rescue}
-	if !p.backlog.clearing(now, p.loadTime) {
-		p.fresh, proposals = false, append(proposals, p.rollback, p.improvement, p.trial, p.retry)
+	if !p.clearing {
+		p.fresh, proposals = false, append(proposals, p.rollback, p.trial, p.improvement)
 	}
 	today := p.mix(p.model)
 	for _, propose := range proposals {
 		if s := propose(now, today); s != nil {
-			p.busy, p.fresh, p.leaving, s.Gain = true, false, p.pace(p.backend(s.Backend)), round(s.Gain)
+			p.busy, p.fresh, p.leaving, s.Gain = true, false, p.backend(s.Backend).relativeStep, round(s.Gain)
 			return *s, true
 		}
 	}
@@ -63,33 +51,24 @@ func (p *Pilot) Next(now time.Time) (Switch, bool) {
 // Done ends a Switch. Took is how long the backend was out of service once it
 // had drained. With an error, the caller has put the backend back if it could.
 func (p *Pilot) Done(now time.Time, s Switch, took time.Duration, err error) {
-	p.busy, p.fresh, p.planned, p.backlog = false, false, time.Time{}, backlog{}
+	p.busy, p.fresh, p.planned, p.queued = false, false, time.Time{}, math.MaxInt
 	if err != nil {
-		p.forbid(now, ban{backend: s.Backend, pool: s.To}, 4*p.dwell)
-		p.forbid(now, ban{pool: s.To}, p.dwell) // the fault may be the profile's
+		p.forbid(now, ban{backend: s.Backend, pool: s.To})
+		p.bans[ban{pool: s.To}] = backoff{until: now.Add(p.dwell)} // the fault may be the profile's
 		return
 	}
-	p.loads++
-	p.loadTime += (took - p.loadTime) / time.Duration(min(p.loads, 4))
+	p.loadTime.Add(took.Seconds(), 1, estimate.ShortWindow)
 	delete(p.bans, ban{backend: s.Backend, pool: s.To})
-	delete(p.bans, ban{pool: s.To})
 	b, to := p.backend(s.Backend), p.pools[s.To]
 	if b == nil || to == nil {
 		return
 	}
-	switch s.Kind {
-	case Rollback:
-		p.forbid(now, ban{backend: s.Backend, pool: s.From, slower: true}, 2*p.dwell)
+	b.check = &check{Switch: s, served: to.served, relativeStep: p.leaving}
+	if s.Kind == Rollback {
+		p.forbid(now, ban{backend: s.Backend, pool: s.From, slower: true})
 		b.check = nil
-	case Trial:
-		if to.served > 0 {
-			p.history.restart() // or old replies would outvote the trial's
-			p.retries++
-		}
-		to.tried = true
-		fallthrough
-	case Improve:
-		b.check = &check{Switch: s, served: to.served, pace: p.leaving}
+	} else if s.Kind == Trial && to.served > 0 {
+		p.retries++
 	}
 	b.pool, b.since = s.To, now
 }
@@ -97,19 +76,26 @@ func (p *Pilot) Done(now time.Time, s Switch, took time.Duration, err error) {
 // Abandon ends a Switch that wasn't begun, and holds nothing against it.
 func (p *Pilot) Abandon() { p.busy = false }
 
-func (p *Pilot) forbid(now time.Time, b ban, first time.Duration) {
-	if p.bans[b] == nil {
-		p.bans[b] = &backoff{}
-	}
-	wait := p.bans[b]
-	wait.until = now.Add(first << min(wait.times, maxDoublings))
-	wait.times++
+// load returns how long a backend is expected to take to load a profile.
+func (p *Pilot) load() time.Duration {
+	return time.Duration(p.loadTime.Or(guessLoadTime*p.dwell.Seconds()) * float64(time.Second))
+}
+
+// forbid imposes a ban, for twice as long as the last time.
+func (p *Pilot) forbid(now time.Time, b ban) {
+	times := p.bans[b].times + 1
+	p.bans[b] = backoff{now.Add(p.doubled(times)), times}
+}
+
+// doubled returns a dwell that is doubled so many times, up to the horizon.
+func (p *Pilot) doubled(times int) time.Duration {
+	return p.dwell * time.Duration(min(math.Exp2(float64(times)), horizon))
 }
 
 // may reports whether a backend may join a pool, dwell aside.
 func (p *Pilot) may(now time.Time, b *backend, pool string) bool {
 	for _, key := range []ban{{b.id, pool, false}, {b.id, pool, true}, {"", pool, false}} {
-		if wait := p.bans[key]; wait != nil && now.Before(wait.until) {
+		if now.Before(p.bans[key].until) {
 			return false
 		}
 	}
@@ -125,14 +111,6 @@ func (p *Pilot) free(now time.Time, b *backend, today Mix) bool {
 // trusted reports whether a pool's speed is known well enough to count on.
 func (p *Pilot) trusted(profile *Profile) bool {
 	return !profile.Predicted && (p.pools[profile.Name].served >= minReplies || p.fleet.pool(profile.Name).Prior.StepTime > 0)
-}
-
-// pace returns a backend's step time over its pool's.
-func (p *Pilot) pace(b *backend) float64 {
-	if b.step == 0 {
-		return 1
-	}
-	return b.step / p.model.Profiles[p.model.index(b.pool)].Step
 }
 
 // bestMove returns the single move that m rates highest among those wanted.
@@ -175,7 +153,7 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 		if c == nil || !b.up || now.Sub(b.since) < p.dwell {
 			continue
 		}
-		if p.pools[b.pool].served-c.served < minReplies && now.Sub(b.since) < patience*p.dwell {
+		if p.pools[b.pool].served-c.served < minReplies && now.Sub(b.since) < p.horizon() {
 			continue
 		}
 		old, here := m.index(c.From), m.index(b.pool)
@@ -185,8 +163,8 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 		}
 		// The model takes a pool's backends to be alike, and this one may not be.
 		gain := m.gain(today, today.moved(here, old, 1))
-		was, is := m.meanWork(&m.Profiles[old], 1)*c.pace, m.meanWork(&m.Profiles[here], 1)*p.pace(b)
-		if odd := p.pace(b) > 1.25*c.pace; odd && is > was {
+		was, is := m.meanWork(&m.Profiles[old], 1)*c.relativeStep, m.meanWork(&m.Profiles[here], 1)*b.relativeStep
+		if odd := leeway*b.relativeStep > c.relativeStep; odd && is > was {
 			gain = max(gain, (1-was/is)/float64(today.total()))
 		}
 		if gain > worthwhile/float64(today.total()) && (c.Kind == Trial || gain > worthwhile) {
@@ -206,7 +184,7 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 // step alone or the whole way there repays its cost.
 func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 	m := p.model
-	target := m.improve(today, p.limits(today, func(b *backend, pool string) bool {
+	target := m.improve(today, p.bounds(today, func(b *backend, pool string) bool {
 		return p.may(now, b, pool) && p.trusted(&m.Profiles[m.index(pool)])
 	}))
 	s := p.bestMove(now, m, today, func(from, to int) bool { return today[from] > target[from] && today[to] < target[to] })
@@ -224,26 +202,26 @@ func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 	}
 	s.Kind = Improve
 	s.Reason = fmt.Sprintf("predicted %s after %d of %d backends switch, which repays the cost in %s",
-		change(s.Gain), moves, today.total(), p.payback(s, today, s.Gain, moves).Round(time.Second))
+		change(s.Gain), moves, today.total(), time.Duration(math.Round(p.payback(s, today, s.Gain, moves)))*time.Second)
 	return s
 }
 
 // repays reports whether a gain from so many moves like s is beyond doubt, and
-// likely to outlast its payback time. Traffic that has only just changed may
-// soon change back.
+// likely to outlast its payback time.
 func (p *Pilot) repays(now time.Time, s *Switch, today Mix, gain float64, moves int) bool {
-	doubt := noise / math.Sqrt(p.history.replies()) * float64(moves) / float64(today.total())
-	age, least := max(p.history.age(), now.Sub(p.changed)), fine
-	if now.Sub(p.changed) > settling*p.dwell {
-		least = coarse
+	// This is the most by which chance typically moves a category's share.
+	doubt := 1 / (2 * math.Sqrt(p.traffic.Recent.Replies())) * float64(moves) / float64(today.total())
+	steady, least := now.Sub(p.traffic.Changed), worthwhile
+	if steady > p.horizon() {
+		least = estimate.Margin // so that switching stops
 	}
-	return gain > least+doubt && p.payback(s, today, gain, moves) < max(age, min(patience*p.dwell, 30*age))
+	return gain > least+doubt && p.payback(s, today, gain, moves) < max(steady, p.horizon()).Seconds()
 }
 
-// payback returns how long a gain takes to save the waiting that its moves cause.
-func (p *Pilot) payback(s *Switch, today Mix, gain float64, moves int) time.Duration {
+// payback returns the seconds that a gain takes to save the waiting that its moves cause.
+func (p *Pilot) payback(s *Switch, today Mix, gain float64, moves int) float64 {
 	m := p.model
-	latency, load := m.Latency(today), p.loadTime.Seconds()
+	latency, load := m.Latency(today), p.load().Seconds()
 	without := slices.Clone(today)
 	without[m.index(s.From)]--
 	// The others may be overloaded meanwhile, but only for so long. Their
@@ -251,14 +229,12 @@ func (p *Pilot) payback(s *Switch, today Mix, gain float64, moves int) time.Dura
 	backlog := max(m.Rate-m.Capacity(without), 0)*load/2 + math.Sqrt(m.Rate*load)/2
 	cost := load * min(m.Rate*max(m.Latency(without)-latency, 0), backlog)
 
-	// Each conversation on the backend must be read again. Llama-server holds a few
-	// dozen, and no more are live than sent a request in the last minute.
+	// Each live conversation on the backend must be read again.
 	if rate := m.Profiles[m.index(s.To)].PrefillRate; rate > 0 {
-		live := min(32, 60*m.Rate/float64(today.total()))
+		live := conversationPause * m.Rate / float64(today.total())
 		for _, c := range m.Traffic {
 			cost += live * c.Share * c.Cached / rate
 		}
 	}
-	const never = 1e9
-	return time.Duration(min(cost*float64(moves)/(gain*latency*m.Rate), never) * float64(time.Second))
+	return cost * float64(moves) / (gain * latency * m.Rate)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/internal/plan"
 	"github.com/draftgate/draftgate/internal/sim"
 	"github.com/draftgate/draftgate/internal/sim/engine"
@@ -36,7 +37,7 @@ func modelOf(hardware engine.Hardware, w *sim.Workload) *plan.Model {
 			}
 		}
 		if count > 0 {
-			m.Traffic = append(m.Traffic, plan.Class{Category: category, Share: count / n, Prompt: prompt / count, Output: output / count})
+			m.Traffic = append(m.Traffic, estimate.Class{Category: category, Share: count / n, Prompt: prompt / count, Output: output / count})
 			for i := range steps {
 				m.Profiles[i].TokensPerStep[category] = output / steps[i]
 			}
@@ -85,7 +86,7 @@ func TestModelAgreesWithTheSimulator(t *testing.T) {
 }
 
 func TestLoneBackendIsAQueue(t *testing.T) {
-	m := &plan.Model{Profiles: []plan.Profile{{Step: 0.01, Slots: 1}}, Traffic: []plan.Class{{Share: 1, Output: 101}}}
+	m := &plan.Model{Profiles: []plan.Profile{{Step: 0.01, Slots: 1}}, Traffic: []estimate.Class{{Share: 1, Output: 101}}}
 	if got := m.Latency(plan.Mix{1}); math.Abs(got-1) > 1e-9 {
 		t.Errorf("idle latency = %v, want the service time of 1 s", got)
 	}
@@ -111,7 +112,7 @@ func TestAdviseFindsTheBestOfAllMixes(t *testing.T) {
 			}
 			least = min(least, m.Latency(mix))
 		}
-		a := m.Advise(nil, backends)
+		a := m.Advise(make(plan.Mix, len(m.Profiles)), backends)
 		if slack := map[bool]float64{true: 1.016, false: 1.002}[a.OneProfile]; a.Latency > least*slack {
 			t.Errorf("%s: %q takes %v s, but another mix %v s", hardware.Name, a, a.Latency, least)
 		}
@@ -138,7 +139,7 @@ func BenchmarkAdvise100(b *testing.B) {
 		m := modelOf(hardware, mixed(hardware, 100, 2000, 0.75))
 		b.Run(hardware.Name, func(b *testing.B) {
 			for b.Loop() {
-				m.Advise(nil, 100)
+				m.Advise(make(plan.Mix, len(m.Profiles)), 100)
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -91,190 +92,138 @@ const (
 // only advise, never call Next. It is not safe for concurrent use.
 type Pilot struct {
 	dwell    time.Duration
-	loadTime time.Duration
-	loads    int // behind loadTime
+	traffic  estimate.Traffic
+	loadTime estimate.Average // in seconds
 
+	observed time.Time
 	fleet    Fleet
 	backends []*backend // in the status's order
-	history  history
-	backlog  backlog
 	pools    map[string]*record
 	retries  int // in a row, of drafts that had lost
-	fallen   int // categories in fallback
-	bans     map[ban]*backoff
+	bans     map[ban]backoff
 
-	changed time.Time // when the traffic last did, or began
-	before  ledger    // the traffic before that change
+	queued   int       // the requests that waited, at halvedAt
+	halvedAt time.Time // when the queue was last empty, or half as long as before
+	clearing bool      // there is a queue, and it is worth waiting out
+
 	planned time.Time
 	model   *Model // nil until there is enough to plan on
 	advice  *Advice
 	fresh   bool    // Next hasn't looked at this plan
 	busy    bool    // a Switch is under way
-	leaving float64 // the pace of its backend, before it
+	leaving float64 // the relative step of its backend, before it
 }
 
 // A backend is what a Pilot knows of one.
 type backend struct {
-	id, pool string
-	up       bool
-	since    time.Time // in its pool
-	step     float64   // its own, in seconds; zero if unknown
-	check    *check    // of its last switch, until that is judged
+	id, pool     string
+	up           bool
+	since        time.Time // in its pool
+	relativeStep float64   // its step time over its pool's
+	check        *check    // of its last switch, until that is judged
 }
 
 // A record is what a Pilot remembers of a pool.
 type record struct {
-	yield   [profiles.NumCategories]float64
-	share   [profiles.NumCategories]float64 // of the traffic, when that was measured
-	slots   int
-	served  float64   // replies, since the router began
-	vacated time.Time // when it last had a backend
-	tried   bool      // a trial of it has begun
+	served   int64     // replies, since the router began
+	occupied time.Time // when it last had a backend
+	slots    int       // of a backend, when it last had one
 }
-
-// remember keeps a profile's yields for when nothing measures them. Those of a
-// category that has become rare are left alone: what still bears its label is
-// mostly mislabelled, and says nothing of it when it returns.
-func (r *record) remember(profile *Profile, traffic []Class, seen drafting) {
-	const rare, many = 0.25, 100
-	replies := 0.0
-	for _, d := range seen {
-		replies += d.replies
-	}
-	for _, class := range traffic {
-		if c := class.Category; seen[c].replies > 0 && class.Share >= rare*r.share[c] {
-			r.yield[c] = profile.TokensPerStep[c]
-			if replies >= many {
-				r.share[c] = class.Share
-			}
-		}
-	}
-}
-
-// minReplies are needed for a plan, and to trust what was measured of a pool.
-const minReplies = 8
 
 // NewPilot returns a Pilot that has seen nothing.
 func NewPilot(options Options) *Pilot {
-	p := &Pilot{pools: map[string]*record{}, bans: map[ban]*backoff{}}
+	p := &Pilot{pools: map[string]*record{}, bans: map[ban]backoff{}}
 	p.SetOptions(options)
 	return p
 }
 
 // SetOptions replaces the options, and keeps what was learned.
 func (p *Pilot) SetOptions(options Options) {
-	p.dwell = cmp.Or(options.MinDwell, 10*time.Minute)
-	if p.loads == 0 {
-		// Nobody sets a dwell near the time that a load takes.
-		p.loadTime = min(30*time.Second, p.dwell/10)
-	}
+	p.dwell = cmp.Or(options.MinDwell, defaultDwell)
+	p.traffic.Batch, p.traffic.Memory, p.traffic.RateMemory = minReplies, p.horizon(), p.dwell
 }
+
+func (p *Pilot) horizon() time.Duration { return horizon * p.dwell }
 
 // Advice returns the latest plan, or nil while too few replies have been seen.
 // It covers the switchable backends, or all of them if none is switchable.
 func (p *Pilot) Advice() *Advice { return p.advice }
 
-// Observe takes the model's state, and plans if that is due: 20 times in a
-// dwell, after a switch, and when a category falls back or recovers.
+// Observe takes the model's state, and plans if that is due: plansPerDwell times in
+// a dwell, after a switch, and when the traffic changes.
 func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
-	if p.changed.IsZero() {
-		p.changed = now
+	p.observed, p.fleet = now, fleet
+	counts, fallbacks := countsOf(&status)
+	p.traffic.Observe(now, counts, fallbacks)
+	// A busy fleet falls behind while a backend loads, so switches cost far less apart
+	// than back to back. But a queue that doesn't halve within a load time comes of an
+	// overload, which only a switch can end, or of clients that wait for each reply.
+	if status.Queued <= p.queued/2 {
+		p.queued, p.halvedAt = status.Queued, now
 	}
-	p.fleet = fleet
-	p.history.add(now, &status)
-	p.backlog.see(now, status.Queued)
+	p.clearing = status.Queued > 0 && now.Sub(p.halvedAt) < p.load()
 	p.track(now, &status)
-	fallen := 0
-	for _, pool := range status.Pools {
-		for _, c := range pool.Categories {
-			if c.State == router.CategoryFallback {
-				fallen++
-			}
-		}
+	if p.traffic.Shifted.Equal(now) {
+		// What was slower for the old traffic may suit the new.
+		p.retries = 0
+		maps.DeleteFunc(p.bans, func(b ban, _ backoff) bool { return b.slower })
 	}
-	if fallen != p.fallen || now.Sub(p.planned) >= p.dwell/20 {
-		p.fallen, p.planned = fallen, now
+	if p.traffic.Changed.Equal(now) || now.Sub(p.planned) >= p.dwell/plansPerDwell {
 		p.plan(now, &status)
 	}
 }
 
 // track follows the backends, whoever moves them.
 func (p *Pilot) track(now time.Time, status *router.ModelStatus) {
-	known := map[string]*backend{}
-	for _, b := range p.backends {
-		known[b.id] = b
-	}
-	p.backends = nil
+	var backends []*backend
 	for _, pool := range status.Pools {
-		served := p.history.last.pool(pool.Name).replies
+		var served int64
+		for _, c := range pool.Categories {
+			served += c.Samples
+		}
 		// The router starts again when a profile is edited, and so must we.
 		if r := p.pools[pool.Name]; r == nil || served < r.served {
-			p.pools[pool.Name] = &record{vacated: now}
+			p.pools[pool.Name] = &record{occupied: now}
 		}
 		r := p.pools[pool.Name]
 		r.served = served
 		for _, s := range pool.Backends {
-			b := cmp.Or(known[s.ID], &backend{id: s.ID})
+			b := cmp.Or(p.backend(s.ID), &backend{id: s.ID})
 			if b.pool != pool.Name {
 				b.pool, b.since, b.check, p.planned = pool.Name, now, nil, time.Time{}
 			}
-			b.up, b.step = s.State == router.Up && s.Breaker != router.Open, 0
-			if s.StepMillis != nil {
-				b.step = *s.StepMillis / 1000
+			b.up, b.relativeStep = s.State == router.Up && s.Breaker != router.Open, 1
+			if own, usual := valueOr(s.StepMillis, 0), valueOr(pool.StepMillis, 0); own > 0 && usual > 0 {
+				b.relativeStep = own / usual
 			}
-			r.vacated = now
-			p.backends = append(p.backends, b)
+			r.occupied = now
+			backends = append(backends, b)
 		}
 	}
+	p.backends = backends
 }
 
 func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
-	m := &Model{}
+	p.planned, p.model = now, nil
+	m := &Model{Traffic: p.traffic.Recent.Classes()}
 	for i := range status.Pools {
-		pool := p.fleet.pool(status.Pools[i].Name)
-		profile, r := profileOf(pool, &status.Pools[i]), p.pools[pool.Name]
+		profile, r := profileOf(&p.fleet, &status.Pools[i]), p.pools[status.Pools[i].Name]
 		r.slots = cmp.Or(profile.Slots, r.slots)
 		profile.Slots = r.slots
-		for c := range profile.TokensPerStep {
-			profile.TokensPerStep[c] = cmp.Or(r.yield[c], pool.Prior.ByCategory[c], pool.Prior.TokensPerStep)
-		}
 		m.Profiles = append(m.Profiles, profile)
 	}
-	if dropped := p.history.trim(m.Profiles, patience*p.dwell); dropped != nil {
-		// One change may be found twice, the second time more exactly.
-		if p.before == nil || now.Sub(p.changed) >= p.dwell {
-			p.before = dropped
-		}
-		p.changed, p.retries = now, 0
-		// What was slower for the old traffic may suit the new.
-		maps.DeleteFunc(p.bans, func(b ban, _ *backoff) bool { return b.slower })
-	}
-	p.model = nil
 	today := p.mix(m)
-	if p.history.replies() < minReplies || today.total() == 0 || !m.fill() {
+	if p.traffic.Recent.Replies() < minReplies || today.total() == 0 || !m.fill() {
 		return
 	}
-	window := p.history.window()
-	m.Traffic = trafficOf(window)
-	for i := range m.Profiles {
-		profile := &m.Profiles[i]
-		m.learnYield(profile, window)
-		p.pools[profile.Name].remember(profile, m.Traffic, draftingOf(window, m.kin(profile)))
-	}
-	// Clients that wait for each reply keep any fleet full without a long queue,
-	// and near full load the model would turn small differences into large ones.
-	m.Rate = min(p.history.rate(p.dwell), busiest*m.Capacity(today))
+	// Clients that wait for each reply keep any fleet full without a long queue.
+	m.Rate = min(p.traffic.Rate(), maxLoad*m.Capacity(today))
 
 	p.model, p.fresh = m, true
-	if len(p.fleet.Switchable) == 0 {
-		p.advice = m.describe(today, m.improve(today, p.keeping(unlimited(len(today), today.total()), today)))
-		return
-	}
-	p.advice = m.describe(today, m.improve(today, p.limits(today, p.allowed)))
+	p.advice = m.describe(today, m.improve(today, p.bounds(today, func(b *backend, pool string) bool {
+		return len(p.fleet.Switchable) == 0 || p.allowed(b, pool)
+	})))
 }
-
-// busiest is the highest load that is planned for.
-const busiest = 0.9
 
 func (m *Model) index(name string) int {
 	return slices.IndexFunc(m.Profiles, func(p Profile) bool { return p.Name == name })
@@ -302,9 +251,9 @@ func (p *Pilot) allowed(b *backend, pool string) bool {
 	return pool != b.pool && slices.Contains(p.fleet.Switchable[b.id], pool)
 }
 
-// limits returns how far the mix can go by the moves that may permits.
-func (p *Pilot) limits(today Mix, may func(*backend, string) bool) limits {
-	l := limits{slices.Clone(today), slices.Clone(today)}
+// bounds returns how far the mix can go by the moves that may permits.
+func (p *Pilot) bounds(today Mix, may func(*backend, string) bool) bounds {
+	l := bounds{slices.Clone(today), slices.Clone(today)}
 	for _, b := range p.backends {
 		movable := false
 		for to, profile := range p.model.Profiles {
@@ -317,10 +266,6 @@ func (p *Pilot) limits(today Mix, may func(*backend, string) bool) limits {
 			l.least[p.model.index(b.pool)]--
 		}
 	}
-	return p.keeping(l, today)
-}
-
-func (p *Pilot) keeping(l limits, today Mix) limits {
 	for i, profile := range p.model.Profiles {
 		if p.fleet.pool(profile.Name).Keep {
 			l.least[i] = max(l.least[i], min(today[i], 1))

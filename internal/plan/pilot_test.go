@@ -3,6 +3,7 @@ package plan_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,7 @@ type rig struct {
 
 	in       []string // each backend's pool
 	since    []time.Time
+	expected float64 // the deep pool's tokens per step, when it last ran
 	counts   map[string]router.CategoryStatus
 	switches []plan.Switch
 	times    []time.Time
@@ -43,7 +45,7 @@ func newRig(t *testing.T, in ...string) *rig {
 	r := &rig{
 		t: t, pilot: plan.NewPilot(plan.Options{MinDwell: dwell}), now: time.Unix(1e9, 0), in: in,
 		fleet: plan.Fleet{Switchable: map[string][]string{}}, counts: map[string]router.CategoryStatus{},
-		acceptance: 0.9, steps: map[string]float64{"deep": 1.6, "plain": 1}, loadTime: dwell / 20,
+		acceptance: 0.9, expected: 2.44, steps: map[string]float64{"deep": 1.6, "plain": 1}, loadTime: dwell / 20,
 	}
 	for i := range in {
 		r.fleet.Switchable[fmt.Sprint(i)] = []string{"deep", "plain"}
@@ -70,6 +72,10 @@ func (r *rig) serve() (status router.ModelStatus) {
 			steps := int64(100 / profiles.TokensPerStep(r.acceptance, depths[name]))
 			c.Samples, c.OutputTokens, c.Steps, c.Drafted = c.Samples+1, c.OutputTokens+101, c.Steps+steps, c.Drafted+steps*int64(depths[name])
 		}
+		if name == "deep" && len(pool.Backends) > 0 {
+			r.expected = profiles.TokensPerStep(r.acceptance, depths[name])
+		}
+		pool.Expected = map[profiles.Category]float64{c.Category: map[string]float64{"deep": r.expected, "plain": 1}[name]}
 		if r.counts[name] = c; c.Samples > 0 {
 			pool.Categories, pool.StepMillis = []router.CategoryStatus{c}, new(r.steps[name])
 		}
@@ -155,9 +161,13 @@ func TestRollsBackOneBackendThatIsSlowerThanItsPool(t *testing.T) {
 func TestBacksOffAfterFailures(t *testing.T) {
 	r := newRig(t, "deep")
 	r.acceptance, r.broken = 0.1, true
-	r.run(32)
-	if len(r.times) != 4 || r.times[1].Sub(r.times[0]) < 4*dwell || r.times[3].Sub(r.times[2]) < 16*dwell {
-		t.Errorf("tried at %v, want waits of 4, 8 and 16 dwells", r.times)
+	r.run(30)
+	var waits []time.Duration
+	for i := range r.times[1:] {
+		waits = append(waits, r.times[i+1].Sub(r.times[i])/dwell)
+	}
+	if !slices.Equal(waits, []time.Duration{2, 4, 8, 12}) {
+		t.Errorf("tried at %v, want waits of 2, 4, 8 and 12 dwells", r.times)
 	}
 }
 
@@ -237,8 +247,8 @@ func TestWaitsForTheQueueThatASwitchLeaves(t *testing.T) {
 		wait  time.Duration
 	}{
 		"none":         {func(float64) int { return 0 }, 0},
-		"clearing":     {func(loads float64) int { return max(30-int(10*loads), 0) }, 3 * load},
-		"barely":       {func(loads float64) int { return 1000 - int(2*loads) }, 8 * load},
+		"clearing":     {func(loads float64) int { return int(30 / math.Pow(4, loads)) }, 5 * load / 2},
+		"barely":       {func(loads float64) int { return 1000 - int(2*loads) }, load},
 		"steady":       {func(float64) int { return 30 }, load},
 		"overwhelming": {func(loads float64) int { return 30 + int(10*loads) }, load},
 	} {

@@ -58,7 +58,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
 	for _, p := range r.Profiles {
-		depth, today, breakEven, source := "-", "-", "-", "measured"
+		depth, today, acceptance, breakEven, source := "-", "-", "-", "-", "measured"
 		if p.DraftDepth != nil {
 			depth = strconv.Itoa(*p.DraftDepth)
 		}
@@ -71,7 +71,6 @@ func (r *Report) WriteTable(w io.Writer) error {
 		if p.Predicted {
 			source = "predicted"
 		}
-		acceptance := "-"
 		if p.Acceptance != nil {
 			acceptance = fmt.Sprintf("%.2f", *p.Acceptance)
 		}
@@ -87,7 +86,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	if r.Load >= overload {
+	if r.Load > maxLoad {
 		text.WriteString("\nThe fleet can barely keep up with this rate, or not at all. The latencies only rank the mixes.\n")
 	}
 	if more := r.WithPredictions; more != nil {

@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -12,35 +14,75 @@ import (
 // FromStatus returns the model that a router's learned state gives, without a
 // Rate, and the mix that runs.
 func FromStatus(fleet Fleet, status *router.ModelStatus) (*Model, Mix, error) {
-	m, today := &Model{}, make(Mix, len(status.Pools))
-	all, running := ledger{}, ledger{}
+	counts, _ := countsOf(status)
+	m, today, drafting := &Model{Traffic: counts.Classes()}, make(Mix, len(status.Pools)), false
 	for i, pool := range status.Pools {
-		m.Profiles = append(m.Profiles, profileOf(fleet.pool(pool.Name), &pool))
-		var row [profiles.NumCategories]tally
-		for _, c := range pool.Categories {
-			t := tallyOf(&c)
-			if c.TokensPerStep != nil {
-				t.steps = (t.output - t.replies) / *c.TokensPerStep // that figure favours recent replies
-			}
-			row[c.Category] = t
-		}
+		m.Profiles = append(m.Profiles, profileOf(&fleet, &pool))
 		for _, b := range pool.Backends {
 			if b.State != router.Down {
 				today[i]++
-				running[pool.Name] = row
+				drafting = drafting || m.Profiles[i].Depth != 0
 			}
 		}
-		all[pool.Name] = row
 	}
-	if m.Traffic = trafficOf(all); len(m.Traffic) == 0 || !m.fill() {
+	// An older gateway gives only what each pool has measured. What an empty pool
+	// once saw stands only if no running pool knows better.
+	for i, pool := range status.Pools {
+		for _, c := range pool.Categories {
+			if pool.Expected == nil && c.TokensPerStep != nil && (today[i] > 0 || !drafting) {
+				m.Profiles[i].TokensPerStep[c.Category] = *c.TokensPerStep
+			}
+		}
+	}
+	if len(m.Traffic) == 0 || !m.fill() {
 		return nil, nil, errors.New("no reply has been measured yet; send it some traffic, or plan from the results of bench")
 	}
-	for i := range m.Profiles {
-		// What an empty pool once saw stands only where no running pool knows better.
-		m.learnYield(&m.Profiles[i], all)
-		m.learnYield(&m.Profiles[i], running)
-	}
 	return m, today, nil
+}
+
+// countsOf sums the replies of a model's pools, and their categories in fallback.
+func countsOf(status *router.ModelStatus) (counts estimate.Counts, fallbacks int) {
+	for _, pool := range status.Pools {
+		for _, c := range pool.Categories {
+			sum := &counts[c.Category]
+			sum.Replies += float64(c.Samples)
+			sum.Prompt += float64(c.PromptTokens)
+			sum.Cached += float64(c.CachedTokens)
+			sum.Output += float64(c.OutputTokens)
+			if c.State == router.CategoryFallback {
+				fallbacks++
+			}
+		}
+	}
+	return counts, fallbacks
+}
+
+// profileOf returns a pool's costs as far as the router knows them.
+func profileOf(fleet *Fleet, status *router.PoolStatus) Profile {
+	pool := fleet.pool(status.Name)
+	p := Profile{
+		Name: status.Name, Depth: valueOr(status.DraftDepth, profiles.UnknownDepth),
+		Drafter: pool.Drafter, Irregular: pool.Irregular, Slots: pool.Slots,
+		Step: valueOr(status.StepMillis, 0) / 1000, Slope: valueOr(status.StepSlopeMillis, 0) / 1000,
+		PrefillRate: valueOr(status.PrefillRate, 0),
+	}
+	for category, tokens := range status.Expected {
+		p.TokensPerStep[category] = tokens
+	}
+	for _, b := range status.Backends {
+		if b.Slots != nil || b.State == router.Up {
+			p.Slots = valueOr(b.Slots, guessSlots)
+		}
+	}
+	p.Predicted = p.Step <= 0
+	return p
+}
+
+func valueOr[T any](known *T, otherwise T) T {
+	if known == nil {
+		return otherwise
+	}
+	return *known
 }
 
 // A Measurement is what a benchmark found of one profile.
@@ -51,7 +93,7 @@ type Measurement struct {
 }
 
 // FromMeasurements returns the model of benchmarked profiles, without a Rate.
-func FromMeasurements(measured []Measurement, traffic []Class, slots int) (*Model, error) {
+func FromMeasurements(measured []Measurement, traffic []estimate.Class, slots int) (*Model, error) {
 	m := &Model{Traffic: traffic}
 	for _, one := range measured {
 		if one.Prior.StepTime <= 0 {
@@ -65,10 +107,7 @@ func FromMeasurements(measured []Measurement, traffic []Class, slots int) (*Mode
 			return nil, fmt.Errorf("%s wasn't measured under load; bench it at several concurrencies, or plan for one slot", one.Name)
 		}
 		for c, yield := range one.Prior.ByCategory {
-			if yield == 0 {
-				yield = one.Prior.TokensPerStep
-			}
-			p.TokensPerStep[c] = max(yield, 1)
+			p.TokensPerStep[c] = max(cmp.Or(yield, one.Prior.TokensPerStep), 1)
 		}
 		m.Profiles = append(m.Profiles, p)
 	}
@@ -81,14 +120,13 @@ func FromMeasurements(measured []Measurement, traffic []Class, slots int) (*Mode
 // UsualDepths returns the depths worth predicting: from none to one past the
 // deepest, since the error grows with the distance.
 func (m *Model) UsualDepths() (depths []int) {
-	const most = 8
 	deepest := -1
 	for _, p := range m.Profiles {
 		if p.Depth > 0 && !p.Irregular && !p.Predicted {
 			deepest = max(deepest, p.Depth+1)
 		}
 	}
-	for depth := range min(deepest, most) + 1 {
+	for depth := range min(deepest, deepestListed) + 1 {
 		depths = append(depths, depth)
 	}
 	return depths
@@ -105,15 +143,11 @@ func (m *Model) Predict(depths []int) error {
 		for m.index(p.Name) >= 0 {
 			p.Name += "'"
 		}
-		near := m.nearest(&p)
-		at := slices.IndexFunc(near, func(o *Profile) bool { return o.Depth > 0 && !o.Irregular })
+		at := slices.IndexFunc(m.Profiles, func(o Profile) bool { return !o.Predicted && o.Depth > 0 && !o.Irregular })
 		if at < 0 {
 			return fmt.Errorf("can't predict depth %d: no draft of a known, fixed depth has been measured", depth)
 		}
-		p.Drafter = near[at].Drafter
-		for c, yield := range near[at].TokensPerStep {
-			p.TokensPerStep[c] = profiles.TokensPerStep(profiles.TokenAcceptance(yield, near[at].Depth), depth)
-		}
+		p.Drafter = m.Profiles[at].Drafter
 		m.Profiles = append(m.Profiles, p)
 	}
 	m.fill()

@@ -13,6 +13,7 @@ func TestFromStatus(t *testing.T) {
 	r.serve()
 	status := r.serve()
 	status.Pools[0].Name = "deep\x1b[2J"
+	status.Pools[0].Expected, status.Pools[1].Expected = nil, nil // as from an older gateway
 	for _, test := range []struct {
 		recent float64 // tokens per step
 		want   string

@@ -7,76 +7,39 @@ import (
 	"github.com/draftgate/draftgate/profiles"
 )
 
-// leeway is the least that a step may turn out to be, as a share of what was
-// expected of it.
-const leeway = 0.7
-
-// doubted reports whether a profile is the way out of a collapse, and known only
-// from a prior. One that was measured on a busier machine would else keep the
-// fleet on a losing draft for good.
-func (p *Pilot) doubted(profile *Profile) bool {
-	return profile.Depth == 0 && !profile.Predicted && p.pools[profile.Name].served == 0 && p.before != nil && !p.shifted()
-}
-
-// hoping returns the model with one profile at the best that it could be: in
-// its step time if that is a prediction, and in its acceptance if unsure.
-func (p *Pilot) hoping(at int, unsure bool) *Model {
-	m := *p.model
-	m.Profiles = slices.Clone(m.Profiles)
-	profile := &m.Profiles[at]
-	if profile.Predicted {
-		near := m.nearest(profile)[0]
-		profile.Step = min(profile.Step, near.Step*min(float64(profile.workingDepth()+1)/float64(near.workingDepth()+1), 1))
-		if len(m.nearest(profile)) > 1 {
-			profile.Step = max(profile.Step, leeway*p.model.Profiles[at].Step)
-		}
-	} else if p.doubted(profile) {
-		profile.Step *= leeway
-	}
-	if unsure {
-		for c := range profile.TokensPerStep {
-			profile.TokensPerStep[c] = profiles.TokensPerStep(0.95, profile.workingDepth())
-		}
-	}
-	return &m
-}
-
-// informed reports whether some backend's replies tell a profile's acceptance.
-func (p *Pilot) informed(at int) bool {
-	profile := &p.model.Profiles[at]
-	return profile.Depth == 0 || slices.ContainsFunc(p.model.kin(profile), func(kin Profile) bool {
-		return slices.ContainsFunc(p.backends, func(b *backend) bool { return b.up && b.pool == kin.Name })
-	})
-}
-
-// trying reports whether a trial has yet to be judged.
-func (p *Pilot) trying() bool {
-	return slices.ContainsFunc(p.backends, func(b *backend) bool { return b.up && b.check != nil && b.check.Kind == Trial })
-}
-
-// trial puts one backend on a profile that was never measured, if that could pay.
+// trial puts one backend on a profile that has none, when only running it can show
+// whether it would pay. One trial is judged before the next begins.
 func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
-	if p.trying() {
+	if slices.ContainsFunc(p.backends, func(b *backend) bool { return b.up && b.check != nil && b.check.Kind == Trial }) {
 		return nil
 	}
 	for at := range p.model.Profiles {
 		profile := &p.model.Profiles[at]
-		r := p.pools[profile.Name]
-		if today[at] > 0 || p.trusted(profile) && !p.doubted(profile) || r.tried && !p.changed.After(r.vacated) {
+		r, unseen := p.pools[profile.Name], p.unseenFor(profile)
+		// The baseline is the way out of a collapse. A prior from a busier machine
+		// mustn't keep the fleet on a losing draft for good.
+		unmeasured := !p.trusted(profile) || profile.Depth == 0 && r.served == 0
+		first := unmeasured && (r.served == 0 || p.traffic.Shifted.After(r.occupied))
+		if today[at] > 0 || !first && unseen == 0 {
 			continue
 		}
-		hope := p.hoping(at, !p.informed(at))
-		s := p.bestMove(now, hope, today, func(_, to int) bool { return to == at })
+		hoped := p.model.atBest(at, unseen > 0)
+		s := p.bestMove(now, hoped, today, func(_, to int) bool { return to == at })
 		if s == nil {
 			continue
 		}
 		// What is learned on one backend may serve all that could follow it.
-		from := hope.index(s.From)
-		if gain := max(s.Gain, hope.gain(today, today.moved(from, at, today[from]))); gain <= worthwhile {
+		from := hoped.index(s.From)
+		promising := max(s.Gain, hoped.gain(today, today.moved(from, at, today[from]))) > worthwhile
+		switch {
+		case first && promising:
+			s.Reason = s.To + " was never measured in service, and may be faster"
+		case unseen > p.retryWait(now, unseen, promising, today):
+			s.Reason = "trying " + s.To + " again, to see whether its acceptance has recovered"
+		default:
 			continue
 		}
 		s.Kind, s.Gain = Trial, p.model.gain(today, today.moved(from, at, 1))
-		s.Reason = s.To + " was never measured in service, and may be faster"
 		if best == nil || s.Gain > best.Gain {
 			best = s
 		}
@@ -84,43 +47,44 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 	return best
 }
 
-// shifted reports whether the traffic's last change was in its categories. That
-// is asked afterwards: a change shows in acceptance before it shows in the shares.
-func (p *Pilot) shifted() bool { return shareScore(p.before, p.history.window()) > changeScore/2 }
+// unseenFor returns how long no backend's replies have told a profile's acceptance.
+func (p *Pilot) unseenFor(profile *Profile) time.Duration {
+	if profile.Depth == 0 {
+		return 0
+	}
+	unseen := p.observed.Sub(p.pools[profile.Name].occupied)
+	for _, other := range p.model.Profiles {
+		if other.predicts(profile) {
+			unseen = min(unseen, p.observed.Sub(p.pools[other.Name].occupied))
+		}
+	}
+	return unseen
+}
 
-// retry returns to a deeper draft now and then, when nothing else would show
-// that its acceptance has recovered: no backend uses its drafter, or there is
-// only one backend.
-func (p *Pilot) retry(now time.Time, today Mix) *Switch {
-	if p.trying() {
-		return nil
+// retryWait returns how long a draft that lost goes unseen before it is tried again.
+func (p *Pilot) retryWait(now time.Time, unseen time.Duration, promising bool, today Mix) time.Duration {
+	switch sinceShift := now.Sub(p.traffic.Shifted); {
+	case !promising:
+		return p.horizon() // it would take more than acceptance to make it win
+	case sinceShift < unseen:
+		return 0 // it lost on other traffic
+	case today.total() > 1 && sinceShift-unseen < p.horizon():
+		return 2 * p.horizon() // the new categories draft badly, and nothing collapsed that could recover
 	}
-	m := p.model
-	s := p.bestMove(now, m, today, func(from, to int) bool {
-		deeper := m.Profiles[to].workingDepth() > m.Profiles[from].workingDepth()
-		if today[to] > 0 || p.informed(to) && !(today.total() == 1 && deeper) {
-			return false
+	return p.doubled(p.retries + 1)
+}
+
+// atBest returns the model with one profile at the best that it could turn out to
+// be: in its step time, and in its acceptance too if that is unknown.
+func (m *Model) atBest(at int, acceptanceUnknown bool) *Model {
+	hoped := *m
+	hoped.Profiles = slices.Clone(m.Profiles)
+	profile := &hoped.Profiles[at]
+	profile.Step *= leeway
+	if acceptanceUnknown {
+		for c := range profile.TokensPerStep {
+			profile.TokensPerStep[c] = profiles.TokensPerStep(1, profile.workingDepth())
 		}
-		vacated := p.pools[m.Profiles[to].Name].vacated
-		for _, kin := range m.kin(&m.Profiles[to]) {
-			if last := p.pools[kin.Name].vacated; !p.informed(to) && last.After(vacated) {
-				vacated = last // one depth speaks for the others
-			}
-		}
-		doublings := min(1+p.retries, maxDoublings)
-		switch {
-		case p.hoping(to, true).gain(today, today.moved(from, to, 1)) <= 0:
-			doublings += 2 // it would take more than acceptance to make it win
-		case p.changed.After(vacated):
-			return true
-		case today.total() > 1 && p.shifted():
-			// These categories draft badly, and nothing collapsed that could recover.
-			doublings = maxDoublings + 1
-		}
-		return now.Sub(vacated) >= p.dwell<<doublings
-	})
-	if s != nil {
-		s.Kind, s.Reason = Trial, "trying "+s.To+" again, to see whether its acceptance has recovered"
 	}
-	return s
+	return &hoped
 }

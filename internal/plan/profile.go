@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/estimate"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A Profile is what one way to run the model costs. Times are in seconds.
+type Profile struct {
+	Name      string
+	Depth     int // or profiles.UnknownDepth
+	Drafter   string
+	Irregular bool // its depth doesn't predict another
+	Slots     int
+
+	Step, Slope   float64 // for a lone request, and added by each further one
+	PrefillRate   float64 // zero leaves prompts out
+	TokensPerStep [profiles.NumCategories]float64
+
+	// Predicted is set if its step time comes from other profiles'.
+	Predicted bool
+}
+
+// workingDepth is the depth to reckon with.
+func (p *Profile) workingDepth() int {
+	if p.Depth == profiles.UnknownDepth {
+		return estimate.GuessDepth
+	}
+	return p.Depth
+}
+
+// predicts reports whether p's acceptance tells another profile's.
+func (p *Profile) predicts(other *Profile) bool {
+	return p.Name == other.Name || p.Depth != 0 && p.Drafter == other.Drafter && !p.Irregular && !other.Irregular
+}
+
+// fill gives the profiles that lack them the figures that the measured ones
+// suggest. It reports false if none is measured.
+func (m *Model) fill() bool {
+	for i := range m.Profiles {
+		p := &m.Profiles[i]
+		near := m.nearest(p)
+		if len(near) == 0 {
+			return false
+		}
+		var steps []estimate.DepthStep
+		for _, other := range near {
+			p.PrefillRate, p.Slots = cmp.Or(p.PrefillRate, other.PrefillRate), cmp.Or(p.Slots, other.Slots)
+			steps = append(steps, estimate.DepthStep{Depth: other.workingDepth(), Step: other.Step})
+		}
+		if p.Predicted {
+			p.Step = estimate.PredictStep(p.workingDepth(), steps)
+			// Further requests cost by the tokens that a step verifies for them.
+			p.Slope = near[0].Slope * float64(p.workingDepth()+1) / float64(near[0].workingDepth()+1)
+		}
+		for c := range p.TokensPerStep {
+			if p.TokensPerStep[c] > 0 {
+				continue
+			}
+			acceptance := estimate.GuessAcceptance
+			if at := slices.IndexFunc(near, func(o *Profile) bool { return o.predicts(p) && o.TokensPerStep[c] > 0 }); at >= 0 {
+				acceptance = profiles.TokenAcceptance(near[at].TokensPerStep[c], near[at].workingDepth())
+			}
+			p.TokensPerStep[c] = profiles.TokensPerStep(acceptance, p.workingDepth())
+		}
+	}
+	return true
+}
+
+// nearest returns the measured profiles, those most like p first.
+func (m *Model) nearest(p *Profile) []*Profile {
+	var near []*Profile
+	for i := range m.Profiles {
+		if !m.Profiles[i].Predicted {
+			near = append(near, &m.Profiles[i])
+		}
+	}
+	distance := func(o *Profile) float64 {
+		d := math.Abs(float64(o.workingDepth() - p.workingDepth()))
+		if o.Depth == 0 || p.Depth != 0 && (o.Drafter != p.Drafter || o.Irregular != p.Irregular) {
+			d += profiles.MaxDepth // drafting at all has a cost of its own
+		}
+		return d
+	}
+	slices.SortStableFunc(near, func(a, b *Profile) int { return cmp.Compare(distance(a), distance(b)) })
+	return near
+}
