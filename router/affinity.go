@@ -10,15 +10,16 @@ import (
 
 // conversations remembers where recent prompts went, by their hashes alone.
 type conversations struct {
-	turns recentTurns
+	turns *simplelru.LRU[uint64, *turn]
 	// starts counts the conversations that began with a shared prefix.
 	starts *simplelru.LRU[uint64, int]
 }
 
 func newConversations() conversations {
 	// NewLRU fails only for a size that isn't positive.
+	turns, _ := simplelru.NewLRU[uint64, *turn](maxTurns, nil)
 	starts, _ := simplelru.NewLRU[uint64, int](maxShared, nil)
-	return conversations{recentTurns{places: map[uint64]int32{}}, starts}
+	return conversations{turns, starts}
 }
 
 // A turn is a prompt that a backend has seen.
@@ -41,16 +42,16 @@ type holder struct {
 func (c *conversations) recall(j *job) {
 	j.holders, j.continued = nil, false
 	for i := len(j.Prefixes) - 1; i >= 0 && len(j.holders) < maxHolders; i-- {
-		t, ok := c.turns.get(j.Prefixes[i].Hash)
+		t, ok := c.turns.Peek(j.Prefixes[i].Hash)
 		if !ok {
 			continue
 		}
 		continued := i < len(j.Prefixes)-1
 		j.continued = j.continued || continued
-		if continued && j.text.LastTurn.In() == nil {
+		if continued && j.text.LastTurn.Pool == nil {
 			j.text.LastTurn = t.drafted
 		}
-		if j.holder(t.member) == nil {
+		if j.holder(t.member) == nil && t.served > t.member.emptied {
 			tokens := min(j.model.Lengths.Prompt(j.Prefixes[i].Tokens)+float64(t.output), j.prompt)
 			j.holders = append(j.holders, holder{t, tokens, continued})
 		}
@@ -70,8 +71,8 @@ func (j *job) holder(m *member) *holder {
 // remember notes that a member is about to see the job's prompt.
 func (c *conversations) remember(j *job, m *member) *turn {
 	if j.Shared.Tokens > 0 {
-		m.cache.share(j.Shared.Hash)
-		if len(j.holders) == 0 {
+		m.share(j.Shared.Hash)
+		if !j.continued {
 			starts, _ := c.starts.Peek(j.Shared.Hash)
 			c.starts.Add(j.Shared.Hash, starts+1)
 		}
@@ -80,34 +81,24 @@ func (c *conversations) remember(j *job, m *member) *turn {
 		return nil
 	}
 	t := &turn{member: m, served: m.host.served, drafted: j.text.LastTurn}
-	c.turns.add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
+	c.turns.Add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
 	return t
 }
 
-// A cache is what a member's prompt cache has been given.
-type cache struct {
-	shared  [maxCached]uint64 // the latest shared prefixes, most recent first
-	emptied int64             // host.served at its last restart
-}
-
-func (c *cache) forget(served int64) { *c = cache{emptied: served} }
-
-func (c *cache) share(hash uint64) {
-	for i := range c.shared {
-		if c.shared[i], hash = hash, c.shared[i]; hash == c.shared[0] {
-			return
-		}
-	}
+// share notes that the member has been given a shared prefix.
+func (m *member) share(hash uint64) {
+	m.shared = slices.Insert(slices.DeleteFunc(m.shared, func(h uint64) bool { return h == hash }), 0, hash)
+	m.shared = m.shared[:min(len(m.shared), maxCached)]
 }
 
 // cached predicts the tokens of the job's prompt that the member won't have to
 // process, and whether that is because it served the conversation before.
 func (m *member) cached(j *job) (tokens float64, warm bool) {
-	if j.shared > 0 && slices.Contains(m.cache.shared[:], j.Shared.Hash) {
+	if slices.Contains(m.shared, j.Shared.Hash) {
 		tokens = j.shared
 	}
 	h := j.holder(m)
-	if h == nil || h.turn.served <= m.cache.emptied {
+	if h == nil {
 		return tokens, false
 	}
 	hit := m.CacheHit(m.host.served - h.turn.served)

@@ -1,58 +1,41 @@
 package router
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/estimate"
 )
 
-// A candidate is a copy of what is known of one backend, as it bears on one
-// request.
+// A candidate is what is known of one backend, as it bears on one request. Its times
+// are in seconds.
 type candidate struct {
-	Pool    string
-	Backend string // Backend.ID
+	member *member
+	Free   bool // it can take the request now
 
-	InFlight int
-	Slots    int   // zero if unknown
-	Free     bool  // it can take the request now
-	Unused   int64 // the model's requests since it last had one
-
-	Wait    time.Duration // for a slot
-	Prefill time.Duration
-	Decode  time.Duration
-	// Overhead is the time outside the engine's own timings, such as on the network.
-	Overhead time.Duration
+	estimate.Work
+	cached float64 // tokens
+	Wait   float64 // for a slot
 	// Others is the time that choosing it costs other requests, less what it
 	// saves them by warming a shared prefix.
-	Others time.Duration
-	// Idle is its service as it would be with no other request running.
-	Idle time.Duration
+	Others float64
+	Idle   float64 // its service as it would be with no other request running
 
 	Warm      bool // it served this conversation before
 	Preferred bool // by a rule
-	Fallen    bool // its acceptance has dropped for this request's category
-	// Overflow means that it serves only when every other backend is full.
-	Overflow bool
-
-	member *member
-	work   estimate.Work
-	cached float64 // tokens
+	Fallen    bool // its acceptance has dropped for this request
+	Overflow  bool // it serves only when every other backend is full
 }
 
-func (c *candidate) service() time.Duration { return c.Prefill + c.Decode + c.Overhead }
+func (c *candidate) service() float64 { return c.Prefill + c.Decode + c.Overhead }
 
-func (c *candidate) cost() time.Duration { return c.Wait + c.service() + c.Others }
+func (c *candidate) cost() float64 { return c.Wait + c.service() + c.Others }
 
 // survey returns the job's candidates in the plan's order. They are valid until
 // the next call.
 func (r *Router) survey(now time.Time, j *job) []candidate {
 	candidates := r.candidates[:0]
 	for _, p := range j.model.pools {
-		if j.only != "" && !p.is(j.only) {
-			continue
-		}
 		stepsPerToken := p.StepsPerToken(&j.text)
 		preferred := j.prefer != "" && p.is(j.prefer)
 		for _, m := range p.members {
@@ -71,9 +54,9 @@ func (r *Router) survey(now time.Time, j *job) []candidate {
 				if j.claim == m.host {
 					claimed -= j.claimed
 				}
-				c.Wait = m.host.wait(now, claimed)
+				c.Wait = m.host.wait(now, claimed).Seconds()
 			} else if m.host.overbooked() {
-				c.Wait = max(m.host.wait(now, 0)-c.Overhead, 0)
+				c.Wait = max(m.host.wait(now, 0).Seconds()-c.Overhead, 0)
 			}
 		}
 	}
@@ -84,10 +67,7 @@ func (r *Router) survey(now time.Time, j *job) []candidate {
 // predict fills in all that doesn't depend on the plan or the queue.
 func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken float64) {
 	h := m.host
-	c.member, c.Pool, c.Backend = m, m.pool.Name, h.ID
-	c.InFlight, c.Slots, c.Free = h.load(), h.slots(), h.free(now) && !h.leftForPeer(now, j)
-	c.Unused = j.model.Requests - m.used
-
+	c.member, c.Free = m, h.free(now) && !h.leftForPeer(now, j)
 	beside := float64(h.device.load + h.foreign())
 	if (!c.Free || h.overbooked()) && beside > 0 {
 		beside-- // it will take another's place
@@ -99,21 +79,12 @@ func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	step, _ := m.Step()
 
 	c.Warm, c.cached = warm, cached
-	c.work = estimate.Work{Prefill: prefill, Decode: steps * step.At(beside), Uncached: uncached, Beside: beside}
-	c.Prefill, c.Decode, c.Overhead = duration(prefill), duration(c.work.Decode), duration(m.Overhead())
-	c.Idle = duration(prefill+steps*step.Base) + c.Overhead
+	c.Work = estimate.Work{Prefill: prefill, Decode: steps * step.At(beside), Overhead: m.Overhead(), Uncached: uncached, Beside: beside}
+	c.Idle = prefill + steps*step.Base + c.Overhead
 	// Everything that runs beside it stalls during its prefill, and then has longer
 	// steps. The measured slope holds such stalls too, so it counts by half.
 	invested := prefill * m.invested(j, cached) / uncached
-	c.Others = duration(beside*(prefill-invested+steps*step.Slope/2) - invested)
-}
-
-// doubt returns the standard deviation of its service, or zero while that is unknown.
-func (c *candidate) doubt(j *job) time.Duration {
-	if doubt := c.member.Doubt(&j.text, &c.work); !math.IsInf(doubt, 1) {
-		return duration(doubt)
-	}
-	return 0
+	c.Others = beside*(prefill-invested+steps*step.Slope/2) - invested
 }
 
 // mayShare reports whether a job may join others in a host's shared context. It doesn't
@@ -122,11 +93,8 @@ func (r *Router) mayShare(h *host, j *job) bool {
 	if !h.report.SharedContext {
 		return true
 	}
-	first := slices.IndexFunc(r.queue.jobs, func(o *job) bool { return o.claim == h })
-	if first >= 0 {
-		if o := r.queue.jobs[first]; o != j && o.Priority >= j.Priority && !h.hasRoom(o) {
-			return false
-		}
+	if at := slices.IndexFunc(r.queue.jobs, func(o *job) bool { return o.claim == h }); at >= 0 && r.queue.jobs[at].Priority >= j.Priority {
+		return h.hasRoom(r.queue.jobs[at]) && h.hasRoom(j)
 	}
 	return h.hasRoom(j)
 }

@@ -28,18 +28,18 @@ type Decision struct {
 // decisions is a ring, so that noting one allocates nothing.
 type decisions struct {
 	ring  [maxDecisions]Decision
-	noted uint
+	noted int
 }
 
 func (d *decisions) note(now time.Time, lease *Lease, outcome *Outcome) {
-	slot := &d.ring[d.noted%uint(len(d.ring))]
+	slot := &d.ring[d.noted%maxDecisions]
 	d.noted++
 	m := lease.held.member
 	*slot = Decision{
-		Time: now, Model: lease.held.job.model.name, Category: lease.Category,
+		Time: now, Model: lease.held.job.model.Name, Category: lease.Category,
 		Pool: lease.Pool, Backend: m.host.URL, Reason: lease.Reason,
-		WaitMillis: millis(lease.Waited), PredictedMillis: millis(lease.Predicted),
-		ActualMillis: millis(now.Sub(lease.held.started)),
+		WaitMillis: millis(lease.Waited.Seconds()), PredictedMillis: millis(lease.Predicted.Seconds()),
+		ActualMillis: millis(now.Sub(lease.held.started).Seconds()),
 		Drafted:      outcome.Drafted, Accepted: outcome.Accepted,
 	}
 	if outcome.Fault != FaultNone {
@@ -51,11 +51,9 @@ func (d *decisions) note(now time.Time, lease *Lease, outcome *Outcome) {
 func (r *Router) Decisions() []Decision {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	d := &r.decisions
-	size := uint(len(d.ring))
-	latest := make([]Decision, min(d.noted, size))
+	latest := make([]Decision, min(r.decisions.noted, maxDecisions))
 	for i := range latest {
-		latest[i] = d.ring[(d.noted-1-uint(i))%size]
+		latest[i] = r.decisions.ring[(r.decisions.noted-1-i)%maxDecisions]
 	}
 	return latest
 }

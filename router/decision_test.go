@@ -3,18 +3,25 @@ package router
 import (
 	"testing"
 	"time"
+
+	"github.com/draftgate/draftgate/internal/alloctest"
+	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 func TestDecisionsKeepTheLatestWithoutAllocating(t *testing.T) {
 	r, now := New(1), time.Unix(1000, 0)
 	lease := &Lease{Pool: "fast", Reason: ReasonProbe, Waited: time.Second, held: reservation{
-		job: &job{model: &model{name: "m"}}, member: &member{host: r.host("a")}, started: now.Add(-2 * time.Second),
+		job: &job{model: &model{Model: estimate.Model{Name: "m"}}}, member: &member{host: r.host("a")}, started: now.Add(-2 * time.Second),
 	}}
 	outcome := Outcome{Fault: FaultBackend}
-	if allocs := testing.AllocsPerRun(300, func() {
+	note := func() {
 		outcome.Drafted++
 		r.decisions.note(now, lease, &outcome)
-	}); allocs > 0 {
+	}
+	for range 300 {
+		note()
+	}
+	if allocs := alloctest.PerRun(note); allocs > 0 {
 		t.Errorf("noting a decision allocates %v times", allocs)
 	}
 	got := r.Decisions()

@@ -59,12 +59,13 @@ func (r *Router) Events() []Event {
 // publish passes on what a member's reply has changed, to operators and other replicas.
 func (r *Router) publish(now time.Time, from *member) {
 	model := from.pool.model
-	for _, c := range model.Changes() {
-		e := Event{Time: now, Kind: EventNotDrafting, Model: model.name, Pool: c.Pool.Name}
+	for _, c := range model.Changes {
+		e := Event{Time: now, Kind: EventNotDrafting, Model: model.Name, Pool: c.Pool.Name}
 		if c.Backend != nil {
 			e.Backend = c.Backend.Server.(*host).URL
 		}
 		switch c.Kind {
+		case estimate.StoppedDrafting:
 		case estimate.Verdict:
 			record(&r.journal, &r.journal.body.Verdicts, sharedVerdict{from.source(), c.Category, c.Dropped, c.Replies})
 			continue
@@ -74,13 +75,11 @@ func (r *Router) publish(now time.Time, from *member) {
 			}
 			e.Category, e.FromTokens, e.Inferred = c.Category, c.From, c.Replies.MostlyInferred()
 			e.Acceptance, e.UsualAcceptance, e.Threshold, e.TokensPerSecond = c.Replies.Reported(), c.Usual, c.BreakEven, c.Speed
-			if c.Alternative != nil {
-				e.Alternative, e.AlternativeTokensPerSecond = c.Alternative.Name, c.AlternativeSpeed
-			}
-		case estimate.StoppedDrafting:
+			e.Alternative, e.AlternativeTokensPerSecond = c.Alternative, c.AlternativeSpeed
 		}
 		r.emit(e)
 	}
+	model.Changes = nil
 }
 
 func (r *Router) emit(e Event) {

@@ -65,7 +65,7 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 	}
 	e := Explanation{
 		Model: j.Model, Category: j.Category, Reason: reason,
-		Pool: candidates[best].Pool, Backend: candidates[best].member.host.URL,
+		Pool: candidates[best].member.pool.Name, Backend: candidates[best].member.host.URL,
 		PromptTokens: int(math.Round(j.prompt)), OutputTokens: int(math.Round(j.text.Output)),
 		Excluded: []Exclusion{},
 	}
@@ -73,7 +73,7 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 		c := &candidates[i]
 		_, measured := c.member.Step()
 		e.Candidates = append(e.Candidates, Prediction{
-			Pool: c.Pool, Backend: c.member.host.URL, Chosen: i == best,
+			Pool: c.member.pool.Name, Backend: c.member.host.URL, Chosen: i == best,
 			Measured: measured, Warm: c.Warm, Fallback: c.Fallen,
 			Millis: millis(c.Wait + c.service()), WaitMillis: millis(c.Wait),
 			PrefillMillis: millis(c.Prefill), DecodeMillis: millis(c.Decode), OverheadMillis: millis(c.Overhead),
@@ -105,4 +105,4 @@ func (j *job) whyNot(m *member) string {
 	return "its context is too small"
 }
 
-func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+func millis(seconds float64) float64 { return math.Round(seconds*1e6) / 1000 }

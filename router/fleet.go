@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,11 +11,9 @@ import (
 // A model is the live side of a Model.
 type model struct {
 	estimate.Model
-	name    string
 	pools   []*pool
 	members []*member // of all pools, in the plan's order
 
-	service       estimate.Average // the predicted seconds of a lease
 	conversations conversations
 }
 
@@ -34,10 +33,8 @@ type member struct {
 	host    *host
 	retired bool // it has left the plan
 
-	cache cache
-	used  int64 // model.Requests at its last lease
-	// abandoned counts the clients that waited on it and then left, since its last whole reply.
-	abandoned int
+	shared  []uint64 // the latest shared prefixes in its cache, most recent first
+	emptied int64    // host.served at its last restart
 
 	looping, empty int64 // replies left out of the estimates
 }
@@ -60,14 +57,11 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 		spec := &plan.Models[i]
 		m := old[spec.Name]
 		if m == nil {
-			m = &model{name: spec.Name, conversations: newConversations()}
+			m = &model{Model: estimate.Model{Name: spec.Name}, conversations: newConversations()}
 		}
 		r.models[spec.Name] = m
-		before := m.members
 		r.build(now, m, spec)
-		if slices.ContainsFunc(before, func(m *member) bool { return m.retired }) {
-			m.forgetRetired()
-		}
+		m.forgetRetired()
 		m.ProbeInterval = plan.ProbeInterval
 		m.SetThreshold(plan.FallbackBelow)
 		m.Refresh()
@@ -88,13 +82,14 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 		p.spec, p.model, p.index, p.members = poolSpec, m, i, nil
 		p.Model, p.Name, p.Backends = &m.Model, poolSpec.Name, nil
 		p.Config = estimate.Profile{
-			Role: poolSpec.Role, Depth: poolSpec.Depth, Drafter: poolSpec.Drafter, Irregular: poolSpec.Irregular, Prior: poolSpec.Prior,
+			Fingerprint: poolSpec.Fingerprint, Role: poolSpec.Role, Depth: poolSpec.Depth,
+			Drafter: poolSpec.Drafter, Irregular: poolSpec.Irregular, Prior: poolSpec.Prior,
 		}
 		m.pools, m.Pools = append(m.pools, p), append(m.Pools, &p.Pool)
 
 		for _, backend := range poolSpec.Backends {
 			h := r.configure(now, backend)
-			joined := &member{Backend: &estimate.Backend{Pool: &p.Pool, Server: h}, pool: p, host: h}
+			joined := &member{Backend: &estimate.Backend{ID: h.ID, Pool: &p.Pool, Server: h}, pool: p, host: h}
 			if at := slices.IndexFunc(oldMembers, func(o *member) bool { return o.host == h }); at >= 0 {
 				joined = oldMembers[at]
 				joined.retired = false
@@ -109,12 +104,11 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 // forgetRetired drops what points at members that have left the plan, which would
 // keep their pools in memory.
 func (m *model) forgetRetired() {
-	turns := &m.conversations.turns
-	for hash := range turns.places {
-		switch t, _ := turns.get(hash); {
-		case t.member.retired:
-			turns.remove(hash)
-		case !slices.Contains(m.Pools, t.drafted.In()):
+	turns := m.conversations.turns
+	for _, hash := range turns.Keys() {
+		if t, _ := turns.Peek(hash); t.member.retired {
+			turns.Remove(hash)
+		} else if !slices.Contains(m.Pools, t.drafted.Pool) {
 			t.drafted = estimate.Turn{}
 		}
 	}
@@ -128,7 +122,7 @@ func (r *Router) dropHosts(now time.Time) {
 		}
 		// No bulletin will take other replicas' load off its device any more.
 		h.device.add(now, -h.peers.sum.InFlight)
-		h.peers, h.drained = peers{}, false
+		h.peers, h.drained = peers{each: map[string]peerLoad{}}, false
 		if len(h.running) == 0 {
 			delete(r.hosts, id)
 		}
@@ -139,14 +133,8 @@ func (r *Router) dropHosts(now time.Time) {
 // or a new one, or else a new pool.
 func takePredecessor(old *[]*pool, model *Model, spec *Pool) *pool {
 	at := slices.IndexFunc(*old, func(p *pool) bool {
-		if p.spec.Fingerprint != spec.Fingerprint {
-			return false
-		}
-		if p.Name == spec.Name {
-			return true
-		}
 		nameGone := !slices.ContainsFunc(model.Pools, func(o Pool) bool { return o.Name == p.Name })
-		return nameGone && slices.Equal(p.spec.Backends, spec.Backends)
+		return p.spec.Fingerprint == spec.Fingerprint && (p.Name == spec.Name || nameGone && slices.Equal(p.spec.Backends, spec.Backends))
 	})
 	if at < 0 {
 		return &pool{}
@@ -165,10 +153,7 @@ func (r *Router) configure(now time.Time, backend Backend) *host {
 	r.order = append(r.order, h)
 	if backend.Device != h.Device {
 		h.device.add(now, -h.load())
-		h.device = r.devices[backend.Device]
-		if h.device == nil {
-			h.device = &device{}
-		}
+		h.device = cmp.Or(r.devices[backend.Device], &device{})
 		if backend.Device != "" {
 			r.devices[backend.Device] = h.device
 		}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -17,13 +18,14 @@ type host struct {
 
 	running []*Lease
 	// claimed is the predicted work of the jobs that wait for this host.
-	claimed   time.Duration
-	served    int64     // leases granted; the clock by which its cache ages
-	failing   bool      // its last attempt failed
-	drained   bool      // by an operator
-	heldUntil time.Time // see Router.Hold
-	lastReply time.Time // when the latest whole one ended
-	peers     peers
+	claimed    time.Duration
+	served     int64     // leases granted; the clock by which its cache ages
+	failing    bool      // it turned its last attempt away
+	lastFailed uint64    // the digest of the request that it last took and failed, until that succeeds
+	drained    bool      // by an operator
+	heldUntil  time.Time // see Router.Hold
+	lastReply  time.Time // when the latest whole one ended
+	peers      peers
 
 	// ahead is how many requests it may be sent beyond its slots; see host.noteOverhead.
 	ahead int
@@ -41,6 +43,7 @@ func (r *Router) host(id string) *host {
 			Backend: Backend{ID: id},
 			report:  Report{State: Down, Breaker: Closed, Detail: "not reached yet"},
 			device:  &device{},
+			peers:   peers{each: map[string]peerLoad{}},
 		}
 		r.hosts[id] = h
 	}
@@ -76,25 +79,14 @@ func (h *host) foreign() int { return max(h.report.Others-h.peers.sum.InFlight, 
 
 // slots is zero if unknown.
 func (h *host) slots() int {
-	switch {
-	case h.Slots > 0:
-		return h.Slots
-	case h.serial:
+	if h.serial && h.Slots+h.report.Slots == 0 {
 		return 1
 	}
-	return h.report.Slots
+	return cmp.Or(h.Slots, h.report.Slots)
 }
 
 // context is the largest int if unknown, so that anything fits.
-func (h *host) context() int {
-	switch {
-	case h.report.Context > 0:
-		return h.report.Context
-	case h.Context > 0:
-		return h.Context
-	}
-	return math.MaxInt
-}
+func (h *host) context() int { return cmp.Or(h.report.Context, h.Context, math.MaxInt) }
 
 // capacity is how many requests the host may hold now.
 func (h *host) capacity(now time.Time) int {
@@ -151,7 +143,7 @@ func (h *host) restarted() {
 	h.crowded, h.queueing, h.serial, h.parallel = estimate.SlotLimit{}, estimate.SlotLimit{}, false, false
 	h.failing = false
 	for _, m := range h.members {
-		m.cache.forget(h.served)
+		m.shared, m.emptied = nil, h.served
 		m.Restarted(h.served == 0)
 	}
 }

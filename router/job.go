@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -57,9 +58,7 @@ func (r *Router) bind(j *job) error {
 	r.applyRules(j)
 
 	j.text = estimate.NewRequest(j.Category, j.PromptTokens, j.Greedy, j.Thinking)
-	if j.Odds != [profiles.NumCategories]float32{} {
-		j.text.Odds = &j.Odds
-	}
+	j.text.Odds = &j.Odds
 	j.prompt = max(m.Lengths.Prompt(j.PromptTokens), float64(j.MinPromptTokens))
 	j.shared = min(m.Lengths.Prompt(j.Shared.Tokens), j.prompt)
 	m.conversations.recall(j)
@@ -77,8 +76,10 @@ func (j *job) limit(tokens float64) float64 {
 	return tokens
 }
 
-// longest returns the most tokens that the prompt and the reply are likely to come to.
-func (j *job) longest() float64 { return j.prompt + j.limit(patienceFactor*j.text.Output) }
+// longest returns the most tokens that the prompt and the reply may come to.
+func (j *job) longest() float64 {
+	return j.prompt + cmp.Or(float64(j.MaxOutput), patienceFactor*j.text.Output)
+}
 
 // choices lists the names that a pin may use.
 func (m *model) choices() []string {

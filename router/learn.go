@@ -5,35 +5,17 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/estimate"
-	"github.com/draftgate/draftgate/profiles"
 )
 
-// A sample is a whole reply with its circumstances, as replicas tell each other of it.
-// The fields are those of estimate.Reply.
+// A sample is a whole reply, as replicas tell each other of it.
 type sample struct {
 	Outcome
-	Category    profiles.Category `json:"category"`
-	Variant     estimate.Variant  `json:"variant,omitempty"`
-	Size        int               `json:"estimate,omitempty"`
-	Concurrency float64           `json:"concurrency"` // on the device, itself included
-	Continued   bool              `json:"continued,omitempty"`
-	BestTurn    float64           `json:"habit,omitempty"`
-
-	Wall          time.Duration `json:"wall_ns,omitempty"`
-	Shared        float64       `json:"shared,omitempty"`
-	Queued        bool          `json:"queued,omitempty"`
-	AssumedCached int           `json:"assumed_cached,omitempty"`
-}
-
-func (s *sample) sound() bool {
-	return s.Variant < estimate.NumVariants && s.Concurrency >= 1 && s.Shared <= 1 && estimate.Within(s.Concurrency, s.Shared)
+	estimate.Setting
 }
 
 func (s *sample) reply() *estimate.Reply {
 	return &estimate.Reply{
-		Category: s.Category, Variant: s.Variant, Size: s.Size, Continued: s.Continued, BestTurn: s.BestTurn,
-		Beside: s.Concurrency - 1, Shared: s.Shared, Wall: s.Wall.Seconds(), Queued: s.Queued,
-		PromptTokens: s.PromptTokens, CachedTokens: s.CachedTokens, AssumedCached: s.AssumedCached, OutputTokens: s.OutputTokens,
+		Setting: s.Setting, PromptTokens: s.PromptTokens, CachedTokens: s.CachedTokens, OutputTokens: s.OutputTokens,
 		Prefill: s.Prefill.Seconds(), Decode: s.Decode.Seconds(), Elapsed: s.Elapsed.Seconds(),
 		Drafted: s.Drafted, Accepted: s.Accepted, Steps: s.Steps, Depth: s.Depth,
 		Looping: s.Looping, Uncounted: s.Uncounted, CacheUnknown: s.CacheUnknown, VaryingDepth: s.VaryingDepth, Loaded: s.Loaded,
@@ -44,11 +26,11 @@ func (s *sample) reply() *estimate.Reply {
 func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurrency float64) {
 	held := &lease.held
 	j, m, h := held.job, held.member, held.member.host
-	s := sample{
-		Outcome: *outcome, Category: j.Category, Variant: j.text.Variant, Size: j.PromptTokens,
+	s := sample{*outcome, estimate.Setting{
+		Category: j.Category, Variant: j.text.Variant, Size: j.PromptTokens,
 		Concurrency: concurrency, Continued: j.continued, BestTurn: j.text.LastTurn.Best,
 		Wall: now.Sub(held.started) - outcome.Blocked, Queued: h.noteQueueing(now, held, outcome) || held.overbooked,
-	}
+	}}
 	if h.lastReply.After(held.started) {
 		s.Shared = min(float64(h.lastReply.Sub(held.started))/float64(now.Sub(held.started)), 1)
 	}
@@ -66,7 +48,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 	drafted := r.learn(now, m, &s)
 	if held.turn != nil {
 		held.turn.output = max(outcome.OutputTokens, 0)
-		if drafted.In() != nil {
+		if drafted.Pool != nil {
 			held.turn.drafted = drafted
 		}
 	}
@@ -122,11 +104,10 @@ func (r *Router) noteCrowding(now time.Time, lease *Lease, outcome *Outcome) boo
 // requests can wait here for the best backend and not there. It reports whether this
 // one waited there: it could have begun long before the last reply ended, and didn't.
 func (h *host) noteQueueing(now time.Time, held *reservation, outcome *Outcome) (waited bool) {
-	if h.Slots == 0 && h.report.Slots == 0 && outcome.Decode > 0 && !outcome.Loaded && !h.parallel {
+	if h.Slots+h.report.Slots == 0 && !h.parallel && outcome.Decode > 0 && !outcome.Loaded {
 		overlap := h.lastReply.Sub(now.Add(-outcome.Decode))
 		h.parallel = overlap > outcome.Decode/2
-		waited = overlap < newsDelay && h.lastReply.Sub(held.started).Seconds() > held.prefill
-		if waited {
+		if waited = overlap < newsDelay && h.lastReply.Sub(held.started).Seconds() > held.prefill; waited {
 			h.queueing.Add(now, true, 2)
 		}
 	}

@@ -3,8 +3,6 @@ package router
 import (
 	"slices"
 	"time"
-
-	"github.com/draftgate/draftgate/internal/estimate"
 )
 
 // A reservation is the router's side of a Lease.
@@ -42,14 +40,14 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: reason, Attempt: j.attempt,
-		Waited: max(now.Sub(j.queued), 0), Predicted: c.service(),
+		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.service()),
 		held: reservation{
 			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),
-			prefill: (c.Prefill + c.Overhead).Seconds(), decode: c.Decode.Seconds(), cached: c.cached,
+			prefill: c.Prefill + c.Overhead, decode: c.Decode, cached: c.cached,
 		},
 	}
 	lease.StreamPatience, lease.ReplyPatience = patience(j, c)
-	if held := j.holder(m); held != nil && held.turn.served > m.cache.emptied {
+	if held := j.holder(m); held != nil {
 		lease.held.expected, lease.held.cacheAge = held.tokens-j.shared, h.served-held.turn.served
 	}
 
@@ -67,20 +65,15 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	}
 
 	m.Sent(&j.text)
-	m.used = j.model.Requests
-	j.model.service.Add(c.service().Seconds(), 1, estimate.LongWindow)
 	r.grants = append(r.grants, Grant{Ticket: j.ticket, Lease: lease})
 }
 
 // patience is far past the prediction, and assumes a cold cache and the longest
 // likely reply: a slow backend must not be taken for a dead one.
 func patience(j *job, c *candidate) (stream, reply time.Duration) {
-	if !slices.ContainsFunc(j.model.members, func(m *member) bool { return m.Measured() }) {
-		return 0, 0
-	}
-	stream = leastPatience + patienceFactor*(duration(c.member.Prefill(j.prompt)*float64(c.InFlight+1))+c.Overhead)
-	longer := (j.longest() - j.prompt) / max(j.text.Output, 1)
-	return stream, stream + duration(patienceFactor*c.Decode.Seconds()*longer)
+	stream = leastPatience + duration(patienceFactor*(c.member.Prefill(j.prompt)*float64(c.member.host.load()+1)+c.Overhead))
+	longer := j.limit(patienceFactor*j.text.Output) / max(j.text.Output, 1)
+	return stream, stream + duration(patienceFactor*c.Decode*longer)
 }
 
 // remaining predicts the seconds until the lease ends. One that is overdue may well
@@ -110,18 +103,13 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	concurrency += float64(h.foreign())
 
 	r.decisions.note(now, lease, outcome)
-	r.retries.note(held.job, h, outcome.Fault)
+	r.noteFault(held.job, h, outcome.Fault)
 	if outcome.Looping {
 		m.looping++ // even if it failed, as an endless loop must
 	}
 	switch {
-	case m.retired:
-	case outcome.Fault == FaultCanceled:
-		if now.Sub(held.started) > leastPatience {
-			m.abandoned++
-		}
+	case m.retired || outcome.Fault == FaultCanceled:
 	case outcome.Fault == FaultNone:
-		m.abandoned = 0
 		r.succeed(now, lease, outcome, concurrency)
 	case held.turn != nil:
 		held.turn.served = 0 // the backend doesn't hold this prompt

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// offer fills a host's free slots from the queue.
+// offer fills a host's free slots from the queue. Once several jobs have passed them
+// up, it asks only those that wait for this very host, which may have nowhere else to go.
 func (r *Router) offer(now time.Time, h *host) {
-	var declined [maxOffers]*job
-	for n := 0; n < maxOffers && len(r.queue.jobs) > 0 && h.free(now); {
-		j := r.match(now, h, declined[:n])
-		switch {
+	var declined [2 * maxOffers]*job
+	for n := 0; n < len(declined) && h.free(now); {
+		switch j := r.match(now, h, declined[:n]); {
 		case j == nil:
 			return
 		case r.place(now, j, true):
@@ -19,25 +19,6 @@ func (r *Router) offer(now time.Time, h *host) {
 		default:
 			declined[n] = j
 			n++
-		}
-	}
-	r.offerToClaimants(now, h)
-}
-
-// offerToClaimants gives the slots that others passed up to the jobs that wait
-// for this very host, which may have nowhere else to go.
-func (r *Router) offerToClaimants(now time.Time, h *host) {
-	for declined := 0; declined < maxOffers && h.free(now); {
-		at := slices.IndexFunc(r.queue.jobs, func(j *job) bool {
-			return j.claim == h && j.fitsHost(h) && !h.leftForPeer(now, j)
-		})
-		if at < 0 {
-			return
-		}
-		if j := r.queue.jobs[at]; r.place(now, j, true) {
-			r.queue.remove(j)
-		} else {
-			declined++ // and it now claims another host
 		}
 	}
 }
@@ -62,7 +43,7 @@ func (r *Router) match(now time.Time, h *host, declined []*job) *job {
 		if m == nil || m.pool.model != j.model {
 			m = h.memberOf(j.model)
 		}
-		if m == nil || !j.fits(m) || slices.Contains(declined, j) {
+		if m == nil || !j.fits(m) || slices.Contains(declined, j) || len(declined) >= maxOffers && (j.claim != h || h.leftForPeer(now, j)) {
 			continue
 		}
 		if best == nil {
@@ -90,7 +71,7 @@ type prospect struct {
 }
 
 func (j *job) prospect(c *candidate) prospect {
-	service := max(c.service().Seconds(), minSeconds)
+	service := max(c.service(), minSeconds)
 	return prospect{service, math.Log(service / j.typical)}
 }
 
@@ -98,7 +79,7 @@ func (j *job) prospect(c *candidate) prospect {
 func (j *job) appraise(candidates []candidate) {
 	rate := 0.0
 	for i := range candidates {
-		rate += 1 / max(candidates[i].service().Seconds(), minSeconds)
+		rate += 1 / max(candidates[i].service(), minSeconds)
 	}
 	j.typical = float64(len(candidates)) / rate
 	j.prospects = make([]prospect, len(j.model.pools))
@@ -127,6 +108,6 @@ func (j *job) rank(now time.Time, m *member) float64 {
 			j.prospects[m.pool.index] = p
 		}
 	}
-	cost := p.service + suitabilityWeight*j.model.service.Or(0)*p.handicap
+	cost := p.service + suitabilityWeight*j.model.TypicalService()*p.handicap
 	return cost/float64(max(m.host.slots(), 1)) - ageWeight*now.Sub(j.arrived).Seconds()
 }

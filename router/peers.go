@@ -77,12 +77,10 @@ func (b *Bulletin) UnmarshalJSON(data []byte) error {
 		sound = sound && estimate.Within(float64(load.InFlight), load.Rate, float64(load.Claimed), float64(load.Waited))
 	}
 	for _, reply := range body.Replies {
-		sound = sound && reply.Sample.sound()
+		s := &reply.Sample
+		sound = sound && s.Variant < estimate.NumVariants && estimate.Within(s.Concurrency-1, s.Shared, 1-s.Shared)
 	}
-	for _, verdict := range body.Verdicts {
-		sound = sound && verdict.Recent.Sound()
-	}
-	if !sound {
+	if !sound || slices.ContainsFunc(body.Verdicts, func(v sharedVerdict) bool { return !v.Recent.Sound() }) {
 		return errors.New("the bulletin holds impossible figures")
 	}
 	b.body = body
@@ -104,7 +102,7 @@ func record[T any](j *journal, list *[]T, entry T) {
 }
 
 func (m *member) source() source {
-	return source{m.pool.model.name, m.host.ID, m.pool.spec.Fingerprint}
+	return source{m.pool.model.Name, m.host.ID, m.pool.spec.Fingerprint}
 }
 
 // find returns nil if this replica's plan has no such member.
@@ -156,9 +154,9 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 	for _, t := range b.body.Turns {
 		if m := r.find(t.source); m != nil {
 			m.host.served++
-			m.pool.model.conversations.turns.add(t.Hash, &turn{member: m, served: m.host.served})
+			m.pool.model.conversations.turns.Add(t.Hash, &turn{member: m, served: m.host.served})
 			if t.Shared != 0 {
-				m.cache.share(t.Shared)
+				m.share(t.Shared)
 			}
 		}
 	}
@@ -194,12 +192,6 @@ type peers struct {
 
 // hear reports whether the news may let a waiting job have the host.
 func (h *host) hear(now time.Time, replica string, load peerLoad) bool {
-	if load == (peerLoad{}) && h.peers.each[replica] == load {
-		return false
-	}
-	if h.peers.each == nil {
-		h.peers.each = map[string]peerLoad{}
-	}
 	if load.Waited > 0 {
 		load.since = now.Add(-load.Waited)
 	}

@@ -1,8 +1,8 @@
 package router
 
 import (
+	"cmp"
 	"math"
-	"time"
 
 	"github.com/draftgate/draftgate/internal/estimate"
 )
@@ -25,16 +25,12 @@ func (p Policy) adaptive() bool { return p != LeastBusy && p != RoundRobin }
 // draw, in [0, 1), breaks ties. There must be at least one candidate.
 func (p Policy) choose(j *job, candidates []candidate, draw float64) (int, Reason) {
 	admit := shortlist(candidates)
-	var best int
-	reason := ReasonLoad
-	switch p {
-	case LeastBusy:
-		best = lowest(candidates, admit, draw, busyness)
-	case RoundRobin:
-		best = lowest(candidates, admit, 0, staleness)
-	default:
+	best, reason := 0, ReasonLoad
+	if p.adaptive() {
 		best = soonest(j, candidates, admit)
 		reason = explain(candidates, &candidates[best])
+	} else {
+		best = lowest(candidates, admit, draw, p.score)
 	}
 	if candidates[best].Preferred {
 		reason = ReasonRule
@@ -63,20 +59,22 @@ func shortlist(candidates []candidate) func(*candidate) bool {
 // soonest picks the lowest cost. Among backends that the estimates can't tell apart, it
 // keeps a conversation in place, and else shares the requests out evenly.
 func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
-	best := lowest(candidates, admit, 0, func(c *candidate) float64 { return float64(c.cost()) })
+	best := lowest(candidates, admit, 0, (*candidate).cost)
 	first := &candidates[best]
 	if first.Warm && first.Free {
 		return best
 	}
-	margin, doubt := time.Duration(estimate.Margin*float64(first.service())), first.doubt(j)
+	margin := estimate.Margin * first.service()
+	doubt := func(c *candidate) float64 { return c.member.Doubt(&j.text, &c.Work) }
 	for i := range candidates {
 		c, b := &candidates[i], &candidates[best]
+		itsTurn := !b.Free || cmp.Or(cmp.Compare(c.Beside, b.Beside), cmp.Compare(c.member.LastSent, b.member.LastSent)) < 0
 		switch behind := c.cost() - first.cost(); {
 		case !c.Free || !admit(c):
 		case c.Warm && behind <= margin:
 			return i
-		case c.Pool != first.Pool || b.Free && (c.work.Beside > b.work.Beside || c.work.Beside == b.work.Beside && c.Unused <= b.Unused):
-		case behind <= margin || behind <= doubt+c.doubt(j) && !c.member.InDrop(&j.text):
+		case c.member.pool != first.member.pool || !itsTurn:
+		case behind <= margin || behind <= doubt(first)+doubt(c) && !c.member.InDrop(&j.text):
 			best = i
 		}
 	}
@@ -87,34 +85,24 @@ func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 // from a place that draw picks.
 func lowest(candidates []candidate, admit func(*candidate) bool, draw float64, score func(*candidate) float64) int {
 	best, bestScore := -1, 0.0
-	i := int(draw * float64(len(candidates)))
-	for range candidates {
-		if c := &candidates[i]; admit(c) {
-			if s := score(c); best < 0 || s < bestScore {
-				best, bestScore = i, s
-			}
-		}
-		if i++; i == len(candidates) {
-			i = 0
+	for n := range candidates {
+		i := (n + int(draw*float64(len(candidates)))) % len(candidates)
+		if c := &candidates[i]; admit(c) && (best < 0 || score(c) < bestScore) {
+			best, bestScore = i, score(c)
 		}
 	}
 	return best
 }
 
-const full = math.MaxFloat64 // worse than any free candidate's score
-
-func busyness(c *candidate) float64 {
-	if !c.Free {
-		return full
+// score ranks a candidate under one of the two plain policies, lowest first.
+func (p Policy) score(c *candidate) float64 {
+	switch h := c.member.host; {
+	case !c.Free:
+		return math.Inf(1)
+	case p == LeastBusy:
+		return float64(h.load()) / float64(max(h.slots(), 1))
 	}
-	return float64(c.InFlight) / float64(max(c.Slots, 1))
-}
-
-func staleness(c *candidate) float64 {
-	if !c.Free {
-		return full
-	}
-	return -float64(c.Unused)
+	return float64(c.member.LastSent)
 }
 
 // explain names what decided an adaptive choice.
@@ -132,7 +120,7 @@ func explain(candidates []candidate, chosen *candidate) Reason {
 		return ReasonFallback
 	case chosen.Warm:
 		return ReasonAffinity
-	case fastest.Pool == chosen.Pool && !chosen.Overflow:
+	case fastest.member.pool == chosen.member.pool && !chosen.Overflow:
 		return ReasonFastest
 	}
 	return ReasonLoad

@@ -24,15 +24,6 @@ func (q *queue) insert(j *job) {
 	q.jobs = slices.Insert(q.jobs, at, j)
 }
 
-func (q *queue) find(ticket Ticket) *job {
-	for _, j := range q.jobs {
-		if j.ticket == ticket {
-			return j
-		}
-	}
-	return nil
-}
-
 func (q *queue) remove(j *job) {
 	at := slices.Index(q.jobs, j)
 	q.jobs = slices.Delete(q.jobs, at, at+1)
@@ -47,7 +38,7 @@ func (j *job) expect(c *candidate) {
 		j.claim = nil
 	}
 	if c != nil {
-		j.claim, j.claimed = c.member.host, c.service()
+		j.claim, j.claimed = c.member.host, duration(c.service())
 		j.claim.claimed += j.claimed
 	}
 }
@@ -91,10 +82,8 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	}
 	index, reason := r.plan.Policy.choose(j, candidates, r.random.Float64())
 	best := &candidates[index]
-	if r.plan.Policy.adaptive() && !r.plan.Frozen {
-		if probed := r.probe(j, candidates, best); probed != nil {
-			best, reason = probed, ReasonProbe
-		}
+	if probed := r.probe(j, candidates, best); probed != nil {
+		best, reason = probed, ReasonProbe
 	}
 	if best.Free {
 		r.grant(now, j, best, reason)
@@ -109,8 +98,7 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 		}
 	}
 	if anyFree {
-		again := now.Add(max(best.Wait/2, newsDelay))
-		r.queue.reconsider = earliest(r.queue.reconsider, again)
+		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(max(duration(best.Wait/2), newsDelay)))
 	}
 	return false
 }
@@ -177,15 +165,13 @@ func (r *Router) expire(now time.Time) {
 func (r *Router) RetryAfter(now time.Time, model string) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	soonest := time.Duration(0)
+	var soonest time.Time
 	if m := r.models[model]; m != nil {
 		for _, member := range m.members {
 			if h := member.host; h.Usable() && !h.free(now) {
-				if wait := h.wait(now, 0); soonest == 0 || wait < soonest {
-					soonest = wait
-				}
+				soonest = earliest(soonest, now.Add(h.wait(now, 0)))
 			}
 		}
 	}
-	return min(max(soonest, time.Second), time.Minute)
+	return min(max(soonest.Sub(now), time.Second), time.Minute)
 }

@@ -90,8 +90,7 @@ type Lease struct {
 	Waited    time.Duration // in the queue, for this attempt
 	Predicted time.Duration // from the grant to the end of the reply
 	// Patience is how long the backend may stay silent after the grant before
-	// that counts against it: first for a stream, then for a whole reply.
-	// Zero means that too little is known to say.
+	// it comes under suspicion: first for a stream, then for a whole reply.
 	StreamPatience, ReplyPatience time.Duration
 
 	held reservation

@@ -1,41 +1,33 @@
 package router
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
 
-// retries is the state that all requests' retries share.
-type retries struct {
-	budget float64
-	// lastFailed is the digest of the request that each backend last took and failed,
-	// until that request succeeds somewhere.
-	lastFailed map[string]uint64
-}
-
-func newRetries() retries { return retries{maxAttempts, map[string]uint64{}} }
-
-func (r *retries) earn() { r.budget = min(r.budget+retryShare, maxAttempts) }
-
-func (r *retries) note(j *job, h *host, fault Fault) {
+// noteFault remembers how an attempt ended, for the retries of later ones.
+func (r *Router) noteFault(j *job, h *host, fault Fault) {
 	switch fault {
 	case FaultNone:
 		h.failing = false
-		maps.DeleteFunc(r.lastFailed, func(_ string, digest uint64) bool { return digest == j.Digest })
+		for _, m := range j.model.members {
+			if m.host.lastFailed == j.Digest {
+				m.host.lastFailed = 0
+			}
+		}
 	case FaultUnavailable:
 		h.failing = true
 	case FaultBackend:
 		j.crashes++
-		r.lastFailed[h.ID] = j.Digest
+		h.lastFailed = j.Digest
 	default:
 	}
 }
 
 // failures counts the backends whose latest failure was this request.
-func (r *retries) failures(j *job) (n int) {
-	for _, digest := range r.lastFailed {
-		if digest != 0 && digest == j.Digest {
+func (j *job) failures() (n int) {
+	for _, m := range j.model.members {
+		if j.Digest != 0 && m.host.lastFailed == j.Digest {
 			n++
 		}
 	}
@@ -48,7 +40,7 @@ func (r *retries) failures(j *job) (n int) {
 func (r *Router) Suspect(_ time.Time, lease *Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return lease.held.job.crashes > 0 || r.retries.failures(lease.held.job) > 0
+	return lease.held.job.crashes > 0 || lease.held.job.failures() > 0
 }
 
 // Retry finishes a failed lease and submits its request again, for another
@@ -63,7 +55,7 @@ func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Re
 	j := lease.held.job
 	// A request that two backends took and failed may be what kills them. It must not
 	// reach them all, either now or when its client sends it again.
-	knownKiller := outcome.Fault == FaultBackend && r.retries.failures(j) > 1
+	knownKiller := outcome.Fault == FaultBackend && j.failures() > 1
 	if !r.finish(now, lease, &outcome) {
 		return 0, nil, ErrNoRetry
 	}
@@ -112,9 +104,9 @@ func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
 	if slices.ContainsFunc(j.model.members, func(m *member) bool { return j.fits(m) && !m.host.failing }) {
 		return true
 	}
-	if r.retries.budget < 1 {
+	if r.retries < 1 {
 		return false
 	}
-	r.retries.budget--
+	r.retries--
 	return true
 }

@@ -8,8 +8,10 @@
 package router
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,7 +31,7 @@ type Router struct {
 
 	queue   queue
 	tickets Ticket
-	retries retries
+	retries float64 // that may still go to backends which are turning requests away
 	journal journal
 
 	grants     []Grant     // made by the current call
@@ -45,7 +47,7 @@ func New(seed uint64) *Router {
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		hosts:   map[string]*host{},
 		devices: map[string]*device{},
-		retries: newRetries(),
+		retries: maxAttempts,
 	}
 }
 
@@ -58,7 +60,7 @@ func (r *Router) Submit(now time.Time, req Request) (Ticket, []Grant, error) {
 	if err := r.admit(now, j); err != nil {
 		return 0, nil, err
 	}
-	r.retries.earn()
+	r.retries = min(r.retries+retryShare, maxAttempts)
 	return j.ticket, r.collect(), nil
 }
 
@@ -67,8 +69,8 @@ func (r *Router) Submit(now time.Time, req Request) (Ticket, []Grant, error) {
 func (r *Router) Cancel(_ time.Time, ticket Ticket) []Grant {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if j := r.queue.find(ticket); j != nil {
-		r.queue.remove(j)
+	if at := slices.IndexFunc(r.queue.jobs, func(j *job) bool { return j.ticket == ticket }); at >= 0 {
+		r.queue.remove(r.queue.jobs[at])
 		r.journal.changed = true
 	}
 	return r.collect()
@@ -89,9 +91,7 @@ func (r *Router) Finish(now time.Time, lease *Lease, outcome Outcome) []Grant {
 func (r *Router) Observe(now time.Time, backend string, report Report) []Grant {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if report.Breaker == "" {
-		report.Breaker = Closed
-	}
+	report.Breaker = cmp.Or(report.Breaker, Closed)
 	h := r.host(backend)
 	if h.report == report {
 		return nil
@@ -117,10 +117,8 @@ func (r *Router) Drain(now time.Time, backend string, drained bool) ([]Grant, er
 		}
 		return nil, fmt.Errorf("%w; choose one of %s", ErrUnknownBackend, strings.Join(ids, ", "))
 	}
-	if h.drained != drained {
-		h.drained = drained
-		r.review(now)
-	}
+	h.drained = drained
+	r.review(now)
 	return r.collect(), nil
 }
 
@@ -164,12 +162,7 @@ func (r *Router) NextWake() (time.Time, bool) {
 func (r *Router) Ready() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, h := range r.order {
-		if h.expected() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.order, (*host).expected)
 }
 
 func (r *Router) collect() []Grant {

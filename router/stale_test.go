@@ -71,16 +71,16 @@ func TestRemovedBackendLeavesNothingBehind(t *testing.T) {
 	if load := r.devices["gpu"].load; load != 0 {
 		t.Errorf("the device's load is %d, want 0", load)
 	}
-	turns := r.models["m"].conversations.turns.places
+	turns := r.models["m"].conversations.turns.Keys()
 	if len(turns) != 5 {
 		t.Errorf("%d turns are kept, want the 5 of f2", len(turns))
 	}
 }
 
 func TestSnapshotRefusesNegativeLengths(t *testing.T) {
-	var model savedModel
+	var model estimate.Saved
 	model.Lengths.Continued[0] = estimate.Average{Sum: -1, Weight: 1}
-	data, err := json.Marshal([]savedModel{model})
+	data, err := json.Marshal([]estimate.Saved{model})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -137,7 +137,7 @@ func (r *Router) Status(now time.Time) Status {
 }
 
 func (r *Router) modelStatus(now time.Time, m *model) ModelStatus {
-	status := ModelStatus{Name: m.name, Pools: []PoolStatus{}}
+	status := ModelStatus{Name: m.Name, Pools: []PoolStatus{}}
 	for _, j := range r.queue.jobs {
 		if j.model == m {
 			status.Queued++
@@ -183,10 +183,11 @@ func (p *pool) categoryStatus(c profiles.Category) CategoryStatus {
 	status := CategoryStatus{
 		Category: c, State: CategoryOK, Samples: totals.Replies, Drafted: totals.Drafted, Accepted: totals.Accepted, Work: Work(totals.Tokens),
 	}
-	if fallen, from := p.Fallback(c); fallen {
+	recent, fallen, from := p.Recent(c)
+	if fallen {
 		status.State, status.FallbackFrom = CategoryFallback, from
 	}
-	switch recent := p.Recent(c); {
+	switch {
 	case recent.MostlyInferred():
 		status.Inferred = true
 	case recent.Drafted > 0:
@@ -221,7 +222,7 @@ func (m *member) status(now time.Time) BackendStatus {
 	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.Impossible
 	step, measured := m.Step()
 	status.StepMillis, status.PrefillRate = figure(step.Base*1000, measured), positive(m.PrefillRate())
-	status.OverheadMillis, status.LoadMillis = rounded(m.Overhead()*1000), positive(m.LoadTime()*1000)
+	status.OverheadMillis, status.LoadMillis = millis(m.Overhead()), positive(m.LoadTime()*1000)
 	return status
 }
 

@@ -51,7 +51,6 @@ type categoryStats struct {
 	// specific is set once expected rests on this category and not just on others.
 	specific bool
 	recent   Tally // the replies behind steps, to show
-	variants variants
 	drop     drop
 	totals   Totals
 }
@@ -84,8 +83,11 @@ func (p *Pool) acceptance(steps float64) float64 {
 	return profiles.TokenAcceptance(1/steps, p.workingDepth())
 }
 
-// stepsAt is the inverse of acceptance, for a fixed depth.
+// stepsAt is the inverse of acceptance.
 func (p *Pool) stepsAt(acceptance float64) float64 {
+	if p.irregular {
+		return max(1-acceptance, tiny)
+	}
 	return 1 / profiles.TokensPerStep(acceptance, p.workingDepth())
 }
 
@@ -105,7 +107,7 @@ func (p *Pool) refreshYields() {
 	for c := range p.categories {
 		overall.Add(p.categories[c].steps.Value, p.categories[c].steps.Weight, largestFigure)
 	}
-	guess := p.stepsAt(GuessAcceptance)
+	guess := 1 / profiles.TokensPerStep(GuessAcceptance, min(p.workingDepth(), GuessDepth+1))
 	if prior := p.Config.Prior.TokensPerStep; prior > 0 {
 		guess = 1 / prior
 	}
@@ -151,14 +153,12 @@ func (s *categoryStats) stepsIn(length int) float64 {
 // TokensPerStep predicts a category's yield in the pool. A pool that has no backend
 // to measure follows the present state of one that has, if they share a drafter.
 func (p *Pool) TokensPerStep(c profiles.Category) float64 {
-	if !p.Usable() {
-		for _, other := range p.Model.Pools {
-			if p.sharesDrafter(other) && other.Usable() && (other.whollyDropped(c) != nil || p.whollyDropped(c) != nil) {
-				return 1 / p.stepsAt(other.acceptance(1/other.TokensPerStep(c)))
-			}
+	for _, other := range p.Model.Pools {
+		if !p.Usable() && other.Usable() && p.sharesDrafter(other) && (other.poolDrop(c).covers(0) || p.poolDrop(c).covers(0)) {
+			return 1 / p.stepsAt(other.acceptance(1/other.TokensPerStep(c)))
 		}
 	}
-	if d := p.whollyDropped(c); d != nil {
+	if d := p.poolDrop(c); d.covers(0) {
 		return 1 / d.level.StepsPerToken()
 	}
 	return 1 / p.categories[c].expected.value
@@ -166,15 +166,12 @@ func (p *Pool) TokensPerStep(c profiles.Category) float64 {
 
 // A Turn is how well a conversation's last reply drafted. The zero Turn is unknown.
 type Turn struct {
-	pool          *Pool
-	steps, weight float64
-	epoch         int64
+	Pool               *Pool // that served it
+	acceptance, weight float64
+	epoch              int64
 	// Best is the highest per-token acceptance of the conversation's turns so far.
 	Best float64
 }
-
-// In returns the pool that served the turn.
-func (t *Turn) In() *Pool { return t.pool }
 
 // StepsPerToken predicts a request's yield in the pool.
 func (p *Pool) StepsPerToken(r *Request) float64 {
@@ -183,29 +180,20 @@ func (p *Pool) StepsPerToken(r *Request) float64 {
 	// A fallback follows the category that the request is filed under, so that the
 	// status tells the truth about where traffic goes.
 	if !stats.drop.covers(length) {
-		if r.Odds != nil {
-			var blend Average
-			for c, odds := range r.Odds {
-				blend.Add(p.categories[c].stepsIn(length), float64(odds), largestFigure)
-			}
-			steps = blend.Or(steps)
+		var blend Average
+		for c, odds := range r.Odds {
+			blend.Add(p.categories[c].stepsIn(length), float64(odds), largestFigure)
 		}
-		steps *= stats.variants.factor(r.Variant, p.variants.factor(r.Variant, 1))
+		steps = blend.Or(steps) * p.variants.factor(r.Variant)
 	}
-	if last := &r.LastTurn; last.weight > 0 && last.epoch == p.Model.epoch {
-		if last.pool == p {
-			steps += (last.steps - steps) * last.weight * lastTurnTrust
-		} else if p.sharesDrafter(last.pool) {
-			steps += (p.stepsAt(last.pool.acceptance(last.steps)) - steps) * last.weight * lastTurnTrust
-		}
+	if last := &r.LastTurn; last.Pool != nil && last.epoch == p.Model.epoch && (last.Pool == p || p.sharesDrafter(last.Pool)) {
+		steps += (p.stepsAt(last.acceptance) - steps) * last.weight * lastTurnTrust
 	}
 	return min(steps, 1)
 }
 
 // StepsPerToken corrects the pool's figure for a request where this backend differs.
-func (b *Backend) StepsPerToken(r *Request, pools float64) float64 {
-	return b.stepsIn(r.length, pools)
-}
+func (b *Backend) StepsPerToken(r *Request, pools float64) float64 { return b.stepsIn(r.length, pools) }
 
 func (b *Backend) stepsIn(length int, pools float64) float64 {
 	switch {

@@ -2,6 +2,7 @@ package estimate
 
 import (
 	"math"
+	"slices"
 
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -21,7 +22,7 @@ type Change struct {
 	From             int // the prompt tokens from which it applies
 	Usual, BreakEven float64
 	Speed            float64 // in tokens per second
-	Alternative      *Pool   // the fastest, or nil
+	Alternative      string  // the fastest other pool
 	AlternativeSpeed float64
 }
 
@@ -35,23 +36,12 @@ const (
 	StoppedDrafting
 )
 
-// Changes returns those since it was last called.
-func (m *Model) Changes() []Change {
-	changes := m.changes
-	m.changes = nil
-	return changes
-}
-
 func (p *Pool) announce(d *drop, b *Backend, c profiles.Category) {
-	change := Change{Kind: Fallback, Pool: p, Backend: b, Category: c, Dropped: d.fallen, Replies: d.level}
-	length := 0
-	if d.active {
-		length, change.From = d.from, d.fromTokens()
-	}
+	change := Change{Kind: Fallback, Pool: p, Backend: b, Category: c, Dropped: d.fallen, Replies: d.level, From: d.fromTokens()}
 	change.Usual = profiles.ReportedAcceptance(profiles.TokenAcceptance(1/p.categories[c].usualSteps(), p.workingDepth()), p.workingDepth())
 	change.BreakEven, _ = p.BreakEven(c)
-	change.Speed, change.Alternative, change.AlternativeSpeed = p.speeds(b, c, length)
-	p.Model.changes = append(p.Model.changes, change)
+	change.Speed, change.Alternative, change.AlternativeSpeed = p.speeds(b, c, d.from)
+	p.Model.Changes = append(p.Model.Changes, change)
 }
 
 // fromTokens is the inverse of lengthClass.
@@ -92,7 +82,7 @@ func (m *Model) SetThreshold(threshold float64) {
 // speeds compares a backend, or with nil the pool, with the fastest of the rest. It
 // does so at the pool's usual load, as rejected drafts cost the most on a crowded
 // backend. A speed is zero if it isn't measured.
-func (p *Pool) speeds(b *Backend, c profiles.Category, length int) (own float64, fastest *Pool, theirs float64) {
+func (p *Pool) speeds(b *Backend, c profiles.Category, length int) (own float64, fastest string, theirs float64) {
 	beside := p.speed.step.typical.Or(0)
 	for _, pool := range p.Model.Pools {
 		for _, each := range pool.Backends {
@@ -100,8 +90,8 @@ func (p *Pool) speeds(b *Backend, c profiles.Category, length int) (own float64,
 			case !each.Server.Usable():
 			case each == b || b == nil && pool == p:
 				own = max(own, speed)
-			case fastest == nil || speed > theirs:
-				fastest, theirs = pool, speed
+			case fastest == "" || speed > theirs:
+				fastest, theirs = pool.Name, speed
 			}
 		}
 	}
@@ -153,48 +143,23 @@ func (b *Backend) Fallen(r *Request) bool {
 func (b *Backend) Fallback() (fallen bool, from int) { return b.drop.fallen, b.drop.fromTokens() }
 
 // poolDrop returns the drop that covers a category on every usable backend of the pool:
-// its own, or else the narrowest of theirs. It is nil if there is none.
-func (p *Pool) poolDrop(c profiles.Category) (d *drop) {
-	if d = &p.categories[c].drop; d.active {
-		return d
+// one of theirs if they all have one, and else its own, which may not be active.
+func (p *Pool) poolDrop(c profiles.Category) *drop {
+	own := &p.categories[c].drop
+	at := slices.IndexFunc(p.Backends, func(b *Backend) bool { return b.Server.Usable() && b.drop.active })
+	if own.active || at < 0 || p.Backends[at].hasHealthyPeer() {
+		return own
 	}
-	d = nil
-	for _, b := range p.Backends {
-		switch {
-		case !b.Server.Usable():
-		case !b.drop.active:
-			return nil
-		case d == nil || b.drop.from > d.from:
-			d = &b.drop
-		}
-	}
-	return d
+	return &p.Backends[at].drop
 }
 
-// whollyDropped is poolDrop for prompts of every length.
-func (p *Pool) whollyDropped(c profiles.Category) *drop {
-	if d := p.poolDrop(c); d != nil && d.from == 0 {
-		return d
-	}
-	return nil
-}
-
-// Fallback reports whether a category is in fallback throughout the pool, and from how
-// many prompt tokens.
-func (p *Pool) Fallback(c profiles.Category) (fallen bool, from int) {
-	if d := p.poolDrop(c); d != nil && d.fallen {
-		return true, d.fromTokens()
-	}
-	return false, 0
-}
-
-// Recent returns a category's latest replies, with those that are still in doubt.
-func (p *Pool) Recent(c profiles.Category) Tally {
-	stats := &p.categories[c]
-	recent, d := stats.recent, &stats.drop
-	if dropped := p.whollyDropped(c); dropped != nil {
-		recent, d = dropped.level, dropped
+// Recent returns a category's latest replies, with those that are still in doubt. It also
+// says whether the category is in fallback throughout the pool, and from how many tokens.
+func (p *Pool) Recent(c profiles.Category) (recent Tally, fallen bool, from int) {
+	d := p.poolDrop(c)
+	if recent = p.categories[c].recent; d.covers(0) {
+		recent = d.level
 	}
 	recent.add(d.run, largestFigure)
-	return recent
+	return recent, d.fallen, d.fromTokens()
 }

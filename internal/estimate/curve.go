@@ -29,17 +29,20 @@ type Curve struct {
 
 func (c *Curve) measured() bool { return c.level.Weight > 0 }
 
-// rise returns the logarithm of the time at x over that at zero, and how much it
-// changes with the slope.
-func (c *Curve) rise(x float64) (rise, leverage float64) {
-	added := c.line.Slope / c.line.Base * x
-	return math.Log1p(added), added / (1 + added)
+// rate returns the inverse of the time at the typical x, or zero if that is unknown.
+func (c *Curve) rate() float64 {
+	if !c.measured() {
+		return 0
+	}
+	return 1 / c.line.At(c.typical.Or(0))
 }
+
+// leverage returns how much the logarithm of the time at x changes with slope.
+func (c *Curve) leverage(x float64) float64 { return c.line.Slope * x / c.line.At(x) }
 
 // variance is that of the logarithm of the time at x.
 func (c *Curve) variance(now, x float64) float64 {
-	leverage := c.line.Slope * x / c.line.At(x)
-	return max(c.level.Variance(timing, now)+leverage*(2*c.covariance+leverage*c.slopeVariance), 0)
+	return max(c.level.Variance(timing, now)+c.leverage(x)*(2*c.covariance+c.leverage(x)*c.slopeVariance), 0)
 }
 
 // add takes a sample of the time at x. Until it has one, its slope is the guess's.
@@ -49,8 +52,8 @@ func (c *Curve) add(now, x float64, s Sample, guess Line) {
 	}
 	c.typical.Add(x, s.Weight, LongWindow)
 	c.unanswered = 0
-	rise, leverage := c.rise(x)
-	s.Value = math.Log(s.Value) - rise
+	leverage := c.leverage(x)
+	s.Value = math.Log(s.Value * c.line.Base / c.line.At(x))
 
 	age := now - c.level.updated
 	c.slopeVariance += (square(slopeDoubt) - c.slopeVariance) * age / (age + yieldMemory)

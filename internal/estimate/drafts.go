@@ -78,6 +78,6 @@ func (b *Backend) noteDrafts(r *Reply, steps int) {
 	shouldDraft := p.Config.Depth > 0 || p.Config.Role == profiles.Speed || p.Config.Role == profiles.Acceptance
 	if shouldDraft && b.drafts.bare >= Confirmations && !b.drafts.warned {
 		b.drafts.warned = true
-		p.Model.changes = append(p.Model.changes, Change{Kind: StoppedDrafting, Pool: p, Backend: b})
+		p.Model.Changes = append(p.Model.Changes, Change{Kind: StoppedDrafting, Pool: p, Backend: b})
 	}
 }

@@ -1,11 +1,9 @@
 package estimate
 
 import (
+	"cmp"
 	"math"
-	"math/bits"
 	"time"
-
-	"github.com/draftgate/draftgate/profiles"
 )
 
 // A probe is a real request that goes to a backend which isn't the best choice, to
@@ -15,24 +13,25 @@ import (
 // Work is what a request is predicted to take on a backend.
 type Work struct {
 	Prefill, Decode float64
+	Overhead        float64 // outside the engine's own timings, such as on the network
 	Uncached        float64 // the tokens behind Prefill
 	Beside          float64 // the other requests on its device
 }
 
-// A Rival is the best choice for a request.
-type Rival struct {
-	Backend *Backend
-	Cost    float64 // the request's whole cost there
-	Behind  float64 // how much more it costs on the backend in question
-	Waiting int     // requests in the queue
+// Doubt is doubt, but zero where that is infinite.
+func (b *Backend) Doubt(r *Request, w *Work) float64 {
+	if doubt := b.doubt(r, w); !math.IsInf(doubt, 1) {
+		return doubt
+	}
+	return 0
 }
 
-// Doubt returns the standard deviation that the backend's own speed gives to a request's
+// doubt returns the standard deviation that the backend's own speed gives to a request's
 // time. It is infinite while the next reply may show an estimate to be a fluke.
-func (b *Backend) Doubt(r *Request, w *Work) float64 {
+func (b *Backend) doubt(r *Request, w *Work) float64 {
 	prior, m := &b.Pool.Config.Prior, b.Pool.Model
 	// A part that is hardly any of the time isn't worth a probe, however unsure.
-	least := (w.Prefill + w.Decode + b.Overhead()) * noise
+	least := (w.Prefill + w.Decode + w.Overhead) * noise
 	variance := 0.0
 	if w.Decode > least && r.Output >= minOutput {
 		variance += square(w.Decode * b.speed.step.doubt(m.rounds, w.Beside, prior.StepTime > 0))
@@ -40,7 +39,7 @@ func (b *Backend) Doubt(r *Request, w *Work) float64 {
 	if w.Prefill > least {
 		variance += square(w.Prefill * b.speed.prefill.doubt(m.rounds, shortness(w.Uncached), prior.PrefillRate > 0 || w.Prefill < w.Decode))
 	}
-	if b.Overhead() > least {
+	if w.Overhead > least {
 		if b.overhead.unsettled() && b.speed.prefill.unanswered < Confirmations {
 			return math.Inf(1)
 		}
@@ -49,29 +48,23 @@ func (b *Backend) Doubt(r *Request, w *Work) float64 {
 	return math.Sqrt(variance)
 }
 
-// hasSecondOpinion reports whether the backend's reply would tell a category that has
-// dropped from one bad backend.
-func (b *Backend) hasSecondOpinion(c profiles.Category) bool {
-	category := &b.Pool.categories[c].drop
-	t := &category.tests[0]
-	return t.Detector >= alarm/2 && category.lastDiffered && bits.OnesCount64(t.sources) == 1 && t.sources != b.bit()
-}
-
-// WorthTrying reports whether a request should probe the backend.
+// WorthTrying reports whether a request should probe the backend, where its whole cost
+// is cost, and bestCost on the best choice, while so many others wait.
 //
 // Each time that the backend is passed over, its doubt says what that may have lost.
 // When those losses add up to what this request would lose by going there, it goes.
 // So a backend that may well be the best is tried often, one that is surely far slower
 // hardly ever, and an idle one the sooner the more requests wait.
-func (b *Backend) WorthTrying(r *Request, w *Work, best Rival) bool {
-	if b.lastSent == b.Pool.Model.Requests {
-		return false // Probes never come twice in a row, or first of all.
+func (b *Backend) WorthTrying(r *Request, w *Work, best *Backend, cost, bestCost float64, waiting int) bool {
+	if b.LastSent == b.Pool.Model.requests || b.Pool == best.Pool && b.LastSent >= best.LastSent {
+		return false // It has just had its turn.
 	}
-	p, doubt := b.Pool, b.Doubt(r, w)
+	p, doubt := b.Pool, b.doubt(r, w)
 	if stats := &p.categories[r.Category]; r.Output >= minOutput && !b.drafts.off() {
 		switch {
-		case p == best.Backend.Pool:
-			if b.hasSecondOpinion(r.Category) {
+		case p == best.Pool:
+			// A second opinion tells a category that has dropped from one bad backend.
+			if t := stats.drop.tests[0]; stats.drop.lastDiffered && t.Detector >= alarm/2 && t.sources == best.bit() {
 				return true
 			}
 		case stats.steps.lower.Detector >= dissent && b.speed.step.unanswered < Confirmations:
@@ -83,12 +76,12 @@ func (b *Backend) WorthTrying(r *Request, w *Work, best Rival) bool {
 	if math.IsInf(doubt, 1) {
 		return w.Beside == 0 // One at a time, as its last probe may still be running.
 	}
-	cost := max(best.Cost, tiny)
-	gap, forgone := math.Log1p(max(best.Behind, 0)/cost), &b.forgone[r.Category]
+	cost = max(cost, bestCost, tiny)
+	gap, forgone := math.Log(cost/max(bestCost, tiny)), &b.forgone[r.Category]
 	// The backends of a pool are alike, so they share the cost of being checked.
-	*forgone += (expectedGain(gap, doubt/(cost+max(best.Behind, 0))) + routineCost) / float64(len(p.Backends))
+	*forgone += (expectedGain(gap, doubt/cost) + routineCost) / float64(len(p.Backends))
 	// One reply can't settle a gap that is within its noise, so none is taken to be less.
-	return *forgone*float64(1+best.Waiting) >= max(gap, noise)
+	return *forgone*float64(1+waiting) >= max(gap, noise)
 }
 
 // expectedGain is the mean amount by which a normal variable with this standard
@@ -103,12 +96,10 @@ func expectedGain(gap, deviation float64) float64 {
 type probes struct {
 	last     time.Time
 	passed   int   // the requests that it covered since the last
-	counted  int64 // Model.Requests at the latest of those
+	counted  int64 // Model.requests at the latest of those
 	misses   int   // bad results in a row
 	followUp bool  // a good result, or a restart, has earned another at once
 }
-
-func (p *probes) sent(now time.Time) { p.last, p.passed, p.followUp = now, 0, false }
 
 func (p *probes) note(good bool) {
 	p.followUp = good
@@ -128,11 +119,9 @@ func (b *Backend) Dropped(r *Request, best *Backend) (dropped, due bool) {
 		return false, false
 	}
 	p := &d.probes
-	if p.last.IsZero() {
-		p.last = m.now
-	}
-	if p.counted != m.Requests {
-		p.counted = m.Requests
+	p.last = cmp.Or(p.last, m.now)
+	if p.counted != m.requests {
+		p.counted = m.requests
 		p.passed++
 	}
 	// Without the wait for more requests after each miss, traffic that is sparser than

@@ -272,7 +272,7 @@ func (d *drop) recover(length int, evidence float64, drafts Tally) bool {
 			continue
 		}
 		if d.active, d.from = k < numLengths-1, k+1; !d.active {
-			d.level = d.run // for the log
+			d.from, d.level = 0, d.run // for the log
 		}
 		d.settle()
 		return true
@@ -289,11 +289,11 @@ func (p *Pool) categoryChanged(c profiles.Category) {
 	m, d := p.Model, &p.categories[c].drop
 	m.epoch++
 	if !d.active || d.from == 0 {
-		m.changes = append(m.changes, Change{Kind: Verdict, Pool: p, Category: c, Dropped: d.active, Replies: d.level})
+		m.Changes = append(m.Changes, Change{Kind: Verdict, Pool: p, Category: c, Dropped: d.active, Replies: d.level})
 	}
 	for _, b := range p.Backends {
 		if d.active && (b.drop.active && b.drop.cause == 1<<c || !b.drop.active && b.drop.tests[d.from].sources&(1<<c) != 0) {
-			b.drop.active = false // The category explains its bad replies.
+			b.drop.active, b.drop.from = false, 0 // The category explains its bad replies.
 			b.drop.settle()
 		}
 	}

@@ -7,36 +7,33 @@ import (
 	"github.com/draftgate/draftgate/profiles"
 )
 
-// A Reply is all that one whole reply teaches. A zero figure is unknown; the fields
-// that have no comment are those of router.Outcome.
+// A Reply is all that one whole reply teaches. Its figures are those of router.Outcome.
 type Reply struct {
-	Category  profiles.Category
-	Variant   Variant
-	Size      int  // the gateway's own estimate of the prompt's tokens
-	Continued bool // it is a conversation's later turn
-	// BestTurn is Turn.Best of the conversation's earlier turns.
-	BestTurn float64
-
-	Beside float64 // the other requests on its device, on average
-	Shared float64 // see Sample
-	// Wall is the time from sending the request to the end of the reply, less any wait
-	// for the client.
-	Wall float64
-	// Queued means that it waited in the engine for another of our requests to end.
-	Queued bool
-
+	Setting
 	PromptTokens, CachedTokens, OutputTokens int
-	// AssumedCached is the part of PromptTokens that should have been cached, where the
-	// engine doesn't say.
-	AssumedCached            int
-	Prefill, Decode, Elapsed float64
-	Drafted, Accepted, Steps int
-	Depth                    int
+	Prefill, Decode, Elapsed                 float64
+	Drafted, Accepted, Steps, Depth          int
 
 	Looping, Uncounted, CacheUnknown, VaryingDepth, Loaded bool
 
 	began     time.Time
 	stepDoubt float64 // of the step time, as a share, where that gave the steps
+}
+
+// A Setting is what the router knows of a reply. Replicas send it to each other.
+type Setting struct {
+	Category    profiles.Category `json:"category"`
+	Variant     Variant           `json:"variant,omitempty"`
+	Size        int               `json:"estimate,omitempty"`  // the gateway's own estimate of the prompt's tokens
+	Continued   bool              `json:"continued,omitempty"` // it is a conversation's later turn
+	BestTurn    float64           `json:"habit,omitempty"`     // Turn.Best of the earlier ones
+	Concurrency float64           `json:"concurrency"`         // on the device, on average, itself included
+	Shared      float64           `json:"shared,omitempty"`    // see Sample
+	// Wall is the time from sending the request to the reply's end, less any wait for the client.
+	Wall   time.Duration `json:"wall_ns,omitempty"`
+	Queued bool          `json:"queued,omitempty"` // it waited in the engine behind our own requests
+	// AssumedCached is the tokens that should have been cached, where the engine doesn't say.
+	AssumedCached int `json:"assumed_cached,omitempty"`
 }
 
 // counts returns the tokens that came from steps, and those steps. The first token
@@ -60,7 +57,7 @@ func (r *Reply) uncached() float64 {
 func (b *Backend) Learn(r *Reply) Turn {
 	p, m := b.Pool, b.Pool.Model
 	m.Lengths.Add(r)
-	r.began = m.now.Add(-time.Duration(r.Wall * float64(time.Second)))
+	r.began = m.now.Add(-r.Wall)
 	if r.CacheUnknown {
 		clear(b.cacheHits[:]) // Earlier misses may have been as unknown as this one.
 	}
@@ -103,7 +100,8 @@ func (b *Backend) Learn(r *Reply) Turn {
 	if drafts.Drafted == 0 {
 		return Turn{}
 	}
-	return Turn{p, drafts.StepsPerToken(), drafts.Weight, m.epoch, max(p.acceptance(drafts.StepsPerToken()), r.BestTurn)}
+	acceptance := p.acceptance(drafts.StepsPerToken())
+	return Turn{p, acceptance, drafts.Weight, m.epoch, max(acceptance, r.BestTurn)}
 }
 
 func (t *Totals) add(r *Reply) {
@@ -134,7 +132,7 @@ func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
 	}
 	step, _ := b.Step()
 	prefill := b.Prefill(r.uncached())
-	decode := float64(max(r.OutputTokens-1, 0)) * b.expectedSteps(r) * step.At(r.Beside)
+	decode := float64(max(r.OutputTokens-1, 0)) * b.expectedSteps(r) * step.At(r.Concurrency-1)
 	scale := min(r.Elapsed/(prefill+decode), 1)
 	r.Wall = 0 // Nothing is left to be an overhead.
 	if prefill >= decode {
@@ -149,12 +147,14 @@ func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
 func (b *Backend) learnOverhead(r *Reply) {
 	m := b.Pool.Model
 	work := max(r.Prefill, 0) + max(r.Decode, 0)
-	switch rest := max(r.Wall-work, 0); {
+	if work > 0 {
+		m.service.Add(work, 1, LongWindow)
+	}
+	switch rest := max(r.Wall.Seconds()-work, 0); {
 	case r.Wall <= 0 || r.Queued:
 	case r.Loaded:
 		b.loadTime.Add(rest, 1, Confirmations)
 	case r.Prefill > 0 && (r.Decode > 0 || r.OutputTokens <= 1):
-		m.service.Add(work, 1, ShortWindow)
 		b.overhead.Add(m.waiting(), m.rounds, Sample{Value: rest, Weight: 1, Shared: r.Shared})
 		b.overhead.Value, b.overhead.Usual = max(b.overhead.Value, 0), 0 // Any overhead may end.
 	}
@@ -193,13 +193,13 @@ func (b *Backend) inferSteps(r *Reply, weight float64) (perToken, sureWeight flo
 	p, curve := b.Pool, &b.speed.step
 	tokens := float64(r.OutputTokens - 1)
 	perToken = b.expectedSteps(r)
-	beside, now := r.Beside, p.Model.rounds
+	beside, now := r.Concurrency-1, p.Model.rounds
 	if usual := curve.typical.Or(0); beside < usual && curve.variance(now, beside) > square(noise) {
 		beside = usual // All that is known of a lighter load is that it is no slower.
 	}
 	// What is slower than no acceptance at all is the machine's doing.
 	if step := curve.line.At(beside); curve.measured() && r.Decode/tokens < step*(1+outlier*noise) {
-		perToken, sureWeight = clamp(r.Decode/tokens/step, p.stepsAt(1), 1), weight
+		perToken, sureWeight = clamp(r.Decode/tokens/step, 1/float64(p.workingDepth()+1), 1), weight
 		r.stepDoubt = math.Sqrt(curve.variance(now, beside) + square(noise))
 	}
 	r.Steps = max(int(math.Round(tokens*perToken)), 1)
@@ -231,8 +231,8 @@ func (b *Backend) learnStep(r *Reply, weight float64) {
 	}
 	guess, _ := b.Step()
 	sample := Sample{Value: r.Decode / steps, Weight: weight, Shared: r.Shared}
-	b.speed.step.add(p.Model.rounds, r.Beside, sample, guess)
+	b.speed.step.add(p.Model.rounds, r.Concurrency-1, sample, guess)
 	if !b.drafts.off() || p.workingDepth() == 0 {
-		p.speed.step.add(p.Model.rounds, r.Beside, sample, guess)
+		p.speed.step.add(p.Model.rounds, r.Concurrency-1, sample, guess)
 	}
 }

@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 // A Model is what is known of one model's pools and traffic. Its owner lays out
 // Pools and their Backends, and calls Refresh after each change to them.
 type Model struct {
+	Name    string
 	Pools   []*Pool
 	Lengths Lengths
 	// Threshold is the reported acceptance under which a speed pool falls back. Zero
@@ -19,29 +21,29 @@ type Model struct {
 	// share. Zero means never.
 	ProbeInterval time.Duration
 
-	// Recast is set when a pool's role changes, for the owner to clear.
-	Recast bool
-	// Requests counts those that were sent.
-	Requests int64
+	// These two are for the owner to clear.
+	Changes []Change
+	Recast  bool // a pool's role has changed
+
+	requests int64 // that were sent
 
 	// rounds is the clock by which estimates age. A round is one request for each
 	// backend, or roundLength, so that doubt grows in step with both time and use.
-	rounds   float64
-	now      time.Time
-	backends int
-	service  Average // the time that engines take for a request
+	rounds  float64
+	now     time.Time
+	service Average // the time that engines take for a request
 
 	// epoch counts drops and recoveries. A conversation's own acceptance says nothing
 	// once one has come between its turns.
-	epoch   int64
-	changes []Change
+	epoch int64
 }
 
 // A Profile is what the config says of a pool.
 type Profile struct {
-	Role    profiles.Role // empty if it should follow from the depth
-	Depth   int           // or profiles.UnknownDepth
-	Drafter string        // equal for pools whose acceptance predicts each other's
+	Fingerprint string        // changes when what was learned no longer holds
+	Role        profiles.Role // empty if it should follow from the depth
+	Depth       int           // or profiles.UnknownDepth
+	Drafter     string        // equal for pools whose acceptance predicts each other's
 	// Irregular is set where one depth doesn't predict another: n-gram drafts, and
 	// drafts that stop early.
 	Irregular bool
@@ -67,6 +69,7 @@ type Pool struct {
 
 // A Backend is what is known of a server in one pool.
 type Backend struct {
+	ID     string
 	Pool   *Pool
 	Server Server
 
@@ -83,7 +86,7 @@ type Backend struct {
 	// forgone is what passing the backend over may have lost; see Backend.WorthTrying.
 	forgone   [profiles.NumCategories]float64
 	surprised *categoryStats // see Backend.learnStep
-	lastSent  int64          // Model.Requests at its latest
+	LastSent  int64          // the number of the latest request that it was sent
 
 	// Impossible counts the replies whose counts contradicted each other.
 	Impossible int64
@@ -98,20 +101,19 @@ type Server interface {
 
 // Advance lets the estimates age until now.
 func (m *Model) Advance(now time.Time) {
-	if !m.now.IsZero() && now.After(m.now) {
-		m.rounds += float64(now.Sub(m.now)) / float64(roundLength)
-	}
 	if now.After(m.now) {
+		m.rounds += float64(now.Sub(cmp.Or(m.now, now))) / float64(roundLength)
 		m.now = now
 	}
 }
 
+// TypicalService returns the time that engines take for one of the model's requests.
+func (m *Model) TypicalService() float64 { return m.service.Or(0) }
+
 // Refresh derives the pools' depths, roles and yields from what is known.
 func (m *Model) Refresh() {
 	deepest := 0
-	m.backends = 0
 	for _, p := range m.Pools {
-		m.backends += len(p.Backends)
 		p.Depth = p.Config.Depth
 		if p.Depth == profiles.UnknownDepth {
 			for _, b := range p.Backends {
@@ -175,7 +177,7 @@ func (b *Backend) Restarted(firstContact bool) {
 // A Request is what bears on a request's time, wherever it goes.
 type Request struct {
 	Category profiles.Category
-	// Odds are the classifier's probabilities. Nil means that Category is certain.
+	// Odds are the classifier's probabilities. All zero means that Category is certain.
 	Odds     *[profiles.NumCategories]float32
 	Variant  Variant
 	Output   float64 // predicted tokens
@@ -192,14 +194,14 @@ func NewRequest(c profiles.Category, size int, isGreedy, isThinking bool) Reques
 // Sent notes that the backend has been given a request.
 func (b *Backend) Sent(r *Request) {
 	m := b.Pool.Model
-	m.Requests++
-	m.rounds += 1 / float64(m.backends)
-	b.forgone[r.Category], b.lastSent = 0, m.Requests
+	m.requests++
+	m.rounds += 1 / float64(len(m.Pools)*len(b.Pool.Backends))
+	b.forgone[r.Category], b.LastSent = 0, m.requests
 	b.speed.prefill.unanswered++
 	if r.Output >= minOutput {
 		b.speed.step.unanswered++
 	}
 	if d := b.dropOf(r); d != nil {
-		d.probes.sent(m.now)
+		d.probes.last, d.probes.passed, d.probes.followUp = m.now, 0, false
 	}
 }

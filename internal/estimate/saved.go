@@ -10,22 +10,27 @@ import (
 // read from each other, so it only ever gains fields. It holds no doubts: after a
 // restart every estimate is as unsure as one that is long out of date.
 
-// A SavedPool is a Pool as it is stored.
-type SavedPool struct {
+// Saved is a Model as it is stored.
+type Saved struct {
+	Name    string      `json:"name"`
+	Lengths Lengths     `json:"lengths"`
+	Pools   []savedPool `json:"pools"`
+}
+
+type savedPool struct {
 	Name        string                              `json:"name"`
 	Fingerprint string                              `json:"fingerprint"`
 	Speed       savedSpeed                          `json:"pace"`
 	Overall     Tally                               `json:"overall"`
 	Variants    variants                            `json:"variants"`
 	Categories  map[profiles.Category]savedCategory `json:"categories"`
-	Backends    []SavedBackend                      `json:"backends"`
+	Backends    []savedBackend                      `json:"backends"`
 }
 
 type savedCategory struct {
-	Recent   Tally    `json:"recent"`
-	Usual    Average  `json:"usual"`   // per-token acceptance outside drops
-	Drafter  Average  `json:"drafter"` // the same, for the drafter's other pools
-	Variants variants `json:"variants"`
+	Recent  Tally   `json:"recent"`
+	Usual   Average `json:"usual"`   // per-token acceptance outside drops
+	Drafter Average `json:"drafter"` // the same, for the drafter's other pools
 	savedDrop
 	Totals
 }
@@ -39,8 +44,7 @@ type savedDrop struct {
 	Long Tally `json:"low_recent,omitzero"`
 }
 
-// A SavedBackend is a Backend as it is stored.
-type SavedBackend struct {
+type savedBackend struct {
 	ID       string                `json:"id"`
 	Speed    savedSpeed            `json:"pace"`
 	Hits     [numCacheAges]Average `json:"cache_hits"`
@@ -112,8 +116,7 @@ func (c *Curve) restore(l Line, x, weight, now float64) {
 	l = Line{max(l.Base, least), max(l.Slope, least/max(x, 1))}
 	*c = Curve{line: l, slope: math.Log(l.Slope / l.Base), slopeVariance: square(slopeDoubt), typical: Average{x * weight, weight}}
 	c.level.restore(timing, math.Log(l.Base), weight, now)
-	_, leverage := c.rise(x)
-	c.pinAt(leverage)
+	c.pinAt(c.leverage(x))
 }
 
 func (m *Mean) restore(q Quantity, value, weight, now float64) {
@@ -139,38 +142,59 @@ func (s *savedDrop) restore(recent Tally) drop {
 	return drop{active: s.From > 0, from: lengthClass(s.From), level: s.Long, fallen: s.Fallen && s.From > 0, seen: 1}
 }
 
-// Save returns what is known of the pool, without its backends.
-func (p *Pool) Save() SavedPool {
-	saved := SavedPool{Name: p.Name, Speed: p.speed.save(), Variants: p.variants, Categories: map[profiles.Category]savedCategory{}}
+// Save returns what has been learned.
+func (m *Model) Save() Saved {
+	saved := Saved{Name: m.Name, Lengths: m.Lengths}
+	for _, p := range m.Pools {
+		saved.Pools = append(saved.Pools, p.save())
+	}
+	return saved
+}
+
+func (p *Pool) save() savedPool {
+	saved := savedPool{Name: p.Name, Fingerprint: p.Config.Fingerprint, Speed: p.speed.save(), Variants: p.variants, Categories: map[profiles.Category]savedCategory{}}
 	for c := range p.categories {
 		stats := &p.categories[c]
 		if stats.totals.Replies == 0 {
 			continue
 		}
 		usual := Average{stats.steps.Weight * profiles.TokenAcceptance(1/stats.usualSteps(), p.workingDepth()), stats.steps.Weight}
-		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Variants: stats.variants, Totals: stats.totals}
+		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Totals: stats.totals}
 		category.savedDrop = stats.drop.save(&category.Recent)
 		saved.Categories[profiles.Category(c)] = category
 		saved.Overall.add(stats.recent, largestFigure)
 	}
-	return saved
-}
-
-// Save returns what is known of the backend.
-func (b *Backend) Save(id string) SavedBackend {
-	saved := SavedBackend{
-		ID: id, Speed: b.speed.save(), Hits: b.cacheHits, LoadTime: b.loadTime,
-		Depth: uint8(b.drafts.deepest()), Bare: b.drafts.bare, Varies: b.drafts.varies,
-		Overhead: Average{b.overhead.Value * b.overhead.Weight, b.overhead.Weight},
+	for _, b := range p.Backends {
+		backend := savedBackend{
+			ID: b.ID, Speed: b.speed.save(), Hits: b.cacheHits, LoadTime: b.loadTime,
+			Depth: uint8(b.drafts.deepest()), Bare: b.drafts.bare, Varies: b.drafts.varies,
+			Overhead: Average{b.overhead.Value * b.overhead.Weight, b.overhead.Weight},
+		}
+		backend.savedDrop = b.drop.save(&backend.Recent)
+		saved.Backends = append(saved.Backends, backend)
 	}
-	saved.savedDrop = b.drop.save(&saved.Recent)
 	return saved
 }
 
-// Restore takes whatever rests on more replies than the backend has given itself, and
-// reports whether there was any. The Model then needs a Refresh.
-func (b *Backend) Restore(saved *SavedBackend) bool {
-	if saved.Speed.Step.Weight+saved.Speed.Prefill.Weight <= b.speed.step.level.Weight+b.speed.prefill.level.Weight {
+// Restore takes whatever rests on more replies than the Model has seen itself, for the
+// pools whose Fingerprint is the same. It returns the number of pools that it changed.
+func (m *Model) Restore(saved *Saved) (restored int) {
+	if saved.Lengths.Output.Weight > m.Lengths.Output.Weight {
+		m.Lengths = saved.Lengths
+	}
+	for _, p := range m.Pools {
+		for i := range saved.Pools {
+			if from := &saved.Pools[i]; from.Name == p.Name && from.Fingerprint == p.Config.Fingerprint && p.restore(from) {
+				restored++
+			}
+		}
+	}
+	m.Refresh()
+	return restored
+}
+
+func (b *Backend) restore(saved *savedBackend) bool {
+	if saved.ID != b.ID || saved.Speed.Step.Weight+saved.Speed.Prefill.Weight <= b.speed.step.level.Weight+b.speed.prefill.level.Weight {
 		return false
 	}
 	m := b.Pool.Model
@@ -184,9 +208,13 @@ func (b *Backend) Restore(saved *SavedBackend) bool {
 	return true
 }
 
-// Restore is Backend.Restore for the pool's own estimates. It needs the pool's depth,
-// so it comes after the backends' and a Refresh.
-func (p *Pool) Restore(saved *SavedPool) (changed bool) {
+func (p *Pool) restore(saved *savedPool) (changed bool) {
+	for _, b := range p.Backends {
+		for i := range saved.Backends {
+			changed = b.restore(&saved.Backends[i]) || changed
+		}
+	}
+	p.Model.Refresh() // The pool's depth may follow from them.
 	now := p.Model.rounds
 	p.speed.restore(&saved.Speed, now)
 	for c, from := range saved.Categories {
@@ -195,9 +223,9 @@ func (p *Pool) Restore(saved *SavedPool) (changed bool) {
 			continue
 		}
 		changed, p.variants = true, saved.Variants
-		*stats = categoryStats{variants: from.Variants, totals: from.Totals, drop: from.restore(from.Recent)}
+		*stats = categoryStats{totals: from.Totals, drop: from.restore(from.Recent)}
 		if from.Low {
-			stats.steps.restore(yield, p.stepsAt(from.Usual.Or(0)), from.Usual.Weight, now)
+			stats.steps.restore(yield, 1/profiles.TokensPerStep(from.Usual.Or(0), p.workingDepth()), from.Usual.Weight, now)
 		} else {
 			stats.recent = from.Recent
 			stats.steps.restore(yield, from.Recent.StepsPerToken(), from.Recent.Weight, now)

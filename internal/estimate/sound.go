@@ -1,18 +1,19 @@
 package estimate
 
-// Stored figures are checked, so that a damaged file can't put a NaN into a prediction.
+import "slices"
 
-// Sound reports whether all the figures are possible.
-func (l *Lengths) Sound() bool {
-	return positive(l.Output, l.Tokenizer) && positive(l.ByCategory[:]...) && positive(l.BySize[:]...) &&
-		positive(l.Continued[:]...) && Within(l.Template.Sum, l.Template.Weight)
+// Sound reports whether all the figures are possible, so that a damaged file can't put a
+// NaN into a prediction.
+func (s *Saved) Sound() bool {
+	l := &s.Lengths
+	return positive(slices.Concat(l.ByCategory[:], l.BySize[:], l.Continued[:], []Average{l.Output, l.Tokenizer})...) &&
+		Within(l.Template.Sum, l.Template.Weight) && !slices.ContainsFunc(s.Pools, func(p savedPool) bool { return !p.sound() })
 }
 
-// Sound reports whether all the figures are possible.
-func (p *SavedPool) Sound() bool {
-	ok := p.Speed.sound() && p.Overall.Sound() && p.Variants.sound()
+func (p *savedPool) sound() bool {
+	ok := p.Speed.sound() && p.Overall.Sound() && positive(p.Variants.All) && positive(p.Variants.Each[:]...)
 	for _, c := range p.Categories {
-		ok = ok && c.Recent.Sound() && c.Long.Sound() && c.Variants.sound() && fractions(c.Usual, c.Drafter)
+		ok = ok && c.Recent.Sound() && c.Long.Sound() && fractions(c.Usual, c.Drafter)
 	}
 	for i := range p.Backends {
 		b := &p.Backends[i]
@@ -33,32 +34,15 @@ func (s *sums) sound() bool {
 	return Within(s.Weight, s.X, s.Y, s.XX, s.XY) && (s.Weight == 0 || s.X >= s.Weight*(1-Margin) && s.Y > 0)
 }
 
-func (v *variants) sound() bool { return positive(v.All) && positive(v.Each[:]...) }
-
 func positive(averages ...Average) bool {
-	for _, a := range averages {
-		if !Within(a.Sum, a.Weight) || a.Weight > tiny && a.Sum == 0 {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(averages, func(a Average) bool { return !Within(a.Sum, a.Weight) || a.Weight > tiny && a.Sum == 0 })
 }
 
 func fractions(averages ...Average) bool {
-	for _, a := range averages {
-		if !Within(a.Sum, a.Weight) || a.Sum > a.Weight*(1+Margin) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(averages, func(a Average) bool { return !Within(a.Sum, a.Weight*(1+Margin)-a.Sum) })
 }
 
 // Within reports whether values are neither negative nor beyond any real use.
 func Within(values ...float64) bool {
-	for _, v := range values {
-		if v < 0 || v > largestFigure {
-			return false
-		}
-	}
-	return true
+	return slices.Min(values) >= 0 && slices.Max(values) <= largestFigure
 }

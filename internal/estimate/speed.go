@@ -1,6 +1,10 @@
 package estimate
 
-import "math/bits"
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+)
 
 // speed is what hardware, profile and load decide, whatever the text. Every reply
 // teaches it.
@@ -47,32 +51,15 @@ func (b *Backend) Step() (line Line, known bool) {
 	return guessLine(ScaleStep(guessStep, 0, depth)), false
 }
 
-// Measured reports whether anything is known of the backend's speed.
-func (b *Backend) Measured() bool {
-	_, known := b.Step()
-	return known || b.speed.prefill.measured()
-}
-
-func (p *Pool) prefillLine() (line Line, known bool) {
-	switch {
-	case p.speed.prefill.measured():
-		return p.speed.prefill.line, true
-	case p.Config.Prior.PrefillRate > 0:
-		return guessLine(1 / p.Config.Prior.PrefillRate), true
-	}
-	return Line{}, false
-}
-
 func (b *Backend) prefillLine() Line {
 	if b.speed.prefill.measured() {
 		return b.speed.prefill.line
 	}
-	if line, known := b.Pool.prefillLine(); known {
-		return line
-	}
-	for _, other := range b.Pool.Model.Pools {
-		if line, known := other.prefillLine(); known {
-			return line
+	for _, p := range slices.Concat([]*Pool{b.Pool}, b.Pool.Model.Pools) {
+		if p.speed.prefill.measured() {
+			return p.speed.prefill.line
+		} else if rate := p.Config.Prior.PrefillRate; rate > 0 {
+			return guessLine(1 / rate)
 		}
 	}
 	step, _ := b.Step()
@@ -88,26 +75,16 @@ func (b *Backend) Prefill(tokens float64) float64 {
 // PrefillRate returns the tokens per second on the pool's usual prompts, or zero if
 // that is unknown.
 func (p *Pool) PrefillRate() float64 {
-	if !p.speed.prefill.measured() {
-		return p.Config.Prior.PrefillRate
-	}
-	return p.speed.prefillRate()
+	return cmp.Or(p.speed.prefill.rate(), p.Config.Prior.PrefillRate)
 }
 
 // PrefillRate is Pool.PrefillRate from the backend's own replies.
-func (b *Backend) PrefillRate() float64 { return b.speed.prefillRate() }
-
-func (s *speed) prefillRate() float64 {
-	if !s.prefill.measured() {
-		return 0
-	}
-	return 1 / s.prefill.line.At(s.prefill.typical.Or(0))
-}
+func (b *Backend) PrefillRate() float64 { return b.speed.prefill.rate() }
 
 // waiting is the Quantity of an overhead. It has no natural scale, since it may be
 // nothing, so it takes that of the requests which it delays.
 func (m *Model) waiting() Quantity {
-	scale := noise * m.service.Or(0)
+	scale := noise * m.TypicalService()
 	return Quantity{Noise: scale + tiny, Drift: scale, Memory: timeMemory}
 }
 
@@ -117,11 +94,10 @@ func (b *Backend) Overhead() float64 { return b.overhead.Value }
 // OverheadShare returns the overhead as a share of the time that engines take for a
 // request, up to 1. It is zero where that is within the noise.
 func (b *Backend) OverheadShare() float64 {
-	share := b.Overhead() / max(b.Pool.Model.service.Or(0), tiny)
-	if share < noise || b.overhead.Weight < Confirmations {
-		return 0
+	if share := b.Overhead() / (b.Pool.Model.TypicalService() + tiny); share >= noise && b.overhead.Weight >= Confirmations {
+		return min(share, 1)
 	}
-	return min(share, 1)
+	return 0
 }
 
 // LoadTime returns how long the backend takes to load its model, or zero if unknown.

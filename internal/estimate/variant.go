@@ -4,26 +4,11 @@ package estimate
 // moves acceptance within a category. Replicas send it as a number.
 type Variant uint8
 
-const (
-	greedy Variant = 1 << iota
-	thinking
-	long
-	veryLong
-)
-
-func variantOf(size int, isGreedy, isThinking bool) Variant {
-	var v Variant
-	switch {
-	case size >= veryLongContext:
-		v = veryLong
-	case size >= longContext:
-		v = long
-	}
-	if isGreedy {
-		v |= greedy
-	}
-	if isThinking {
-		v |= thinking
+func variantOf(size int, isGreedy, isThinking bool) (v Variant) {
+	for bit, has := range [...]bool{isGreedy, isThinking, size >= longContext && size < veryLongContext, size >= veryLongContext} {
+		if has {
+			v |= 1 << bit
+		}
 	}
 	return v
 }
@@ -46,20 +31,15 @@ func (v *variants) add(which Variant, ratio, weight float64) {
 	v.All.Add(ratio, weight, LongWindow)
 }
 
-// factor returns how a variant differs from the average. With few replies it stays
-// close to the prior.
-func (v *variants) factor(which Variant, prior float64) float64 {
+// factor returns how a variant differs from the average, once it has had some replies.
+func (v *variants) factor(which Variant) float64 {
 	all := v.All.Or(1)
-	return v.Each[which].Toward(prior*all, ShortWindow/2) / all
+	return v.Each[which].Toward(all, Confirmations) / all
 }
 
 // refine learns how a reply's variant differs from its category.
 func (p *Pool) refine(r *Reply, drafts Tally) {
-	stats := &p.categories[r.Category]
-	if stats.steps.Weight < Confirmations {
-		return
+	if stats := &p.categories[r.Category]; stats.steps.Weight >= Confirmations {
+		p.variants.add(r.Variant, clamp(drafts.StepsPerToken()/stats.expected.value, 1/outlier, outlier), drafts.Weight)
 	}
-	ratio := clamp(drafts.StepsPerToken()/stats.expected.value, 1.0/2, 2)
-	stats.variants.add(r.Variant, ratio, drafts.Weight)
-	p.variants.add(r.Variant, ratio, drafts.Weight)
 }
