@@ -27,9 +27,7 @@ type candidate struct {
 	Overflow  bool // it serves only when every other backend is full
 }
 
-func (c *candidate) service() float64 { return c.Prefill + c.Decode + c.Overhead }
-
-func (c *candidate) cost() float64 { return c.Wait + c.service() + c.Others }
+func (c *candidate) cost() float64 { return c.Wait + c.Service() + c.Others }
 
 // survey returns the job's candidates in the plan's order. They are valid until
 // the next call.
@@ -49,7 +47,7 @@ func (r *Router) survey(now time.Time, j *job) []candidate {
 			c.Preferred = preferred && !c.Fallen
 			// Under a numeric threshold a fallen pool may well be predicted fastest.
 			c.Overflow = c.Fallen && r.plan.FallbackBelow > 0
-			if c.Free = c.Free && r.mayShare(m.host, j); !c.Free {
+			if c.Free = c.Free && r.hasRoom(m.host, j); !c.Free {
 				claimed := m.host.claimed
 				if j.claim == m.host {
 					claimed -= j.claimed
@@ -87,14 +85,21 @@ func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	c.Others = beside*(prefill-invested+steps*step.Slope/2) - invested
 }
 
-// mayShare reports whether a job may join others in a host's shared context. It doesn't
-// pass an earlier one that waits for room there, which might then never get any.
-func (r *Router) mayShare(h *host, j *job) bool {
+// hasRoom reports whether a job fits beside a host's running ones, where its slots share
+// one context. Each is taken to grow to its limit, since an overflow ends them all. The
+// first in line keeps its room, or a large request might never get any.
+func (r *Router) hasRoom(h *host, j *job) bool {
 	if !h.report.SharedContext {
 		return true
 	}
-	if at := slices.IndexFunc(r.queue.jobs, func(o *job) bool { return o.claim == h }); at >= 0 && r.queue.jobs[at].Priority >= j.Priority {
-		return h.hasRoom(r.queue.jobs[at]) && h.hasRoom(j)
+	others := j.longest() * float64(h.peers.sum.InFlight)
+	for _, lease := range h.running {
+		others += lease.held.job.longest()
 	}
-	return h.hasRoom(j)
+	if at := slices.IndexFunc(r.queue.jobs, func(o *job) bool { return o.claim == h }); at >= 0 {
+		if first := r.queue.jobs[at]; first != j && first.Priority >= j.Priority {
+			others += first.longest()
+		}
+	}
+	return others == 0 || others+j.longest() <= float64(h.context())
 }

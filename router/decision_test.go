@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/draftgate/draftgate/internal/alloctest"
 	"github.com/draftgate/draftgate/internal/estimate"
 )
 
@@ -21,7 +20,7 @@ func TestDecisionsKeepTheLatestWithoutAllocating(t *testing.T) {
 	for range 300 {
 		note()
 	}
-	if allocs := alloctest.PerRun(note); allocs > 0 {
+	if allocs := testing.AllocsPerRun(10, note); allocs > 0 {
 		t.Errorf("noting a decision allocates %v times", allocs)
 	}
 	got := r.Decisions()

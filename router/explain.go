@@ -75,7 +75,7 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 		e.Candidates = append(e.Candidates, Prediction{
 			Pool: c.member.pool.Name, Backend: c.member.host.URL, Chosen: i == best,
 			Measured: measured, Warm: c.Warm, Fallback: c.Fallen,
-			Millis: millis(c.Wait + c.service()), WaitMillis: millis(c.Wait),
+			Millis: millis(c.Wait + c.Service()), WaitMillis: millis(c.Wait),
 			PrefillMillis: millis(c.Prefill), DecodeMillis: millis(c.Decode), OverheadMillis: millis(c.Overhead),
 			OthersMillis: millis(c.Others),
 		})

@@ -148,19 +148,6 @@ func (h *host) restarted() {
 	}
 }
 
-// hasRoom reports whether the job fits beside the running ones, where slots share
-// one context. Each is taken to grow to its limit, since an overflow ends them all.
-func (h *host) hasRoom(j *job) bool {
-	if !h.report.SharedContext || h.load() == 0 {
-		return true
-	}
-	tokens := j.longest() * float64(1+h.peers.sum.InFlight)
-	for _, lease := range h.running {
-		tokens += lease.held.job.longest()
-	}
-	return tokens <= float64(h.context())
-}
-
 // A device is what backends compete for. It integrates their load over time, so
 // that a reply can be set against the concurrency that it met.
 type device struct {

@@ -40,7 +40,7 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: reason, Attempt: j.attempt,
-		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.service()),
+		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.Service()),
 		held: reservation{
 			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),
 			prefill: c.Prefill + c.Overhead, decode: c.Decode, cached: c.cached,

@@ -71,7 +71,7 @@ type prospect struct {
 }
 
 func (j *job) prospect(c *candidate) prospect {
-	service := max(c.service(), minSeconds)
+	service := max(c.Service(), minSeconds)
 	return prospect{service, math.Log(service / j.typical)}
 }
 
@@ -79,7 +79,7 @@ func (j *job) prospect(c *candidate) prospect {
 func (j *job) appraise(candidates []candidate) {
 	rate := 0.0
 	for i := range candidates {
-		rate += 1 / max(candidates[i].service(), minSeconds)
+		rate += 1 / max(candidates[i].Service(), minSeconds)
 	}
 	j.typical = float64(len(candidates)) / rate
 	j.prospects = make([]prospect, len(j.model.pools))

@@ -64,7 +64,7 @@ func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 	if first.Warm && first.Free {
 		return best
 	}
-	margin := estimate.Margin * first.service()
+	margin := estimate.Margin * first.Service()
 	doubt := func(c *candidate) float64 { return c.member.Doubt(&j.text, &c.Work) }
 	for i := range candidates {
 		c, b := &candidates[i], &candidates[best]

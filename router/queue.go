@@ -38,7 +38,7 @@ func (j *job) expect(c *candidate) {
 		j.claim = nil
 	}
 	if c != nil {
-		j.claim, j.claimed = c.member.host, duration(c.service())
+		j.claim, j.claimed = c.member.host, duration(c.Service())
 		j.claim.claimed += j.claimed
 	}
 }

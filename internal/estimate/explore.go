@@ -18,6 +18,9 @@ type Work struct {
 	Beside          float64 // the other requests on its device
 }
 
+// Service returns the time from sending the request to the end of its reply.
+func (w *Work) Service() float64 { return w.Prefill + w.Decode + w.Overhead }
+
 // Doubt is doubt, but zero where that is infinite.
 func (b *Backend) Doubt(r *Request, w *Work) float64 {
 	if doubt := b.doubt(r, w); !math.IsInf(doubt, 1) {
@@ -31,7 +34,7 @@ func (b *Backend) Doubt(r *Request, w *Work) float64 {
 func (b *Backend) doubt(r *Request, w *Work) float64 {
 	prior, m := &b.Pool.Config.Prior, b.Pool.Model
 	// A part that is hardly any of the time isn't worth a probe, however unsure.
-	least := (w.Prefill + w.Decode + w.Overhead) * noise
+	least := w.Service() * noise
 	variance := 0.0
 	if w.Decode > least && r.Output >= minOutput {
 		variance += square(w.Decode * b.speed.step.doubt(m.rounds, w.Beside, prior.StepTime > 0))
@@ -43,7 +46,9 @@ func (b *Backend) doubt(r *Request, w *Work) float64 {
 		if b.overhead.unsettled() && b.speed.prefill.unanswered < Confirmations {
 			return math.Inf(1)
 		}
-		variance += b.overhead.Variance(m.waiting(), m.rounds)
+		// Like the others, it counts by the logarithm of the factor that it may make.
+		share := math.Log1p(math.Sqrt(b.overhead.Variance(m.waiting(), m.rounds)) / (w.Prefill + w.Decode))
+		variance += square(share * w.Service())
 	}
 	return math.Sqrt(variance)
 }
