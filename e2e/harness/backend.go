@@ -33,8 +33,14 @@ func StartLlama(t testing.TB, flags ...string) *Backend {
 // StartSim starts `draftgate sim-backend` with flags.
 func StartSim(t testing.TB, flags ...string) *Backend {
 	t.Helper()
+	return StartSimWith(t, Binary(t), flags...)
+}
+
+// StartSimWith is like [StartSim], with another build of draftgate.
+func StartSimWith(t testing.TB, binary string, flags ...string) *Backend {
+	t.Helper()
 	addr := FreeAddr(t)
-	return startBackend(t, addr, flags, Binary(t), "sim-backend", "--listen", addr)
+	return startBackend(t, addr, flags, binary, "sim-backend", "--listen", addr)
 }
 
 func startBackend(t testing.TB, addr string, flags []string, command ...string) *Backend {

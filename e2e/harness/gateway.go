@@ -20,13 +20,19 @@ type Gateway struct {
 // and waits until every backend is up.
 func Serve(t testing.TB, config string) *Gateway {
 	t.Helper()
+	return ServeWith(t, Binary(t), config)
+}
+
+// ServeWith is like [Serve], with another build of draftgate.
+func ServeWith(t testing.TB, binary, config string) *Gateway {
+	t.Helper()
 	listen, admin := FreeAddr(t), FreeAddr(t)
 	file := filepath.Join(t.TempDir(), "draftgate.yaml")
 	config = fmt.Sprintf("listen: %s\nadmin: {listen: %q}\n%s", listen, admin, config)
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	g := startGateway(t, listen, admin, "--config", file)
+	g := startGateway(t, binary, listen, admin, "--config", file)
 	g.ConfigFile = file
 	return g
 }
@@ -35,13 +41,13 @@ func Serve(t testing.TB, config string) *Gateway {
 func ServeFlags(t testing.TB, flags ...string) *Gateway {
 	t.Helper()
 	listen, admin := FreeAddr(t), FreeAddr(t)
-	return startGateway(t, listen, admin, append([]string{"--listen", listen, "--admin-listen", admin}, flags...)...)
+	return startGateway(t, Binary(t), listen, admin, append([]string{"--listen", listen, "--admin-listen", admin}, flags...)...)
 }
 
-func startGateway(t testing.TB, listen, admin string, flags ...string) *Gateway {
+func startGateway(t testing.TB, binary, listen, admin string, flags ...string) *Gateway {
 	t.Helper()
 	g := &Gateway{
-		Process:  Start(t, "draftgate serve", exec.Command(Binary(t), append([]string{"serve"}, flags...)...)),
+		Process:  Start(t, "draftgate serve", exec.Command(binary, append([]string{"serve"}, flags...)...)),
 		URL:      "http://" + listen,
 		AdminURL: "http://" + admin,
 	}

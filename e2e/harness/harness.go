@@ -34,6 +34,9 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
+// Scratch returns a path in a folder that lasts until the package's tests end.
+func Scratch(name string) string { return filepath.Join(scratch, name) }
+
 // Path returns the absolute path of a file in the repository.
 func Path(name string) string {
 	_, file, _, _ := runtime.Caller(0)
