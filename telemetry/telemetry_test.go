@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/draftgate/draftgate/internal/alloctest"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -180,7 +181,7 @@ func TestImpossibleFiguresAreNotCounted(t *testing.T) {
 func TestUntracedRequestAllocatesNothing(t *testing.T) {
 	setEnv(t)
 	tel := start(t, State{})
-	if allocs := testing.AllocsPerRun(100, func() { serve(tel) }); allocs > 0 {
+	if allocs := alloctest.PerRun(func() { serve(tel) }); allocs > 0 {
 		t.Errorf("%v allocations", allocs)
 	}
 }

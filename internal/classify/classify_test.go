@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/draftgate/draftgate/internal/alloctest"
 	"github.com/draftgate/draftgate/internal/classify"
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -120,7 +121,7 @@ func TestBareMaterialIsUnsure(t *testing.T) {
 func TestNoAllocation(t *testing.T) {
 	turns := [][]byte{[]byte("weiter"), []byte("Résume 这个: " + strings.Repeat(report, 100))}
 	system := []byte(report)
-	if got := testing.AllocsPerRun(10, func() {
+	if got := alloctest.PerRun(func() {
 		classify.Text(turns[1])
 		classify.Conversation(turns, system)
 	}); got != 0 {
