@@ -16,10 +16,6 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// maxNodes bounds a document with its aliases written out, as a few lines of
-// them can stand for billions of values.
-const maxNodes = 200_000
-
 // A Doc is a parsed file and the problems found in it so far.
 type Doc struct {
 	Name string     // of the file, or empty if the values come from elsewhere
@@ -55,8 +51,7 @@ func Parse(name string, text []byte) (*Doc, error) {
 		err := decoder.Decode(&node)
 		switch {
 		case errors.Is(err, io.EOF):
-			if size(d.Node, map[*yaml.Node]int{}) > maxNodes {
-				d.Root().Errorf("too many values, or an alias that contains itself; write fewer aliases")
+			if d.checkSize(); d.Err() != nil {
 				return nil, d.Err()
 			}
 			return d, nil
@@ -72,23 +67,6 @@ func Parse(name string, text []byte) (*Doc, error) {
 			return nil, d.Err()
 		}
 	}
-}
-
-// size counts the values under n, stopping a little past maxNodes.
-func size(n *yaml.Node, known map[*yaml.Node]int) int {
-	if n.Alias != nil {
-		n = n.Alias
-	}
-	if total, ok := known[n]; ok {
-		return total
-	}
-	known[n] = maxNodes + 1 // met again only through a cycle
-	total := 1
-	for _, child := range n.Content {
-		total = min(total+size(child, known), maxNodes+1)
-	}
-	known[n] = total
-	return total
 }
 
 // Root returns the document's top value.

@@ -25,14 +25,20 @@ all: {<<: [*one, *two], A: 0}`))
 	}
 }
 
-func TestAliasesAreBounded(t *testing.T) {
+func TestSizeErrorsNameTheirCause(t *testing.T) {
 	doubling := "a0: &a0 x\n"
 	for i := range 80 {
 		doubling += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	for _, text := range []string{doubling, "a: &a {<<: *a}"} {
-		if _, err := Parse("f", []byte(text)); err == nil || !strings.Contains(err.Error(), "alias") {
-			t.Errorf("error is %v", err)
+	for text, want := range map[string]string{
+		"keys:\n" + strings.Repeat("- {name: a, key: b}\n", 40_000): "f:1: the file has 200,003 YAML nodes (keys, values, lists and mappings), " +
+			"and the limit is 200,000; remove some entries",
+		doubling: "f:1: with its aliases written out, the file passes the limit of 200,000 YAML nodes " +
+			"(keys, values, lists and mappings); write fewer aliases",
+		"a: 1\nb: &b\n  <<: *b": "f:3: this alias is inside the value that it names; remove it",
+	} {
+		if _, err := Parse("f", []byte(text)); err == nil || err.Error() != want {
+			t.Errorf("the error is %v, want %s", err, want)
 		}
 	}
 }
