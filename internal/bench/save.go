@@ -17,11 +17,10 @@ func CheckWritable(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".draftgate.*")
-	if err != nil {
+	if err := textfile.CheckWritable(path); err != nil {
 		return fmt.Errorf("can't write %s: %w", path, errors.Unwrap(err))
 	}
-	return errors.Join(temp.Close(), os.Remove(temp.Name()))
+	return nil
 }
 
 // Save stores what write produces, such as r.WriteJSON, and returns where. A
