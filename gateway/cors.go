@@ -3,6 +3,8 @@ package gateway
 import (
 	"fmt"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -15,8 +17,8 @@ const exposedHeaders = headerRequestID + ", " + headerPool + ", " + headerCatego
 	", Retry-After-Ms, X-Ratelimit-Limit-Requests, X-Ratelimit-Remaining-Requests, X-Ratelimit-Reset-Requests" +
 	", X-Ratelimit-Limit-Tokens, X-Ratelimit-Remaining-Tokens, X-Ratelimit-Reset-Tokens"
 
-// cors lets pages from the configured origins call the gateway. What a backend
-// says on the matter is dropped; see copyReplyHeader.
+// cors lets pages from the configured origins call the gateway, and keeps other
+// pages out. What a backend says on the matter is dropped; see copyReplyHeader.
 func (g *Gateway) cors(c *gin.Context) {
 	origins := g.config.Load().CORSOrigins
 	h := c.Writer.Header()
@@ -32,12 +34,15 @@ func (g *Gateway) cors(c *gin.Context) {
 		h.Set("Access-Control-Allow-Origin", origin)
 		h.Set("Access-Control-Expose-Headers", exposedHeaders)
 	}
-	if c.Request.Method != http.MethodOptions || c.Request.Header.Get("Access-Control-Request-Method") == "" {
-		return
-	}
-	if !allowed {
+	preflight := c.Request.Method == http.MethodOptions && c.Request.Header.Get("Access-Control-Request-Method") != ""
+	// A browser sends some posts, such as those of text/plain, with no preflight.
+	// Where there are keys, such a post is refused for the lack of one.
+	if !allowed && (preflight || g.admitsAnyone() && fromForeignPage(c.Request, origin)) {
 		fail(c, &openai.Error{Status: http.StatusForbidden, Code: "origin_not_allowed",
 			Message: fmt.Sprintf("the origin %.128q is not in cors.origins", origin)})
+		return
+	}
+	if !preflight {
 		return
 	}
 	// Each SDK sends headers of its own, so no fixed list would do.
@@ -48,4 +53,41 @@ func (g *Gateway) cors(c *gin.Context) {
 	h.Set("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE")
 	h.Set("Access-Control-Max-Age", "600")
 	c.AbortWithStatus(http.StatusNoContent)
+}
+
+// admitsAnyone reports whether a request needs no key.
+func (g *Gateway) admitsAnyone() bool {
+	_, admitted := g.keys.Authenticate()
+	return admitted
+}
+
+var crossOrigin http.CrossOriginProtection
+
+// fromForeignPage reports whether a request would set a backend to work for a web
+// page that can't be shown to come from the gateway's own address. Browsers name
+// the origin in every such request, and other clients name none, so those may
+// reach the gateway by any host name.
+func fromForeignPage(r *http.Request, origin string) bool {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		return false // These run nothing.
+	}
+	page, err := url.Parse(origin)
+	if err != nil {
+		return true
+	}
+	// Browser extensions and desktop apps have schemes of their own. A sandboxed
+	// page has none: its origin is "null".
+	if page.Scheme != "" && page.Scheme != "http" && page.Scheme != "https" {
+		return false
+	}
+	if crossOrigin.Check(r) != nil {
+		return true
+	}
+	// The origin is the gateway's own, as when one proxy serves both it and a chat
+	// page. But any site can point its name at the gateway after its page has loaded
+	// (DNS rebinding). That can't be done with an IP address, nor with HTTPS or
+	// localhost, which are the only origins for which browsers send Sec-Fetch-Site.
+	_, err = netip.ParseAddr(page.Hostname())
+	isName := err != nil
+	return isName && r.Header.Get("Sec-Fetch-Site") == ""
 }

@@ -26,11 +26,13 @@ type Page struct {
 	errors []string
 }
 
-// Open starts Chromium and loads url.
+// Open starts Chromium and loads url. Every name that ends in .test is loopback
+// there, so that a test can have pages on other sites.
 func Open(t testing.TB, url string) *Page {
 	t.Helper()
 	// chromedp turns Chromium's sandbox off only for root, as which it can't start.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "chromium")),
+		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1"),
 		chromedp.StartTimeout(harness.Patience)) // A busy machine can outlast the default.
 	process, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
@@ -73,6 +75,20 @@ func (p *Page) do(what string, steps ...chromedp.Action[chromedp.Void]) {
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		p.t.Fatalf("could not %s: %v; the console shows %q", what, err, p.Errors())
 	}
+}
+
+// Load goes to another page.
+func (p *Page) Load(url string) {
+	p.t.Helper()
+	p.do("load "+url, chromedp.Navigate(url))
+}
+
+// Resolve has the page evaluate a promise once, and waits until its value, or its
+// error, matches a pattern.
+func (p *Page) Resolve(promise, pattern string) {
+	p.t.Helper()
+	p.await(fmt.Sprintf(`(window.outcome = "", (%s).then(String, String).then(text => window.outcome = text), "started")`, promise), "started")
+	p.await("window.outcome", pattern)
 }
 
 // Type gives an element the focus, and presses keys. "\r" is Enter.
