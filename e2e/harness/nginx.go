@@ -17,6 +17,7 @@ worker_rlimit_nofile 8192;
 events { worker_connections 4096; }
 http {
 	access_log off;
+	proxy_read_timeout 10m; # A queued reply from a model on a CPU can outlast the default.
 	keepalive_requests 1000000;
 	client_body_buffer_size 1m;
 	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
