@@ -81,15 +81,22 @@ on_machine() {
 	PATH=${PATH//"$tools/bin:"/} command -v "$1"
 }
 
+# conda_create DIR SPEC... makes an environment of conda-forge packages.
+conda_create() {
+	local dir=$1 conda
+	shift
+	conda=$(on_machine micromamba || on_machine mamba || on_machine conda) ||
+		die "$1 comes from conda-forge, which needs micromamba, mamba or conda on PATH." \
+			"Install one of them and run this again. \`go test ./...\` needs only Go."
+	"$conda" create --yes --quiet --prefix "$dir" --override-channels -c conda-forge "$@"
+}
+
 # from_conda DIR SPEC PROGRAM... installs one conda-forge package. Each gets an
 # environment of its own, so that their dependencies never conflict.
 from_conda() {
-	local dir=$1 spec=$2 conda program
+	local dir=$1 spec=$2 program
 	shift 2
-	conda=$(on_machine micromamba || on_machine mamba || on_machine conda) ||
-		die "$spec comes from conda-forge, which needs micromamba, mamba or conda on PATH." \
-			"Install one of them and run this again. \`go test ./...\` needs only Go."
-	"$conda" create --yes --quiet --prefix "$dir" --override-channels -c conda-forge "$spec"
+	conda_create "$dir" "$spec"
 	for program; do
 		expose "$dir/bin/$program"
 	done

@@ -1,6 +1,8 @@
-// Package realmodel measures draftgate beside nginx on a real language model.
-// It is written as a test so that the harness ends every server that it starts,
-// but it reports figures and holds them to no target. Run e2e/realmodel/run.
+// Package realmodel tries draftgate on real language models. Its main run measures
+// draftgate beside nginx on two vLLM servers, as docs/real-model.md describes.
+// The run is written as a test so that the harness ends every server that it
+// starts. Start it with e2e/realmodel/run; a plain `go test` checks only the
+// schedule and the statistics.
 //
 // prompts.jsonl is model-written and model-labelled. Each ten lines hold one
 // prompt of every category.

@@ -27,14 +27,14 @@ func checkPlace(t *testing.T, text []byte) {
 
 // The backend speculates, as a grammar and a draft have to agree.
 func TestStructuredOutput(t *testing.T) {
-	if *programs == "" {
-		t.Skip("needs the real model; run e2e/realmodel/run")
+	if *binary == "" {
+		t.Skip("needs the real model; run e2e/realmodel/run --structured")
 	}
 	model := harness.Path(".tools/smollm2/q8_0.gguf")
 	backend := harness.StartLlama(t, "--model", model, "--ctx-size", "1024", "--parallel", "1",
 		"--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "8",
 		"--jinja", "--chat-template-file", harness.Path("e2e/realmodel/tools.jinja"))
-	gateway := startGateway(t, fmt.Sprintf("models: [{name: smol, pools: [{name: ngram, backends: [%q]}]}]", backend.URL))
+	gateway := startGateway(t, backend.URL)
 	call := sdk.Call{BaseURL: gateway.URL, APIKey: "unused", Chat: harness.Chat{
 		Model: "smol", MaxTokens: 96, Prompt: "Call the function record with the city Paris and the unit celsius.",
 	}}

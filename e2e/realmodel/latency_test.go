@@ -1,0 +1,158 @@
+package realmodel
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+)
+
+const (
+	// targetRatio is the least that nginx's mean latency should be, over ours.
+	targetRatio = 1.15
+
+	// referenceTokens is the length of the reply that measures the machine's speed.
+	// It is short because one is needed after every block.
+	referenceTokens = 2
+
+	// blocksTime is what the blocks take together, unless -blocks gives their number.
+	blocksTime = 20 * time.Minute
+)
+
+// measureLatency gives the two proxies the same traffic, in alternating blocks.
+func (r *rig) measureLatency(t *testing.T) {
+	start := time.Now()
+	r.out.printf(t, "\n## Latency beside nginx\n")
+	capacity := r.measureCapacity(t)
+	gap := time.Duration(float64(time.Second) / (*load * capacity))
+	r.out.printf(t, "\nTogether they can serve %.2f requests a second. At %.0f%% of that, requests arrive %.1f s apart on average. The seed is %d.\n",
+		capacity, 100**load, gap.Seconds(), *seed)
+
+	nginx, gateway := startNginx(t, r.speed.url, r.baseline.url), r.viaGateway()
+	plans := planPairs(r.prompts, cmp.Or(*blocks/2, pairsWithin(blocksTime, gap)), gap, *seed)
+	played, before := 0, r.referenceTime(t)
+	play := func(via route, arrivals []arrival) block {
+		played++
+		latency := r.playBlock(t, fmt.Sprint("block ", played), via, arrivals)
+		after := r.referenceTime(t)
+		b := block{latency: latency, reference: math.Sqrt(before * after)}
+		before = after
+		progress("block %d of %d, %s: %.2f s", played, 2*len(plans), via.name, latency)
+		return b
+	}
+	pairs := make([]pair, len(plans))
+	for i, plan := range plans {
+		if plan.nginxFirst {
+			pairs[i].nginx = play(nginx, plan.arrivals)
+			pairs[i].gateway = play(gateway, plan.arrivals)
+		} else {
+			pairs[i].gateway = play(gateway, plan.arrivals)
+			pairs[i].nginx = play(nginx, plan.arrivals)
+		}
+	}
+
+	r.reportPairs(t, plans, pairs)
+	r.reportCounts(t, nginx, gateway)
+	raw, adjusted := rawRatio(pairs), adjustedRatio(pairs)
+	row := r.out.table(t, "nginx / draftgate | Ratio of mean latencies | 95% interval")
+	row("Adjusted for the machine's speed | %.2f | %.2f to %.2f", adjusted.value, adjusted.low, adjusted.high)
+	row("Unadjusted | %.2f | %.2f to %.2f", raw.value, raw.low, raw.high)
+	all := func(via route) float64 {
+		return meanSeconds(r.out.recorded(func(r result) bool { return r.Route == via.name }))
+	}
+	row("Unadjusted, with each block's first requests | %.2f | ", all(nginx)/all(gateway))
+	r.out.printf(t, "\nLatency went with the reference time to the power %.2f. This part took %.0f s.\n",
+		speedSlope(pairs), time.Since(start).Seconds())
+	r.out.verdict(t, adjusted.value >= targetRatio && adjusted.low > 1,
+		fmt.Sprintf("an adjusted ratio of at least %.2f, with an interval above 1", targetRatio))
+}
+
+// measureCapacity sends each server one prompt of every category, back to back, and
+// returns the requests a second that the two can serve together. The baseline, whose
+// speed doesn't depend on the text, stops early when the speed server has finished.
+func (r *rig) measureCapacity(t *testing.T) (capacity float64) {
+	progress("measuring the servers' capacity")
+	var oneFinished atomic.Bool
+	r.onBothServers(t, func(s *vllmServer) {
+		defer oneFinished.Store(true)
+		for _, p := range r.prompts[:categories] {
+			r.ask(t, "capacity", s.route, p, *maxTokens)
+			if s == r.baseline && oneFinished.Load() {
+				return
+			}
+		}
+	})
+	row := r.out.table(t, "Server, with no queue | Mean reply | Of that, prefill | Decoding tok/s | Accepted / drafted")
+	for _, server := range []string{speed, baseline} {
+		results := r.out.recorded(func(r result) bool { return r.Stage == "capacity" && r.Route == server })
+		sum, n := total(results), len(results)
+		// The first token of each reply comes from the prefill.
+		row("%s | %.2f s | %.2f s | %.1f | %d / %d", server, meanSeconds(results), sum.PrefillMillis/1000/float64(n),
+			1000*float64(sum.OutputTokens-n)/sum.DecodeMillis, sum.Accepted, sum.Drafted)
+		capacity += 1 / meanSeconds(results)
+	}
+	return capacity
+}
+
+// referenceTime returns the geometric mean of the times that the two idle servers
+// take over a fixed request. The times of a block's own replies wouldn't do, as a
+// policy that keeps both servers busy slows them.
+func (r *rig) referenceTime(t *testing.T) float64 {
+	var seconds [2]float64
+	r.onBothServers(t, func(s *vllmServer) {
+		seconds[s.core] = r.ask(t, "reference", s.route, r.prompts[0], referenceTokens).Seconds
+	})
+	return math.Sqrt(seconds[0] * seconds[1])
+}
+
+// playBlock waits for every reply, and returns the mean latency of the counted ones.
+func (r *rig) playBlock(t *testing.T, stage string, via route, arrivals []arrival) float64 {
+	results := make([]result, len(arrivals))
+	var wg sync.WaitGroup
+	for i, a := range arrivals {
+		wg.Go(func() {
+			time.Sleep(a.at)
+			sent := send(t.Context(), via, a.prompt, chatRequest(a.prompt, *maxTokens))
+			sent.Counted = a.counted
+			results[i] = r.out.record(t, stage, sent)
+		})
+	}
+	wg.Wait()
+	stopIfFailed(t)
+	return meanSeconds(filter(results, func(r result) bool { return r.Counted }))
+}
+
+func (r *rig) reportPairs(t *testing.T, plans []pairPlan, pairs []pair) {
+	row := r.out.table(t, "Pair | First | Mean, nginx | Mean, draftgate | Ratio | Reference, nginx | Reference, draftgate")
+	for i, p := range pairs {
+		first := "draftgate"
+		if plans[i].nginxFirst {
+			first = "nginx"
+		}
+		row("%d | %s | %.2f s | %.2f s | %.2f | %.2f s | %.2f s", i+1, first, p.nginx.latency, p.gateway.latency,
+			p.nginx.latency/p.gateway.latency, p.nginx.reference, p.gateway.reference)
+	}
+}
+
+func (r *rig) reportCounts(t *testing.T, proxies ...route) {
+	row := r.out.table(t, "Counted requests | Mean | p95 | To speed | To baseline | Prompt tokens | Of those, cached | Output tokens | Accepted / drafted")
+	for _, via := range proxies {
+		results := r.out.recorded(func(r result) bool { return r.Counted && r.Route == via.name })
+		var seconds []float64
+		for _, r := range results {
+			seconds = append(seconds, r.Seconds)
+		}
+		slices.Sort(seconds)
+		sum := total(results)
+		row("%s | %.2f s | %.2f s | %d | %d | %d | %d | %d | %d / %d", via.name,
+			mean(seconds), stat.Quantile(0.95, stat.Empirical, seconds, nil),
+			len(servedBy(speed, results)), len(servedBy(baseline, results)),
+			sum.PromptTokens, sum.CachedTokens, sum.OutputTokens, sum.Accepted, sum.Drafted)
+	}
+}
