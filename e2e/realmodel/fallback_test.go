@@ -49,8 +49,7 @@ func (r *rig) measureFallback(t *testing.T) {
 	}
 
 	sendUntil("Healthy", fmt.Sprint(historyReplies, " replies from speed, earlier parts included"), func(result) bool {
-		history := r.out.recorded(func(e result) bool { return e.Route == r.viaGateway().name })
-		return len(servedBy(speed, history)) >= historyReplies
+		return len(servedBy(speed, r.sentVia(r.viaGateway()))) >= historyReplies
 	})
 	if r.fallenCategories(t) > 0 {
 		t.Fatal("the speed server is in fallback while its drafter is healthy")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,25 +22,35 @@ const (
 	// It is short because one is needed after every block.
 	referenceTokens = 2
 
-	// blocksTime is what the blocks take together, unless -blocks gives their number.
-	blocksTime = 20 * time.Minute
+	// These are the times that the blocks take together, unless -blocks gives their number.
+	loadedTime    = 18 * time.Minute
+	oneClientTime = 11 * time.Minute
 )
 
-// measureLatency gives the two proxies the same traffic, in alternating blocks.
-func (r *rig) measureLatency(t *testing.T) {
-	start := time.Now()
-	r.out.printf(t, "\n## Latency beside nginx\n")
-	capacity := r.measureCapacity(t)
-	gap := time.Duration(float64(time.Second) / (*load * capacity))
-	r.out.printf(t, "\nTogether they can serve %.2f requests a second. At %.0f%% of that, requests arrive %.1f s apart on average. The seed is %d.\n",
-		capacity, 100**load, gap.Seconds(), *seed)
+// measureUnderLoad sends requests at random times, as many independent clients do.
+func (r *rig) measureUnderLoad(t *testing.T) {
+	gap := time.Duration(float64(time.Second) / (*load * r.capacity))
+	r.out.printf(t, "\n## Latency at %.0f%% of capacity\n\nRequests arrive %.1f s apart on average.\n", 100**load, gap.Seconds())
+	r.compareProxies(t, workload{counted: categories / 2, gap: gap}, loadedTime)
+}
 
+// measureOneClient counts an even number of requests a block, because nginx sends a
+// lone client's requests to the two servers by turns.
+func (r *rig) measureOneClient(t *testing.T) {
+	r.out.printf(t, "\n## Latency for one client that waits for each reply\n")
+	meanReply := time.Duration(2 * float64(time.Second) / r.capacity)
+	r.compareProxies(t, workload{counted: 2, gap: meanReply, oneClient: true}, oneClientTime)
+}
+
+// compareProxies gives the two proxies the same traffic, in alternating blocks.
+func (r *rig) compareProxies(t *testing.T, w workload, budget time.Duration) {
+	start := time.Now()
 	nginx, gateway := startNginx(t, r.speed.url, r.baseline.url), r.viaGateway()
-	plans := planPairs(r.prompts, cmp.Or(*blocks/2, pairsWithin(blocksTime, gap)), gap, *seed)
+	plans := w.planPairs(r.prompts, cmp.Or(*blocks/2, w.pairsWithin(budget)), *seed)
 	played, before := 0, r.referenceTime(t)
 	play := func(via route, arrivals []arrival) block {
 		played++
-		latency := r.playBlock(t, fmt.Sprint("block ", played), via, arrivals)
+		latency := r.playBlock(t, fmt.Sprint(path.Base(t.Name()), " block ", played), via, arrivals, w.oneClient)
 		after := r.referenceTime(t)
 		b := block{latency: latency, reference: math.Sqrt(before * after)}
 		before = after
@@ -63,12 +74,9 @@ func (r *rig) measureLatency(t *testing.T) {
 	row := r.out.table(t, "nginx / draftgate | Ratio of mean latencies | 95% interval")
 	row("Adjusted for the machine's speed | %.2f | %.2f to %.2f", adjusted.value, adjusted.low, adjusted.high)
 	row("Unadjusted | %.2f | %.2f to %.2f", raw.value, raw.low, raw.high)
-	all := func(via route) float64 {
-		return meanSeconds(r.out.recorded(func(r result) bool { return r.Route == via.name }))
-	}
-	row("Unadjusted, with each block's first requests | %.2f | ", all(nginx)/all(gateway))
-	r.out.printf(t, "\nLatency went with the reference time to the power %.2f. This part took %.0f s.\n",
-		speedSlope(pairs), time.Since(start).Seconds())
+	row("Unadjusted, with each block's first request | %.2f | ", meanSeconds(r.sentVia(nginx))/meanSeconds(r.sentVia(gateway)))
+	r.out.printf(t, "\nThere were %d blocks, in %.0f s. Latency went with the reference time to the power %.2f.\n",
+		played, time.Since(start).Seconds(), speedSlope(pairs))
 	r.out.verdict(t, adjusted.value >= targetRatio && adjusted.low > 1,
 		fmt.Sprintf("an adjusted ratio of at least %.2f, with an interval above 1", targetRatio))
 }
@@ -97,6 +105,7 @@ func (r *rig) measureCapacity(t *testing.T) (capacity float64) {
 			1000*float64(sum.OutputTokens-n)/sum.DecodeMillis, sum.Accepted, sum.Drafted)
 		capacity += 1 / meanSeconds(results)
 	}
+	r.out.printf(t, "\nTogether they can serve %.1f requests a minute.\n", 60*capacity)
 	return capacity
 }
 
@@ -112,15 +121,22 @@ func (r *rig) referenceTime(t *testing.T) float64 {
 }
 
 // playBlock waits for every reply, and returns the mean latency of the counted ones.
-func (r *rig) playBlock(t *testing.T, stage string, via route, arrivals []arrival) float64 {
+func (r *rig) playBlock(t *testing.T, stage string, via route, arrivals []arrival, oneClient bool) float64 {
 	results := make([]result, len(arrivals))
 	var wg sync.WaitGroup
 	for i, a := range arrivals {
-		wg.Go(func() {
-			time.Sleep(a.at)
+		request := func() {
 			sent := send(t.Context(), via, a.prompt, chatRequest(a.prompt, *maxTokens))
 			sent.Counted = a.counted
 			results[i] = r.out.record(t, stage, sent)
+		}
+		if oneClient {
+			request()
+			continue
+		}
+		wg.Go(func() {
+			time.Sleep(a.at)
+			request()
 		})
 	}
 	wg.Wait()
@@ -143,7 +159,7 @@ func (r *rig) reportPairs(t *testing.T, plans []pairPlan, pairs []pair) {
 func (r *rig) reportCounts(t *testing.T, proxies ...route) {
 	row := r.out.table(t, "Counted requests | Mean | p95 | To speed | To baseline | Prompt tokens | Of those, cached | Output tokens | Accepted / drafted")
 	for _, via := range proxies {
-		results := r.out.recorded(func(r result) bool { return r.Counted && r.Route == via.name })
+		results := filter(r.sentVia(via), func(r result) bool { return r.Counted })
 		var seconds []float64
 		for _, r := range results {
 			seconds = append(seconds, r.Seconds)

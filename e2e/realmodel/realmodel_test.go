@@ -16,7 +16,7 @@ import (
 var (
 	binary    = flag.String("draftgate", "", "the draftgate binary")
 	outFolder = flag.String("out", "", "the folder for the report and the logs")
-	parts     = flag.String("parts", "latency,sampling,fallback", "the parts to run")
+	parts     = flag.String("parts", allParts, "the parts to run")
 	seed      = flag.Uint64("seed", 1, "of the schedule")
 	blocks    = flag.Int("blocks", 0, "blocks of requests, half of them through each proxy")
 	load      = flag.Float64("load", 0.5, "the arrival rate, as a share of the servers' measured capacity")
@@ -25,11 +25,22 @@ var (
 	small     = flag.Bool("small", false, "serve the drafter as the target too")
 )
 
-// A rig is the two vLLM servers and the gateway in front of them. Every part of the
-// run uses the same one, so the gateway keeps what it has learned.
+const allParts = "load,one-client,sampling,fallback"
+
+// A part is one section of the report. One that measures latency starts a cold
+// gateway, and the others go on with the latest, and with what it has learned.
+type part struct {
+	name            string
+	run             func(*rig, *testing.T)
+	measuresLatency bool
+}
+
+// A rig is the two vLLM servers and the gateway in front of them.
 type rig struct {
 	speed, baseline *vllmServer
+	capacity        float64 // of the two together, in requests a second
 	gateway         *harness.Gateway
+	gatewayStarted  time.Time
 	prompts         []prompt
 	out             *output
 }
@@ -39,14 +50,16 @@ func TestVLLM(t *testing.T) {
 		t.Skip("a measurement on real models, which CI doesn't download; run e2e/realmodel/run")
 	}
 	// Fallback is last because the speed server that it restarts ends with it.
-	order := []string{"latency", "sampling", "fallback"}
-	measure := map[string]func(*rig, *testing.T){
-		"latency": (*rig).measureLatency, "sampling": (*rig).checkSamplingFields, "fallback": (*rig).measureFallback,
+	all := []part{
+		{name: "load", run: (*rig).measureUnderLoad, measuresLatency: true},
+		{name: "one-client", run: (*rig).measureOneClient, measuresLatency: true},
+		{name: "sampling", run: (*rig).checkSamplingFields},
+		{name: "fallback", run: (*rig).measureFallback},
 	}
 	chosen := strings.Split(*parts, ",")
 	for _, name := range chosen {
-		if measure[name] == nil {
-			t.Fatalf("no part is named %q; -parts takes any of %s", name, strings.Join(order, ","))
+		if !slices.ContainsFunc(all, func(p part) bool { return p.name == name }) {
+			t.Fatalf("no part is named %q; -parts takes any of %s", name, allParts)
 		}
 	}
 	switch {
@@ -61,13 +74,20 @@ func TestVLLM(t *testing.T) {
 	}
 
 	r := startRig(t)
-	for _, name := range order {
-		if slices.Contains(chosen, name) {
-			t.Run(name, func(t *testing.T) {
-				defer r.out.keepGatewayState(t, name, r.gateway)
-				measure[name](r, t)
-			})
+	for _, p := range all {
+		if !slices.Contains(chosen, p.name) {
+			continue
 		}
+		if p.measuresLatency && r.capacity == 0 {
+			r.capacity = r.measureCapacity(t)
+		}
+		if p.measuresLatency || r.gateway == nil {
+			r.startColdGateway(t, p.name)
+		}
+		t.Run(p.name, func(t *testing.T) {
+			defer r.out.keepGatewayState(t, p.name, r.gateway)
+			p.run(r, t)
+		})
 	}
 }
 
@@ -85,14 +105,25 @@ func startRig(t *testing.T) *rig {
 	// A server's first reply is slow, which would spoil the measure of its capacity.
 	r.onBothServers(t, func(s *vllmServer) { r.ask(t, "warm-up", s.route, r.prompts[0], referenceTokens) })
 
-	r.gateway = startGateway(t, r.speed.url, r.baseline.url)
-	r.out.keepLog(t, "gateway.log", r.gateway.Process)
-	r.out.printf(t, "# draftgate on two vLLM servers\n\nvLLM computes in %s. Replies have at most %d tokens. Start-up took %.0f s.\n",
-		*dtype, *maxTokens, time.Since(start).Seconds())
+	r.out.printf(t, "# draftgate on two vLLM servers\n\nvLLM computes in %s. Replies have at most %d tokens. The seed is %d. Start-up took %.0f s.\n",
+		*dtype, *maxTokens, *seed, time.Since(start).Seconds())
 	if *small {
 		r.out.printf(t, "\n**With -small the drafter is as slow as its target, so these figures only try out the run.**\n")
 	}
 	return r
+}
+
+func (r *rig) startColdGateway(t *testing.T, part string) {
+	if r.gateway != nil {
+		r.gateway.Kill()
+	}
+	r.gateway, r.gatewayStarted = startGateway(t, r.speed.url, r.baseline.url), time.Now()
+	r.out.keepLog(t, part+"-gateway.log", r.gateway.Process)
+}
+
+// sentVia returns the results of a route's requests since the gateway started.
+func (r *rig) sentVia(via route) []result {
+	return r.out.recorded(func(sent result) bool { return sent.Route == via.name && sent.Sent.After(r.gatewayStarted) })
 }
 
 func (r *rig) viaGateway() route { return route{"draftgate", r.gateway.URL} }

@@ -17,10 +17,6 @@ const (
 	// leadIn is the number of requests that open a block and aren't counted. They
 	// meet empty queues, and a gateway that has just watched others use its servers.
 	leadIn = 1
-
-	// countedPerBlock keeps blocks short, so that the machine's speed changes little
-	// within a pair of them, and so that a slow machine still plays several pairs.
-	countedPerBlock = categories / 2
 )
 
 //go:embed prompts.jsonl
@@ -55,8 +51,20 @@ func shuffleSets(prompts []prompt, random *rand.Rand) (shuffled []prompt) {
 	return shuffled
 }
 
-// An arrival is a request that is sent at a set time after the start of its block,
-// whether or not earlier ones have been answered.
+// A workload is the traffic of one measurement.
+type workload struct {
+	// counted is the number of requests in a block, after its lead-in. It is small
+	// so that the machine's speed changes little within a pair of blocks, and so
+	// that a slow machine still plays several pairs.
+	counted int
+	// gap is the mean time from one request to the next.
+	gap time.Duration
+	// oneClient sends each request when the previous one is answered, rather than at
+	// its time of arrival. The gap then only says how long a block will take.
+	oneClient bool
+}
+
+// An arrival is a request, with its time after the start of its block.
 type arrival struct {
 	prompt  prompt
 	at      time.Duration
@@ -71,15 +79,15 @@ type pairPlan struct {
 
 // pairsWithin returns how many pairs of blocks take about the given time. A block
 // takes a gap for each request: its last replies take up the gap after the last one.
-func pairsWithin(budget, gap time.Duration) int {
-	return max(minPairs, int(budget/(2*(leadIn+countedPerBlock)*gap)))
+func (w workload) pairsWithin(budget time.Duration) int {
+	return max(minPairs, int(budget/w.gap)/(2*(leadIn+w.counted)))
 }
 
-// planPairs draws n pairs of blocks whose requests arrive gap apart on average.
-// Each proxy goes first in half of them, so that a steady drift favours neither.
-func planPairs(prompts []prompt, n int, gap time.Duration, seed uint64) []pairPlan {
+// planPairs draws n pairs of blocks. Each proxy goes first in half of them, so that
+// a steady drift favours neither.
+func (w workload) planPairs(prompts []prompt, n int, seed uint64) []pairPlan {
 	random := rand.New(rand.NewPCG(seed, 0))
-	groups := slices.Collect(slices.Chunk(shuffleSets(prompts, random), countedPerBlock))
+	groups := slices.Collect(slices.Chunk(shuffleSets(prompts, random), w.counted))
 	plans := make([]pairPlan, n)
 	for i, rank := range random.Perm(n) {
 		var block []prompt
@@ -92,7 +100,7 @@ func planPairs(prompts []prompt, n int, gap time.Duration, seed uint64) []pairPl
 		// The first request opens the window.
 		times := make([]time.Duration, len(block))
 		for j := 1; j < len(times); j++ {
-			times[j] = time.Duration(random.Float64() * float64(gap) * float64(len(block)))
+			times[j] = time.Duration(random.Float64() * float64(w.gap) * float64(len(block)))
 		}
 		slices.Sort(times)
 

@@ -8,6 +8,8 @@ import (
 	"time"
 )
 
+var everySecond = workload{counted: categories / 2, gap: time.Second}
+
 func mustReadPrompts(t *testing.T) []prompt {
 	t.Helper()
 	prompts, err := readPrompts()
@@ -18,7 +20,7 @@ func mustReadPrompts(t *testing.T) []prompt {
 }
 
 func TestEveryTwoPairsCountEachCategoryOnce(t *testing.T) {
-	for plans := range slices.Chunk(planPairs(mustReadPrompts(t), 30, time.Second, 1), 2) {
+	for plans := range slices.Chunk(everySecond.planPairs(mustReadPrompts(t), 30, 1), 2) {
 		var counted []string
 		for _, plan := range plans {
 			for i, a := range plan.arrivals {
@@ -41,7 +43,7 @@ func TestScheduleKeepsTheRateAndSharesTheFirstTurn(t *testing.T) {
 	const pairs = 2000
 	var nginxFirst int
 	var gaps []float64
-	for _, plan := range planPairs(mustReadPrompts(t), pairs, time.Second, 1) {
+	for _, plan := range everySecond.planPairs(mustReadPrompts(t), pairs, 1) {
 		if plan.nginxFirst {
 			nginxFirst++
 		}
@@ -54,7 +56,7 @@ func TestScheduleKeepsTheRateAndSharesTheFirstTurn(t *testing.T) {
 }
 
 func TestScheduleFollowsFromItsSeed(t *testing.T) {
-	plan := func(seed uint64) []pairPlan { return planPairs(mustReadPrompts(t), 8, time.Second, seed) }
+	plan := func(seed uint64) []pairPlan { return everySecond.planPairs(mustReadPrompts(t), 8, seed) }
 	first, again, other := plan(1), plan(1), plan(2)
 	if !reflect.DeepEqual(first, again) {
 		t.Error("one seed gave two schedules")
