@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 func newTokenCommand() *cobra.Command {
@@ -39,19 +39,10 @@ token there, which only this user can read. Name the file as admin.token_file.`,
 	return cmd
 }
 
-// createToken links a finished file into place. No reader sees half a token, and
-// of two runs at once, both end up with the first one's.
+// createToken never replaces a file, so of two runs at once, both end up with the
+// first one's token.
 func createToken(path string) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".token-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = fmt.Fprintln(draft, rand.Text())
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
+	if err := textfile.Create(path, []byte(rand.Text()+"\n"), 0o600); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
