@@ -13,8 +13,12 @@ import (
 
 const (
 	metricsPath = "/metrics"
-	// meterPatience is the longest that a reply's end is held for the counters.
-	meterPatience = 250 * time.Millisecond
+	// meterPatience is the longest that a request or a reply's end is held for the counters.
+	meterPatience = time.Second
+	// None is held once slowStreak readings in a row have taken over meterSlow. One
+	// slow reading may be a hiccup, and shouldn't cost the next replies their counts.
+	meterSlow  = 250 * time.Millisecond
+	slowStreak = 3
 	// meterFresh is how long a reading serves the replies that end after it, which
 	// keeps a busy engine from being read once for each.
 	meterFresh   = 250 * time.Millisecond
@@ -35,7 +39,7 @@ type metering struct {
 type reading struct {
 	at     time.Time // zero if the server shows no metrics
 	totals figures   // the counters' growth since we began to watch, and metricYield
-	slow   bool      // the page took too long to hold a reply for
+	slow   bool      // the page takes too long to hold a reply for
 	depth  int       // of its drafts; zero if it doesn't say
 	asleep bool
 }
@@ -53,6 +57,7 @@ type meter struct {
 	sent, counted int
 	// ownCounts means that the last chat or completion had draft counts in its reply.
 	ownCounts bool
+	slowReads int // in a row
 }
 
 // state returns the state and the detail of a server whose health check passes. A
@@ -102,7 +107,10 @@ func (b *Backend) measureBeside(ctx context.Context, how *metering, since time.T
 	page, err := b.fetchMetrics(ctx, how)
 
 	m.mu.Lock()
-	m.latest.slow = time.Since(start) > meterPatience*9/10
+	if m.slowReads++; time.Since(start) <= meterSlow {
+		m.slowReads = 0
+	}
+	m.latest.slow = m.slowReads >= slowStreak
 	switch {
 	case err != nil && ctx.Err() != nil:
 		// It is only slow, or the client has left.

@@ -66,9 +66,13 @@ func ifDrafted(format string) func(work) string {
 	}
 }
 
-// vllmMetrics returns a recorded page with other figures, and a depth of 2.
+// vllmMetrics returns a recorded page with other figures, and a depth of 2. It leaves
+// out the histograms and comments, since some tests have it read hundreds of times.
 func vllmMetrics(capture string) func(work, int) string {
-	recorded := strings.ReplaceAll(captured(capture).body, `position="2"`, `position="1"`)
+	lines := slices.DeleteFunc(strings.Split(captured(capture).body, "\n"), func(line string) bool {
+		return strings.HasPrefix(line, "#") || strings.Contains(line, "_bucket{") || strings.Contains(line, `position="2"`)
+	})
+	recorded := strings.Join(lines, "\n")
 	return func(total work, others int) string {
 		page := withSeries(withCounters(recorded, total), "vllm:num_requests_running", min(others, 2))
 		return withSeries(page, "vllm:num_requests_waiting", max(others-2, 0))
