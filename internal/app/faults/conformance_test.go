@@ -1,6 +1,10 @@
 package faults
 
 import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -228,6 +232,64 @@ func wantBody(t *testing.T, what, got, want string) {
 	}
 }
 
+// A refusal is an engine's answer to a request that another backend could serve.
+type refusal struct {
+	setup   string // of the engine that gave it
+	request string
+	fields  []string
+}
+
+// refusals finds those that were recorded, by the name of the capture.
+func refusals() map[string]refusal {
+	all := map[string]refusal{
+		"vllm-min-p-whole.json": {"vLLM with n-grams", "chat", []string{`"min_p":0.05`}},
+		"vllm-min-p-stream.sse": {"vLLM with n-grams", "chat-stream-usage", []string{`"min_p":0.05`}},
+	}
+	for prefix, setup := range map[string]string{"vllm": "vLLM with n-grams", "sglang": "SGLang"} {
+		paths, _ := filepath.Glob(filepath.Join(capturesDir, prefix+"-context-error-*")) // The pattern is sound.
+		for _, path := range paths {
+			// The name goes on with the cause, and then the request.
+			name := filepath.Base(path)
+			request := strings.SplitN(strings.TrimSuffix(name, filepath.Ext(name)), "-", 5)[4]
+			if request == "completions" {
+				request = "completions-stream" // The only such request that was recorded.
+			}
+			all[name] = refusal{setup: setup, request: request}
+		}
+	}
+	return all
+}
+
+func TestConformanceOfRefusals(t *testing.T) {
+	t.Parallel()
+	for name, c := range refusals() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			first, other := replayOf(t, setups()[c.setup]), replayOf(t, setups()["vLLM without drafts"])
+			other.shows("/v1/models", captured("vllm-nospec-models.http").edited(`"max_model_len":1024`, `"max_model_len":131072`))
+			refused, served := captured(name), captured("vllm-nospec-"+c.request+".http")
+			if name == "vllm-min-p-whole.json" {
+				refused.status = http.StatusBadRequest
+			}
+			first.answers(refused, work{})
+			other.answers(served, work{})
+			g := start(t, "routing: {rules: [{when: {category: code}, prefer: fast}]}", fast(first.mock), base(other.mock))
+
+			got := g.sendCaptured(c.request, c.fields...)
+			wantPool := "base"
+			if strings.HasPrefix(name, "vllm-context-error-output") { // vLLM shortens the output, and refuses nothing.
+				wantPool, served = "fast", refused
+			}
+			want(t, "pool", got.pool, wantPool)
+			wantBody(t, name, got.body, served.body)
+			if c.fields == nil { // With min_p, the gateway may know better than to try.
+				want(t, "requests at the first backend", len(first.seen()), 1)
+			}
+			g.wantIdle(first.mock)
+		})
+	}
+}
+
 const failedLoad = "llama-swap-loading-then-failure.sse"
 
 func TestConformanceOfAFailedLoad(t *testing.T) {
@@ -240,4 +302,28 @@ func TestConformanceOfAFailedLoad(t *testing.T) {
 	want(t, "the progress is relayed", relayed, true)
 	wantText(t, rest, `data: {"error":`)
 	want(t, "what was learned", g.lastOutcome(), router.Outcome{})
+}
+
+func TestEveryCaptureIsReplayed(t *testing.T) {
+	used := []string{failedLoad}
+	for name := range refusals() {
+		used = append(used, name)
+	}
+	for _, s := range setups() {
+		for _, name := range s.pages {
+			used = append(used, name)
+		}
+		for _, x := range s.exchanges {
+			used = append(used, "request-"+x.request+".txt", x.reply, x.relayed)
+		}
+	}
+	files, err := os.ReadDir(capturesDir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range files {
+		if !slices.Contains(used, file.Name()) {
+			t.Errorf("no test replays %s", file.Name())
+		}
+	}
 }

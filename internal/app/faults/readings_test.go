@@ -149,6 +149,8 @@ func TestNgramsWithoutAMatchAreStillSpeculation(t *testing.T) {
 		g := startVerbose(t, "", fast(r.mock))
 		g.traffic(8)
 		want(t, "depth", g.lastOutcome().Depth, 3)
+		want(t, "not_drafting", g.backend(r.mock).NotDrafting, false)
+		want(t, "warnings", strings.Count(g.log.String(), "speculation is off"), 0)
 	})
 }
 
@@ -218,6 +220,7 @@ func TestVaryingDepth(t *testing.T) {
 		if got := g.lastOutcome(); !got.VaryingDepth || got.Steps != c.steps || got.Accepted != c.accepted {
 			t.Errorf("got %+v, want a varying depth, %d steps and %d accepted", got, c.steps, c.accepted)
 		}
+		want(t, "impossible replies", g.backend(r.mock).Impossible, 0)
 	})
 }
 
