@@ -60,7 +60,7 @@ func TestBlamedBackendIsClearedWhenItsCategoryFalls(t *testing.T) {
 	if r.fallen("fast", profiles.Code) {
 		t.Fatal("one odd reply from the healthy backend felled the category")
 	}
-	bad("f1", 3)
+	bad("f1", 2)
 	events := r.Events()
 	if len(events) != 2 || events[0].Kind != EventFallback || events[0].Backend != "" ||
 		events[1].Kind != EventRecovery || events[1].Backend != "f1" {

@@ -53,6 +53,7 @@ type categoryStats struct {
 	recent   Tally // the replies behind steps, to show
 	drop     drop
 	totals   Totals
+	served   float64 // the Model's rounds at its last reply
 }
 
 // Totals sums a category's replies in a pool since the start.
@@ -151,12 +152,17 @@ func (s *categoryStats) stepsIn(length int) float64 {
 }
 
 // TokensPerStep predicts a category's yield in the pool. A pool that has no backend
-// to measure follows the present state of one that has, if they share a drafter.
+// to measure follows the drops and recoveries of the pool that served the category
+// last, if they share a drafter. That holds when the other pool is empty too.
 func (p *Pool) TokensPerStep(c profiles.Category) float64 {
+	latest := p
 	for _, other := range p.Model.Pools {
-		if !p.Usable() && other.Usable() && p.sharesDrafter(other) && (other.poolDrop(c).covers(0) || p.poolDrop(c).covers(0)) {
-			return 1 / p.stepsAt(other.acceptance(1/other.TokensPerStep(c)))
+		if !p.Usable() && p.sharesDrafter(other) && other.categories[c].served > latest.categories[c].served {
+			latest = other
 		}
+	}
+	if latest != p && (latest.poolDrop(c).covers(0) || p.poolDrop(c).covers(0)) {
+		return 1 / p.stepsAt(latest.acceptance(1/latest.TokensPerStep(c)))
 	}
 	if d := p.poolDrop(c); d.covers(0) {
 		return 1 / d.level.StepsPerToken()

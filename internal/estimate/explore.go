@@ -68,8 +68,9 @@ func (b *Backend) WorthTrying(r *Request, w *Work, best *Backend, cost, bestCost
 	if stats := &p.categories[r.Category]; r.Output >= minOutput && !b.drafts.off() {
 		switch {
 		case p == best.Pool:
-			// A second opinion tells a category that has dropped from one bad backend.
-			if t := stats.drop.tests[0]; stats.drop.lastDiffered && t.Detector >= alarm/2 && t.sources == best.bit() {
+			// A second opinion tells one bad backend from a category that has dropped.
+			t := best.drop.tests[r.length]
+			if best.drop.lastDiffered && t.Detector >= 1 && t.sources&(1<<r.Category) != 0 {
 				return true
 			}
 		case stats.steps.lower.Detector >= dissent && b.speed.step.unanswered < Confirmations:

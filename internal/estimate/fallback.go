@@ -53,10 +53,12 @@ type test struct {
 func (t *test) add(evidence, weight float64, source uint64) {
 	if t.Add(evidence, weight); t.Detector == 0 {
 		t.sources = 0
-	} else if evidence >= dissent {
+	} else if evidence >= 1 || evidence >= dissent && t.sources == 0 {
 		t.sources |= source
 	}
 }
+
+func (t test) corroborated() bool { return bits.OnesCount64(t.sources) > 1 }
 
 // lengthClass is 0 for all prompts under longPrompt.
 func lengthClass(size int) int {
@@ -124,11 +126,13 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 	}
 	evidence := p.evidence(r, drafts, false)
 	category, backend := &stats.drop, &b.drop
-	me, hasPeer := b.bit(), b.hasHealthyPeer()
+	me, hasPeer, weight := b.bit(), b.hasHealthyPeer(), drafts.Weight
 
-	// A reply is no evidence against its backend while other backends give such replies
-	// too, or if it has no counts: a backend that is slow at everything is a slow machine.
-	if !r.Uncounted && (evidence <= 0 || category.tests[length].sources&^me == 0) {
+	// A reply without counts is no evidence against its backend, which may just be slow.
+	// Nor is one while other backends give such replies too.
+	if r.Uncounted && evidence > 0 {
+		weight *= weakEvidence
+	} else if evidence <= 0 || category.tests[length].sources&^me == 0 {
 		b.suspect(r, evidence, drafts)
 	}
 	// The first replies of a category show what is usual for it.
@@ -140,19 +144,32 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 	}
 	// Bad replies stay out of the estimate until it is clear that they were no drop, so
 	// that the traffic moves all at once or not at all.
-	p.absorb(r.Category, category.suspect(r, evidence, drafts.Weight, drafts, me))
+	p.absorb(r.Category, category.suspect(r, evidence, weight, drafts, me))
 
-	// One backend can't show that a category has dropped while there is another to ask,
-	// and one category can't show that a backend has unless there is another to compare.
+	// A backend isn't the cause while a peer is suspect too. With no peer, it takes several categories.
+	backendIsCause := func(t test) bool {
+		if !hasPeer {
+			return p.threshold() == 0 && t.corroborated()
+		}
+		return !slices.ContainsFunc(p.Backends, func(peer *Backend) bool { return peer != b && peer.drop.tests[length].Detector > 1 })
+	}
+	// One backend can't show that a category has dropped while it is suspect itself.
+	categoryIsCause := func(t test) bool {
+		return t.corroborated() || !hasPeer || !r.Uncounted && backend.tests[length].Detector < alarm/2
+	}
 	switch {
 	case evidence <= 0:
-	case category.start(length, drafts, hasPeer):
+	case category.start(length, drafts, categoryIsCause):
 		p.categoryChanged(r.Category)
-	case (hasPeer || p.threshold() == 0) && backend.start(length, drafts, !hasPeer):
+	case backend.start(length, drafts, backendIsCause):
 		p.Model.epoch++
 		for c := range p.categories {
-			if other := &p.categories[c].drop; other.tests[backend.from].sources&^me == 0 && !other.active {
-				other.settle() // The backend explains those replies.
+			// The backend explains those replies, so they no longer go most of the way.
+			d := &p.categories[c].drop
+			if d.run = (Tally{}); !d.active {
+				for k := range d.tests {
+					d.tests[k].Detector = min(d.tests[k].Detector, alarm/2)
+				}
 			}
 		}
 	}
@@ -162,15 +179,15 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 func (b *Backend) suspect(r *Reply, evidence float64, drafts Tally) {
 	length, source := lengthClass(r.Size), uint64(1)<<r.Category
 	if evidence > -dissent {
-		b.drop.suspect(r, evidence, drafts.Weight*backendEvidence, drafts, source)
+		b.drop.suspect(r, evidence, drafts.Weight*weakEvidence, drafts, source)
 		return
 	}
-	// One good reply clears the backend. It also makes up the rest of a bad reply that a
+	// Two good replies clear the backend. One also makes up the rest of a bad reply that a
 	// peer has just given in the same category.
-	b.drop.suspect(r, evidence, drafts.Weight*alarm/dissent, drafts, source)
+	b.drop.suspect(r, evidence, drafts.Weight*alarm, drafts, source)
 	for _, peer := range b.Pool.Backends {
 		if d := &peer.drop; d.lastDiffered && !d.covers(length) && d.tests[length].sources&source != 0 {
-			d.suspect(r, 1, drafts.Weight*(1-backendEvidence), Tally{}, source)
+			d.suspect(r, 1, drafts.Weight*(1-weakEvidence), Tally{}, source)
 			d.lastDiffered = false
 		}
 	}
@@ -209,10 +226,10 @@ func (d *drop) suspect(r *Reply, evidence, weight float64, drafts Tally, source 
 
 // start begins or widens the drop if there is an alarm, for the fewest lengths that
 // explain it. Shorter prompts keep their evidence, so one more bad reply takes them in.
-func (d *drop) start(length int, last Tally, needsTwoSources bool) bool {
+func (d *drop) start(length int, last Tally, isCause func(test) bool) bool {
 	for k := length; k >= 0; k-- {
 		t := d.tests[k]
-		if !t.Alarmed() || needsTwoSources && bits.OnesCount64(t.sources) < 2 {
+		if !t.Alarmed() || !isCause(t) {
 			continue
 		}
 		if d.seen&(1<<max(k-1, 1)-1) == 0 {
@@ -241,6 +258,14 @@ func (b *Backend) judgeRecovery(r *Reply, drafts Tally) {
 	inCategory, inBackend := stats.drop.covers(length), b.drop.covers(length)
 	if inBackend && (evidence > 0 || !inCategory) && b.drop.recover(length, evidence, drafts) {
 		p.Model.epoch++
+	}
+	// The backend may have been blamed for the start of a wider drop. Its bad replies take
+	// the category half of the way, or all of it once its peers have dropped too.
+	if !inCategory && evidence < 0 && len(p.Backends) > 1 && (stats.drop.tests[length].Detector < alarm/2 || !b.hasHealthyPeer()) {
+		stats.drop.suspect(r, -evidence, drafts.Weight*weakEvidence, Tally{}, b.bit())
+		if stats.drop.start(length, drafts, test.corroborated) {
+			p.categoryChanged(r.Category)
+		}
 	}
 	if !inCategory || evidence <= 0 && inBackend && b.hasHealthyPeer() {
 		return

@@ -83,19 +83,20 @@ func (b *Backend) Learn(r *Reply) Turn {
 		return Turn{}
 	}
 
-	weight := min(float64(r.OutputTokens)/fullReply, 1) * sureness
-	drafts, ok := b.countDrafts(r, weight)
+	weight := min(float64(r.OutputTokens)/fullReply, 1)
+	drafts, ok := b.countDrafts(r, weight, sureness)
 	if !ok {
 		return Turn{}
 	}
 	p.categories[r.Category].totals.add(r)
+	p.categories[r.Category].served = p.Model.rounds
 	if !b.drafts.off() && drafts.Weight > 0 {
 		b.judge(r, drafts)
 		for _, each := range m.Pools {
 			each.refreshYields()
 		}
 	}
-	b.learnStep(r, weight)
+	b.learnStep(r, weight*sureness)
 	m.compareSpeeds(r.Category)
 	if drafts.Drafted == 0 {
 		return Turn{}
@@ -161,7 +162,7 @@ func (b *Backend) learnOverhead(r *Reply) {
 }
 
 // countDrafts settles how many steps a reply took, if that can be known.
-func (b *Backend) countDrafts(r *Reply, weight float64) (drafts Tally, ok bool) {
+func (b *Backend) countDrafts(r *Reply, weight, sureness float64) (drafts Tally, ok bool) {
 	p := b.Pool
 	tokens, steps := r.counts()
 	perToken := float64(steps) / float64(tokens)
@@ -177,7 +178,7 @@ func (b *Backend) countDrafts(r *Reply, weight float64) (drafts Tally, ok bool) 
 	case p.Depth == profiles.UnknownDepth && b.depth() == 0:
 		p.Model.Refresh()
 	case !b.drafts.off() && p.workingDepth() > 0:
-		perToken, weight = b.inferSteps(r, weight)
+		perToken, weight = b.inferSteps(r, weight*sureness)
 		drafts.Inferred = float64(r.Drafted)
 	}
 	drafts.Weight, drafts.Steps = weight, weight*perToken

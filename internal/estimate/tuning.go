@@ -71,9 +71,9 @@ const (
 	// dropShare is the share of its usual acceptance that a reply must lose to
 	// speak for a drop. Prompts filed under the wrong category lose about as much.
 	dropShare = 0.25
-	// backendEvidence scales what a reply says against a whole backend, so that it
-	// takes six: several categories may drop at once, and then come in a row.
-	backendEvidence = 0.6
+	// weakEvidence scales a reply that may well have another cause, so that it takes six:
+	// one set against a whole backend, or one whose steps are only inferred.
+	weakEvidence = 0.6
 	// longPrompt is the shortest prompt, in tokens, whose length may explain a drop.
 	longPrompt = 2048
 	// probeSpacing is the requests between probes of a pool in fallback, which so
