@@ -178,4 +178,8 @@ func (f facts) addJSON(source string, output []byte) {
 
 // varies holds the fields whose content depends on when one asks, because a timer
 // fills them. What is inside them is left to TestJSONFields.
-var varies = map[string]bool{".autopilot.plans": true}
+var varies = map[string]bool{
+	".autopilot.plans": true, // in the status
+	".pools":           true, // in the history, like the next
+	".marks":           true,
+}
