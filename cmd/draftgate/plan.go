@@ -173,7 +173,7 @@ func (p *planning) print(w io.Writer, subjects []subject) error {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		if err := report.WriteTable(w); err != nil {
+		if err := writePlanTable(w, report); err != nil {
 			return err
 		}
 	}

@@ -137,7 +137,8 @@ func (m *Model) measuredBelow(depth int) bool {
 	return slices.ContainsFunc(m.Profiles, func(p Profile) bool { return !p.Predicted && p.Depth >= 0 && p.Depth < depth })
 }
 
-func (a *Advice) mix() string {
+// Mix describes the planned mix in words.
+func (a *Advice) Mix() string {
 	var parts []string
 	for _, p := range a.Profiles {
 		switch {
@@ -152,12 +153,12 @@ func (a *Advice) mix() string {
 
 func (a *Advice) summarise(unchanged bool) string {
 	mixed := !slices.ContainsFunc(a.Profiles, func(p Share) bool { return p.Planned == a.Backends })
-	line := "run " + a.mix()
+	line := "run " + a.Mix()
 	switch {
 	case unchanged:
-		line = "keep " + a.mix()
+		line = "keep " + a.Mix()
 	case a.GainOverToday != nil:
-		line += ": " + change(*a.GainOverToday) + " than today"
+		line += ": " + GainPhrase(*a.GainOverToday) + " than today"
 	}
 	switch {
 	case a.OneProfile && mixed:
@@ -165,12 +166,13 @@ func (a *Advice) summarise(unchanged bool) string {
 	case a.OneProfile:
 		line += "; one profile is enough"
 	case mixed:
-		line += "; " + change(a.GainOverSingle) + " than " + a.BestSingle + " alone"
+		line += "; " + GainPhrase(a.GainOverSingle) + " than " + a.BestSingle + " alone"
 	}
 	return line
 }
 
-func change(gain float64) string {
+// GainPhrase describes a gain in words.
+func GainPhrase(gain float64) string {
 	if gain < 0 {
 		return fmt.Sprintf("%.0f%% more latency", -100*gain)
 	}

@@ -170,7 +170,7 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 		if gain > worthwhile/float64(today.total()) && (c.Kind == Trial || gain > worthwhile) {
 			return &Switch{
 				Backend: b.id, From: b.pool, To: c.From, Kind: Rollback, Gain: gain,
-				Reason: fmt.Sprintf("%s turned out slower: going back should give %s", b.pool, change(gain)),
+				Reason: fmt.Sprintf("%s turned out slower: going back should give %s", b.pool, GainPhrase(gain)),
 			}
 		}
 		if b.check = nil; c.Kind == Trial && gain < 0 {
@@ -202,7 +202,7 @@ func (p *Pilot) improvement(now time.Time, today Mix) *Switch {
 	}
 	s.Kind = Improve
 	s.Reason = fmt.Sprintf("predicted %s after %d of %d backends switch, which repays the cost in %s",
-		change(s.Gain), moves, today.total(), time.Duration(math.Round(p.payback(s, today, s.Gain, moves)))*time.Second)
+		GainPhrase(s.Gain), moves, today.total(), time.Duration(math.Round(p.payback(s, today, s.Gain, moves)))*time.Second)
 	return s
 }
 

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/draftgate/draftgate/internal/plan"
+	"github.com/draftgate/draftgate/internal/textfile"
+)
+
+// writePlanTable writes a report for a terminal.
+func writePlanTable(w io.Writer, r *plan.Report) error {
+	var text strings.Builder
+	simulated := ""
+	if r.Simulated {
+		simulated = " (simulated backends)"
+	}
+	fmt.Fprintf(&text, "%s%s: %s\n\n", textfile.Printable(r.Model), simulated, textfile.Printable(r.Summary))
+
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
+	for _, p := range r.Profiles {
+		depth, today, acceptance, breakEven, source := "-", "-", "-", "-", "measured"
+		if p.DraftDepth != nil {
+			depth = strconv.Itoa(*p.DraftDepth)
+		}
+		if r.TodayLatency != nil {
+			today = strconv.Itoa(p.Today)
+		}
+		if p.BreakEven != nil {
+			breakEven = fmt.Sprintf("%.2f against %s", *p.BreakEven, textfile.Printable(p.LosesTo))
+		}
+		if p.Predicted {
+			source = "predicted"
+		}
+		if p.Acceptance != nil {
+			acceptance = fmt.Sprintf("%.2f", *p.Acceptance)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f\t%.1f\t%s\t%s\t%s\n",
+			textfile.Printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, acceptance, breakEven, source)
+	}
+	fmt.Fprintf(table, "\nPredicted mean latency at %.3g requests a second (%s):\n", r.Rate, r.RateSource)
+	fmt.Fprintf(table, "  this plan\t%.3g s\tat %.0f%% load\n", r.Latency, 100*r.Load)
+	if r.TodayLatency != nil {
+		fmt.Fprintf(table, "  today\t%.3g s\tthe plan gains %.1f%%\n", *r.TodayLatency, 100**r.GainOverToday)
+	}
+	fmt.Fprintf(table, "  all on %s\t%.3g s\tthe plan gains %.1f%%\n", textfile.Printable(r.BestSingle), r.SingleLatency, 100*r.GainOverSingle)
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if r.Overloaded() {
+		text.WriteString("\nThe fleet can barely keep up with this rate, or not at all. The latencies only rank the mixes.\n")
+	}
+	if more := r.WithPredictions; more != nil {
+		fmt.Fprintf(&text, "\nWorth measuring with tune: %s should give %s than this plan.\n", textfile.Printable(more.Mix()), plan.GainPhrase(1-more.Latency/r.Latency))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
