@@ -25,15 +25,10 @@ type Decision struct {
 	Fault    string `json:"fault,omitempty"`
 }
 
-// decisions is a ring, so that noting one allocates nothing.
-type decisions struct {
-	ring  [maxDecisions]Decision
-	noted int
-}
-
-func (d *decisions) note(now time.Time, lease *Lease, outcome *Outcome) {
-	slot := &d.ring[d.noted%maxDecisions]
-	d.noted++
+// noteDecision writes into a ring, so that it allocates nothing.
+func (r *Router) noteDecision(now time.Time, lease *Lease, outcome *Outcome) {
+	slot := &r.decisions[r.decided%maxDecisions]
+	r.decided++
 	m := lease.held.member
 	*slot = Decision{
 		Time: now, Model: lease.held.job.model.Name, Category: lease.Category,
@@ -51,9 +46,9 @@ func (d *decisions) note(now time.Time, lease *Lease, outcome *Outcome) {
 func (r *Router) Decisions() []Decision {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	latest := make([]Decision, min(r.decisions.noted, maxDecisions))
+	latest := make([]Decision, min(r.decided, maxDecisions))
 	for i := range latest {
-		latest[i] = r.decisions.ring[(r.decisions.noted-1-i)%maxDecisions]
+		latest[i] = r.decisions[(r.decided-1-i)%maxDecisions]
 	}
 	return latest
 }

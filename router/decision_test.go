@@ -15,7 +15,7 @@ func TestDecisionsKeepTheLatestWithoutAllocating(t *testing.T) {
 	outcome := Outcome{Fault: FaultBackend}
 	note := func() {
 		outcome.Drafted++
-		r.decisions.note(now, lease, &outcome)
+		r.noteDecision(now, lease, &outcome)
 	}
 	for range 300 {
 		note()

@@ -69,12 +69,7 @@ func (r *Router) bind(j *job) error {
 }
 
 // limit cuts a number of output tokens to what the client allows.
-func (j *job) limit(tokens float64) float64 {
-	if j.MaxOutput > 0 {
-		return min(tokens, float64(j.MaxOutput))
-	}
-	return tokens
-}
+func (j *job) limit(n float64) float64 { return min(n, cmp.Or(float64(j.MaxOutput), n)) }
 
 // longest returns the most tokens that the prompt and the reply may come to.
 func (j *job) longest() float64 {

@@ -102,7 +102,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	}
 	concurrency += float64(h.foreign())
 
-	r.decisions.note(now, lease, outcome)
+	r.noteDecision(now, lease, outcome)
 	r.noteFault(held.job, h, outcome.Fault)
 	if outcome.Looping {
 		m.looping++ // even if it failed, as an endless loop must

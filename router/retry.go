@@ -10,10 +10,8 @@ func (r *Router) noteFault(j *job, h *host, fault Fault) {
 	switch fault {
 	case FaultNone:
 		h.failing = false
-		for _, m := range j.model.members {
-			if m.host.lastFailed == j.Digest {
-				m.host.lastFailed = 0
-			}
+		for _, other := range j.failedOn() {
+			other.lastFailed = 0
 		}
 	case FaultUnavailable:
 		h.failing = true
@@ -24,14 +22,14 @@ func (r *Router) noteFault(j *job, h *host, fault Fault) {
 	}
 }
 
-// failures counts the backends whose latest failure was this request.
-func (j *job) failures() (n int) {
+// failedOn returns the backends whose latest failure was this request.
+func (j *job) failedOn() (hosts []*host) {
 	for _, m := range j.model.members {
 		if j.Digest != 0 && m.host.lastFailed == j.Digest {
-			n++
+			hosts = append(hosts, m.host)
 		}
 	}
-	return n
+	return hosts
 }
 
 // Suspect reports whether a FaultBackend on this lease is likelier the doing of the
@@ -40,7 +38,7 @@ func (j *job) failures() (n int) {
 func (r *Router) Suspect(_ time.Time, lease *Lease) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return lease.held.job.crashes > 0 || lease.held.job.failures() > 0
+	return lease.held.job.crashes > 0 || len(lease.held.job.failedOn()) > 0
 }
 
 // Retry finishes a failed lease and submits its request again, for another
@@ -55,14 +53,13 @@ func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Re
 	j := lease.held.job
 	// A request that two backends took and failed may be what kills them. It must not
 	// reach them all, either now or when its client sends it again.
-	knownKiller := outcome.Fault == FaultBackend && j.failures() > 1
+	knownKiller := outcome.Fault == FaultBackend && len(j.failedOn()) > 1
 	if !r.finish(now, lease, &outcome) {
 		return 0, nil, ErrNoRetry
 	}
 	h := lease.held.member.host
-	allowed := j.attempt < maxAttempts && j.crashes <= 1
+	allowed := rest != nil || j.attempt < maxAttempts && j.crashes <= 1
 	if rest != nil {
-		allowed = true
 		j.PromptTokens, j.MaxOutput, j.Skip = rest.Prompt, rest.MaxOutput, slices.Concat(j.Skip, rest.Skip)
 	}
 	retried := allowed && !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
@@ -84,10 +81,7 @@ func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
 	case FaultNone, FaultCanceled, FaultRequest:
 		return false
 	case FaultContext:
-		j.MinPromptTokens = max(j.MinPromptTokens, outcome.NeedContext)
-		if size := failed.report.Context; size > 0 {
-			j.MinPromptTokens = max(j.MinPromptTokens, size+1)
-		}
+		j.MinPromptTokens = max(j.MinPromptTokens, outcome.NeedContext, failed.report.Context+1)
 	default:
 	}
 	j.attempt++
@@ -95,9 +89,7 @@ func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
 
 	// Images, tools and grammars are where speculation breaks.
 	j.plainOnly = outcome.Fault == FaultBackend && j.Features != 0
-	if j.plainOnly && r.bind(j) != nil {
-		j.plainOnly = false
-	}
+	j.plainOnly = j.plainOnly && r.bind(j) == nil
 	if r.bind(j) != nil {
 		return false
 	}

@@ -37,7 +37,8 @@ type Router struct {
 	grants     []Grant     // made by the current call
 	candidates []candidate // reused between choices
 	events     []Event
-	decisions  decisions
+	decisions  [maxDecisions]Decision
+	decided    int
 }
 
 // New returns a Router with an empty plan.

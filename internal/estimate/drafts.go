@@ -12,7 +12,6 @@ type draftHistory struct {
 	depths [numDepths]uint8
 	next   uint8
 	bare   int // replies in a row whose engine counted no drafts
-	warned bool
 	// varies is set once it has skipped steps or changed its depth by itself. Its counts
 	// then give no depth, and a reply without any is no sign that it has stopped.
 	varies bool
@@ -36,7 +35,7 @@ func (d *draftHistory) add(r *Reply, steps int) {
 		d.bare++
 		return
 	}
-	d.bare, d.warned = 0, false
+	d.bare = 0
 	// Drafts are cut short near the token limit, and a stop string can leave one counted
 	// whose step is not, so the mean is rounded.
 	d.depths[d.next] = uint8(clamp(math.Round(float64(r.Drafted)/float64(steps)), 1, math.MaxUint8))
@@ -59,7 +58,10 @@ func (b *Backend) depth() int {
 }
 
 // NotDrafting reports whether the backend should draft, and its replies show no drafts.
-func (b *Backend) NotDrafting() bool { return b.drafts.warned }
+func (b *Backend) NotDrafting() bool {
+	c := &b.Pool.Config
+	return b.drafts.bare >= Confirmations && (c.Depth > 0 || c.Role == profiles.Speed || c.Role == profiles.Acceptance)
+}
 
 // noteDrafts follows whether a backend drafts, and how deep.
 func (b *Backend) noteDrafts(r *Reply, steps int) {
@@ -75,9 +77,7 @@ func (b *Backend) noteDrafts(r *Reply, steps int) {
 	if b.drafts.varies != varied || b.depth() != depth {
 		p.Model.Refresh()
 	}
-	shouldDraft := p.Config.Depth > 0 || p.Config.Role == profiles.Speed || p.Config.Role == profiles.Acceptance
-	if shouldDraft && b.drafts.bare >= Confirmations && !b.drafts.warned {
-		b.drafts.warned = true
+	if b.NotDrafting() && b.drafts.bare == Confirmations {
 		p.Model.Changes = append(p.Model.Changes, Change{Kind: StoppedDrafting, Pool: p, Backend: b})
 	}
 }

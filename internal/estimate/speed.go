@@ -3,7 +3,6 @@ package estimate
 import (
 	"cmp"
 	"math/bits"
-	"slices"
 )
 
 // speed is what hardware, profile and load decide, whatever the text. Every reply
@@ -25,11 +24,8 @@ func (p *Pool) Step() (line Line, known bool) {
 		return p.speed.step.line, true
 	}
 	prior := &p.Config.Prior
-	line = guessLine(prior.StepTime.Seconds())
-	if prior.StepSlope > 0 {
-		line.Slope = prior.StepSlope.Seconds()
-	}
-	return line, prior.StepTime > 0
+	base := prior.StepTime.Seconds()
+	return Line{base, cmp.Or(prior.StepSlope.Seconds(), base*guessCrowding)}, base > 0
 }
 
 // Step is Pool.Step for one backend. If neither it nor its pool is known, the line
@@ -38,24 +34,23 @@ func (b *Backend) Step() (line Line, known bool) {
 	if b.speed.step.measured() {
 		return b.speed.step.line, true
 	}
-	if line, known = b.Pool.Step(); known {
-		return line, true
-	}
 	depth := b.Pool.workingDepth()
-	for _, other := range b.Pool.Model.Pools {
-		if line, known = other.Step(); known {
-			scale := ScaleStep(1, other.workingDepth(), depth)
-			return Line{line.Base * scale, line.Slope * scale}, false
+	for _, p := range b.ownPoolFirst() {
+		if line, known = p.Step(); known {
+			scale := ScaleStep(1, p.workingDepth(), depth)
+			return Line{line.Base * scale, line.Slope * scale}, p == b.Pool
 		}
 	}
 	return guessLine(ScaleStep(guessStep, 0, depth)), false
 }
 
+func (b *Backend) ownPoolFirst() []*Pool { return append([]*Pool{b.Pool}, b.Pool.Model.Pools...) }
+
 func (b *Backend) prefillLine() Line {
 	if b.speed.prefill.measured() {
 		return b.speed.prefill.line
 	}
-	for _, p := range slices.Concat([]*Pool{b.Pool}, b.Pool.Model.Pools) {
+	for _, p := range b.ownPoolFirst() {
 		if p.speed.prefill.measured() {
 			return p.speed.prefill.line
 		} else if rate := p.Config.Prior.PrefillRate; rate > 0 {
