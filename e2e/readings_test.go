@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/draftgate/draftgate/e2e/harness"
@@ -69,4 +70,38 @@ func TestMatchedStopWordIsNoBrokenReply(t *testing.T) {
 	if got := readingsOf(t, gateway); got.Empty != 0 || got.SlotLimit != nil {
 		t.Errorf("got %+v, want no empty replies and no limit on the slots", got)
 	}
+}
+
+func TestWakingLlamaServerIsALoad(t *testing.T) {
+	t.Parallel()
+	backend := harness.StartLlama(t, append(harness.MTP(t, 3, 1, harness.Clean), "--sleep-idle-seconds", "1")...)
+	harness.Eventually(t, "the server to sleep", func() error { return wantAsleep(t, backend) })
+	gateway := harness.Serve(t, onePool(backend))
+	if err := wantAsleep(t, backend); err != nil {
+		t.Fatalf("after the probes: %v", err)
+	}
+
+	body := map[string]any{"messages": []map[string]string{{"role": "user", "content": "Go on."}}, "max_tokens": 16}
+	resp, err := harness.Post(t.Context(), gateway.URL+"/v1/messages", body, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
+	if got := readingsOf(t, gateway); resp.StatusCode != http.StatusOK || got.Load == nil || *got.Load <= 0 {
+		t.Errorf("got the status %d and %+v, want 200 and a load time", resp.StatusCode, got)
+	}
+}
+
+func wantAsleep(t *testing.T, backend *harness.Backend) error {
+	var props struct {
+		Sleeping bool `json:"is_sleeping"`
+	}
+	body, err := harness.Get(t.Context(), backend.URL+"/props")
+	if err == nil {
+		err = json.Unmarshal(body, &props)
+	}
+	if err == nil && !props.Sleeping {
+		err = fmt.Errorf("%s is awake", backend.URL)
+	}
+	return err
 }
