@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/alloctest"
 	"github.com/draftgate/draftgate/internal/estimate"
 )
 
@@ -20,7 +21,7 @@ func TestDecisionsKeepTheLatestWithoutAllocating(t *testing.T) {
 	for range 300 {
 		note()
 	}
-	if allocs := testing.AllocsPerRun(10, note); allocs > 0 {
+	if allocs := alloctest.PerRun(note); allocs > 0 {
 		t.Errorf("noting a decision allocates %v times", allocs)
 	}
 	got := r.Decisions()
