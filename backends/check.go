@@ -85,7 +85,12 @@ func (b *Backend) investigate(ctx context.Context, c check, served *Call) {
 	if other := c.secondOpinion(served); other != c && b.runCheck(ctx, other, checkPatience) == nil {
 		return
 	}
-	br.open(checkFailed(err), breakerRest)
+	takeOut := func() { br.open(checkFailed(err), breakerRest) }
+	if f := b.facts.Load(); f.anyName || len(f.models) <= 1 {
+		takeOut()
+	} else {
+		b.unlessLast(takeOut) // Its other models may still work.
+	}
 }
 
 func checkFailed(err error) string { return "a one-token request of the gateway's own " + err.Error() }
@@ -214,9 +219,13 @@ func (b *Backend) sendCheck(ctx context.Context, c check) error {
 	return nil
 }
 
+// Busy reports whether an error from the backend means only that it has no room now.
+func (b *Backend) Busy(e *openai.Error) bool {
+	return e.Busy() || e.CacheFull() || e.Status == http.StatusServiceUnavailable && b.facts.Load().boundsQueue
+}
+
 func (b *Backend) judgeCheck(e *openai.Error) error {
-	busy := e.Busy() || e.CacheFull() || e.Status == http.StatusServiceUnavailable && b.facts.Load().boundsQueue
-	if busy || e.Status/100 == 4 && !refusesKey(e.Status) || e.Status == http.StatusNotImplemented {
+	if b.Busy(e) || e.Status/100 == 4 && !refusesKey(e.Status) || e.Status == http.StatusNotImplemented {
 		return errDeclined
 	}
 	return fmt.Errorf("got error %d", e.Status)

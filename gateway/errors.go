@@ -65,11 +65,11 @@ func judge(e *openai.Error) (router.Fault, backends.Verdict) {
 		return router.FaultUnsupported, backends.Inconclusive
 	case e.ContextExceeded():
 		return router.FaultContext, backends.Inconclusive
-	case e.Busy(), e.CacheFull(), status == http.StatusRequestTimeout:
+	case e.CacheFull(), status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		return router.FaultUnavailable, backends.Inconclusive
 	case status/100 == 4, e.Unparsable():
 		return router.FaultRequest, backends.Inconclusive
-	case status == http.StatusServiceUnavailable:
+	case e.Busy(), status == http.StatusServiceUnavailable:
 		return router.FaultUnavailable, backends.Errored
 	}
 	return router.FaultBackend, backends.Errored

@@ -69,9 +69,11 @@ func (a *attempt) rejected(resp *http.Response, body io.Reader) *failure {
 func (a *attempt) reported(e *openai.Error, reply *heldReply) *failure {
 	f := &failure{cause: fmt.Errorf("the backend reported error %d", e.Status), needContext: e.PromptTokens, reply: reply, said: e}
 	f.fault, f.verdict = judge(e)
-	if backend := a.backend(a.lease.Backend); backend != nil && e.CacheFull() {
-		backend.CacheOverflowed()
-		f.stale = true
+	if backend := a.backend(a.lease.Backend); backend != nil && backend.Busy(e) {
+		f.verdict = backends.Inconclusive
+		if f.stale = e.CacheFull(); f.stale {
+			backend.CacheOverflowed()
+		}
 	}
 	return f
 }

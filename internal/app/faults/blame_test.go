@@ -215,17 +215,35 @@ func TestHungBackendStaysOutUntilItAnswers(t *testing.T) {
 }
 
 func TestFullQueueIsBusyNotBroken(t *testing.T) {
-	each(t, map[string]string{
-		"sglang": "The request queue is full.",
-		"vllm":   "Words that the gateway doesn't know.",
-	}, func(t *testing.T, message string) {
-		owner := t.Name()[strings.LastIndexByte(t.Name(), '/')+1:]
-		a := newMock(t, answering(503, fmt.Sprintf(`{"error":{"message":%q,"code":503}}`, message)), engineOf(owner, 0))
-		g := start(t, preferFast, fast(a), base(newMock(t, plain.serve)))
-		eventually(t, "it has refused many requests, and any checks", func() bool {
-			want(t, "pool", g.must(g.fresh(), category("code")).pool, "base")
-			return hits(a) >= 4*failuresToOpen && (owner == "sglang" || a.checks.Load() >= 2)
-		})
+	each(t, map[string][2]string{
+		"by its words":  {"a proxy", "The request queue is full."},
+		"by its engine": {"vllm", "Words that the gateway doesn't know."},
+	}, func(t *testing.T, c [2]string) {
+		a := newMock(t, answering(503, fmt.Sprintf(`{"error":{"message":%q,"type":"SERVICE_UNAVAILABLE","code":503}}`, c[1])), engineOf(c[0], 0))
+		g := start(t, "", fast(a), base(newMock(t, plain.serve)))
+		for range 4 * failuresToOpen {
+			wantError(t, g.post(g.fresh(), pin("fast")), 503, c[1])
+		}
+		want(t, "requests served elsewhere", g.traffic(3)["base"], 3)
+		want(t, "checks", a.checks.Load(), 0)
 		g.wantNoBreakerOpened()
 	})
+}
+
+func TestOneBrokenModelLeavesAServersOthersInService(t *testing.T) {
+	t.Parallel()
+	a := newMock(t, func(c *call) {
+		if c.has(`"broken"`) {
+			c.fail(502)
+			return
+		}
+		deep.serve(c)
+	}, withPage("/v1/models", `{"data":[{"id":"m","owned_by":"llama-swap"},{"id":"broken","owned_by":"llama-swap"}]}`))
+	g := start(t, "", fast(a)+"\n    aliases: [broken]")
+	eventually(t, "a second round of checks has begun", func() bool {
+		want(t, "status", g.post(strings.Replace(g.fresh(), `"m"`, `"broken"`, 1)).status, 502)
+		return a.checks.Load() > 2
+	})
+	g.traffic(1)
+	g.wantNoBreakerOpened()
 }
