@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -15,6 +16,8 @@ import (
 )
 
 const slots = 8
+
+var tlsHandshake = []byte{0x16, 0x03}
 
 // A backend stands in for llama-server. It speaks HTTP on bare sockets, since
 // net/http can't be made to break the protocol.
@@ -97,10 +100,13 @@ func (b *backend) serve(from net.Listener, conn net.Conn) {
 		b.mu.Unlock()
 	}()
 	l := &link{backend: b, conn: conn.(*net.TCPConn), in: bufio.NewReader(conn)}
-	for alive {
+	for fresh := true; alive; fresh = false {
 		first, err := l.in.Peek(4)
 		if err != nil {
 			return
+		}
+		if fresh && bytes.HasPrefix(first, tlsHandshake) {
+			return // After a babble, the gateway asks whether this is a TLS port.
 		}
 		if method := string(first); method != "GET " && method != "POST" {
 			b.tally.fail(strayBytes, "a request began with %q", first)
