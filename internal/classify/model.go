@@ -78,17 +78,30 @@ func (m *Model) probabilities(text []byte, reach reach) [NumLabels]float32 {
 	)
 	var buffer FeatureBuffer
 	var s0, s1, s2, s3, s4, s5 uint64
-	for _, feature := range features(&buffer, text, reach) {
-		row := []byte(m.rows[feature.Row*NumLabels:][:NumLabels]) // only read, so not copied
-		value := uint64(int32(feature.Value*unit + 0.5))
-		low := binary.LittleEndian.Uint64(row) ^ signs
-		high := uint64(binary.LittleEndian.Uint16(row[8:])) | uint64(binary.LittleEndian.Uint16(row[10:]))<<32 ^ signs
-		s0 += low & pair * value
-		s1 += low >> 8 & pair * value
-		s2 += low >> 16 & pair * value
-		s3 += low >> 24 & pair * value
-		s4 += high & pair * value
-		s5 += high >> 8 & pair * value
+	var rows [64]struct {
+		first uint64
+		rest  uint32
+	}
+	for list := features(&buffer, text, reach); len(list) > 0; {
+		batch := list[:min(len(list), len(rows))]
+		list = list[len(batch):]
+		// Few rows are in the processor's cache. A loop that does nothing but fetch
+		// them waits for many at once.
+		for i, feature := range batch {
+			row := []byte(m.rows[feature.Row*NumLabels:][:NumLabels]) // only read, so not copied
+			rows[i].first, rows[i].rest = binary.LittleEndian.Uint64(row), binary.LittleEndian.Uint32(row[8:])
+		}
+		for i, feature := range batch {
+			value := uint64(int32(feature.Value*unit + 0.5))
+			low := rows[i].first ^ signs
+			high := uint64(rows[i].rest&0xffff) | uint64(rows[i].rest>>16)<<32 ^ signs
+			s0 += low & pair * value
+			s1 += low >> 8 & pair * value
+			s2 += low >> 16 & pair * value
+			s3 += low >> 24 & pair * value
+			s4 += high & pair * value
+			s5 += high >> 8 & pair * value
+		}
 	}
 	sums := [NumLabels]uint64{s0, s1, s2, s3, s0 >> 32, s1 >> 32, s2 >> 32, s3 >> 32, s4, s5, s4 >> 32, s5 >> 32}
 	var logits [NumLabels]float32
