@@ -98,10 +98,10 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	if a.settled {
 		return
 	}
-	outcome := a.measure(scanner)
+	reply := scanner.Reply()
+	outcome := a.measure(reply)
 	a.learnRefusals()
 	a.settle(outcome, backends.Healthy)
-	reply := scanner.Reply()
 	a.noteStored(scanner)
 	a.bill.input, a.bill.output = a.tokensUsed(reply)
 	if a.continuing() {

@@ -47,11 +47,8 @@ var forwarded = []string{
 	"Traceparent", "Tracestate",
 }
 
-// Values that every request shares. Nothing appends to them.
-var (
-	jsonValue     = []string{jsonType}
-	identityValue = []string{"identity"}
-)
+// jsonValue is shared by every request. Nothing appends to it.
+var jsonValue = []string{jsonType}
 
 func backendHeader(client http.Header, requestID []string) http.Header {
 	h := make(http.Header, 8)
@@ -61,7 +58,6 @@ func backendHeader(client http.Header, requestID []string) http.Header {
 		}
 	}
 	h["Content-Type"] = jsonValue // curl -d says that it sends a form.
-	h["Accept-Encoding"] = identityValue
 	h[headerRequestID] = requestID
 	return h
 }

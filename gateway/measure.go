@@ -47,8 +47,7 @@ func (p *pace) excuse(d time.Duration) {
 
 // measure is what a whole reply teaches the router: the engine's own timings
 // where it gives them, and else what the clock and the usage show.
-func (a *attempt) measure(scanner *openai.ReplyScanner) router.Outcome {
-	reply := scanner.Reply()
+func (a *attempt) measure(reply openai.Reply) router.Outcome {
 	o := router.Outcome{
 		Looping: reply.Looping, Empty: reply.Broken(a.reports.stopWords),
 		CacheUnknown: !a.reports.CacheKnown(&reply), Loaded: a.reports.loads, Blocked: a.pace.blocked,

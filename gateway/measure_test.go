@@ -54,7 +54,7 @@ func TestMeasure(t *testing.T) {
 			}
 		}
 		a.pace.excuse(tt.blocked)
-		if diff := cmp.Diff(tt.want, a.measure(scanner)); diff != "" {
+		if diff := cmp.Diff(tt.want, a.measure(scanner.Reply())); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tt.name, diff)
 		}
 	}
@@ -64,7 +64,7 @@ func TestUntimedMessagesSayNothingOfDrafting(t *testing.T) {
 	scanner := openai.NewReplyScanner(openai.Messages, false, 1)
 	_, _ = scanner.Write([]byte(`{"content":[{"type":"text","text":"a"}],"usage":{"input_tokens":9,"output_tokens":20}}`))
 	a := attempt{exchange: &exchange{endpoint: openai.Messages}}
-	if got, want := a.measure(scanner), (router.Outcome{PromptTokens: 9, OutputTokens: 20, Uncounted: true, CacheUnknown: true}); got != want {
+	if got, want := a.measure(scanner.Reply()), (router.Outcome{PromptTokens: 9, OutputTokens: 20, Uncounted: true, CacheUnknown: true}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

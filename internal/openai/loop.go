@@ -33,6 +33,9 @@ func (t *tail) loops(stopped bool) bool {
 		shortRun, shortShare = 48, 0.9
 	)
 	b := t.b[max(0, len(t.b)-tailSize):]
+	if stopped && len(b) < tailSize {
+		return false // Only a loop that fills the whole tail would count.
+	}
 	for period := 1; period <= min(longestPhrase, len(b)/2); period++ {
 		i := len(b) - 1
 		for i >= period && b[i] == b[i-period] {
