@@ -49,7 +49,7 @@ func (r *Router) match(now time.Time, h *host, declined []*job) *job {
 		if best == nil {
 			// The oldest job never times out for want of suiting a backend.
 			overdue := r.plan.MaxWait > 0 && now.Sub(j.queued) > r.plan.MaxWait/2
-			if overdue || !r.plan.Policy.adaptive() {
+			if overdue || len(declined) >= maxOffers || !r.plan.Policy.adaptive() {
 				return j
 			}
 		}

@@ -1,6 +1,8 @@
 package router
 
 import (
+	"encoding/json"
+	"errors"
 	"testing"
 	"time"
 
@@ -310,5 +312,78 @@ func TestUnknownCacheIsNoMiss(t *testing.T) {
 	}
 	if rate := *r.pool("fast").PrefillRate; rate > 6000 {
 		t.Errorf("cached tokens were taken to be read, at %.0f a second", rate)
+	}
+}
+
+func TestFirstInLineForASharedContextIsReachedPastManyOthers(t *testing.T) {
+	r := newRig(t, testPlan(plain("p")))
+	r.observe("p", Report{State: Up, Slots: 4, Context: 1024, SharedContext: true})
+	small, large := code(), code()
+	small.MaxOutput, large.PromptTokens, large.MaxOutput = 100, 800, 200
+	running, waiting := r.start(small), r.submit(large)
+	for range 4 * maxOffers {
+		r.submit(small)
+	}
+	r.complete(running)
+	r.want(r.granted[waiting].Lease, "p", ReasonFastest)
+}
+
+func TestRepliesTimedOnlyAsAWholeCorrectAnOverhead(t *testing.T) {
+	r := newRig(t, testPlan(fast("a", "b")))
+	r.send(2, kinds["chat"], delays["outside the timings"], lateOnce("b", 2*time.Second))
+	onB := 0
+	for range 400 {
+		lease := r.start(kinds["embedding"].request)
+		took := map[string]time.Duration{"a": 25 * time.Millisecond, "b": 500 * time.Millisecond}[lease.Backend]
+		r.now = r.now.Add(took)
+		r.take(r.Finish(r.now, lease, Outcome{PromptTokens: 100, Elapsed: took}))
+		if lease.Backend == "b" {
+			onB++
+		}
+	}
+	if onB > 40 {
+		t.Errorf("a backend that is 20 times as slow got %d of 400 requests", onB)
+	}
+}
+
+func TestFasterBackendFallsBackOnlyUnderAThreshold(t *testing.T) {
+	for threshold, want := range map[float64]bool{0: false, 0.6: true} {
+		plan := testPlan(fast("f1", "f2"), plain("p"))
+		plan.FallbackBelow = threshold
+		r := newRig(t, plan)
+		for n := range 200 {
+			lease := r.start(code())
+			outcome := reply(r.depth(lease), 0.95)
+			if lease.Backend == "f1" && n >= 50 {
+				outcome = reply(2, 0.5)
+			}
+			if lease.Backend == "f1" {
+				outcome.Decode /= 2
+			}
+			r.end(lease, outcome)
+		}
+		restored := newRig(t, plan)
+		restored.Restore(r.now, roundTrip(t, r.Snapshot()))
+		if before, after := r.pool("fast").Backends[0].Fallback, restored.pool("fast").Backends[0].Fallback; before != want || after != want {
+			t.Errorf("below %v: fallback is %v, and %v after a restart", threshold, before, after)
+		}
+	}
+}
+
+func TestAbsurdStoredFiguresDoNoHarm(t *testing.T) {
+	r := newRig(t, testPlan(fast("f")))
+	var snapshot Snapshot
+	var news Bulletin
+	err := errors.Join(
+		json.Unmarshal([]byte(`[{"name":"m","pools":[{"name":"fast","pace":{"step":{"weight":1,"x":1,"y":1},"level":{"weight":1e-10}}}]}]`), &snapshot),
+		json.Unmarshal([]byte(`{"verdicts":[{"model":"m","backend":"f","category":"code","low":true,"recent":{"weight":1e25,"steps":9e24}}]}`), &news))
+	r.Restore(r.now, snapshot)
+	r.Hear(r.now, "peer", news)
+	_, before := json.Marshal(r.Status(r.now))
+	r.acceptance = func(*Lease) float64 { return 0.1 }
+	r.run(250, code())
+	_, after := json.Marshal(r.Status(r.now))
+	if err := errors.Join(err, before, after); err != nil {
+		t.Error(err)
 	}
 }

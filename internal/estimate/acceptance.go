@@ -214,7 +214,7 @@ func (b *Backend) stepsIn(length int, pools float64) float64 {
 // absorb adds replies that are part of no drop to a category's estimate.
 func (p *Pool) absorb(c profiles.Category, replies Tally) {
 	stats := &p.categories[c]
-	for left := replies.Weight; left > 0; left-- {
+	for left := min(replies.Weight, LongWindow); left > 0; left-- {
 		if stats.steps.Add(yield, p.Model.rounds, Sample{Value: replies.StepsPerToken(), Weight: min(left, 1)}) {
 			stats.recent = Tally{}
 		}

@@ -349,8 +349,8 @@ func (m *Model) compareSpeeds(c profiles.Category) {
 
 func (p *Pool) compareSpeed(d *drop, b *Backend, c profiles.Category) {
 	fallen := d.active && d.fallen
-	if d.active && p.Model.Threshold > 0 && b == nil {
-		fallen = p.Role == profiles.Speed
+	if d.active && (p.threshold() > 0 || p.Model.Threshold > 0 && b == nil) {
+		fallen = p.threshold() > 0
 	} else if d.active {
 		own, _, other := p.speeds(b, c, d.from)
 		switch {

@@ -134,8 +134,10 @@ func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
 	step, _ := b.Step()
 	prefill := b.Prefill(r.uncached())
 	decode := float64(max(r.OutputTokens-1, 0)) * b.expectedSteps(r) * step.At(r.Concurrency-1)
+	// Only an overhead that other replies have shown can be told from the engine's time.
+	overhead := clamp(r.Elapsed-prefill-decode, 0, b.Overhead())
+	r.Wall, r.Elapsed = time.Duration(r.Elapsed*float64(time.Second)), r.Elapsed-overhead
 	scale := min(r.Elapsed/(prefill+decode), 1)
-	r.Wall = 0 // Nothing is left to be an overhead.
 	if prefill >= decode {
 		r.Prefill = r.Elapsed - decode*scale
 		return 1
@@ -148,6 +150,9 @@ func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
 func (b *Backend) learnOverhead(r *Reply) {
 	m := b.Pool.Model
 	work := max(r.Prefill, 0) + max(r.Decode, 0)
+	if !r.Loaded {
+		work = max(work, r.Elapsed)
+	}
 	if work > 0 {
 		m.service.Add(work, 1, LongWindow)
 	}
@@ -155,7 +160,7 @@ func (b *Backend) learnOverhead(r *Reply) {
 	case r.Wall <= 0 || r.Queued:
 	case r.Loaded:
 		b.loadTime.Add(rest, 1, Confirmations)
-	case r.Prefill > 0 && (r.Decode > 0 || r.OutputTokens <= 1):
+	case r.Elapsed > 0 || r.Prefill > 0 && (r.Decode > 0 || r.OutputTokens <= 1):
 		b.overhead.Add(m.waiting(), m.rounds, Sample{Value: rest, Weight: 1, Shared: r.Shared})
 		b.overhead.Value, b.overhead.Usual = max(b.overhead.Value, 0), 0 // Any overhead may end.
 	}

@@ -100,7 +100,7 @@ func (s *speed) save() (saved savedSpeed) {
 func (s *speed) restore(saved *savedSpeed, now float64) {
 	if from := &saved.Step; from.Weight > s.step.level.Weight {
 		l, x := from.fit(from.Y/(from.Weight+guessCrowding*(from.X-from.Weight))*guessCrowding, 1.0/2)
-		level := saved.Level.Or(1)
+		level := max(saved.Level.Or(1), tiny)
 		s.step.restore(Line{l.At(1) * level, l.Slope * level}, max(x-1, 0), from.Weight, now)
 		s.step.level.Usual -= math.Log(level)
 	}
@@ -204,7 +204,7 @@ func (b *Backend) restore(saved *savedBackend) bool {
 	b.overhead.Usual = 0
 	b.drafts = draftHistory{depths: [numDepths]uint8{saved.Depth}, next: 1, bare: saved.Bare, varies: saved.Varies}
 	b.drop = saved.restore(saved.Recent)
-	b.drop.fallen = b.drop.fallen || saved.Low
+	b.drop.fallen = saved.Fallen || saved.Low && saved.Overhead.Weight == 0 // The first release had only Low.
 	return true
 }
 

@@ -33,7 +33,7 @@ func (v *variants) add(which Variant, ratio, weight float64) {
 
 // factor returns how a variant differs from the average, once it has had some replies.
 func (v *variants) factor(which Variant) float64 {
-	all := v.All.Or(1)
+	all := max(v.All.Or(1), tiny)
 	return v.Each[which].Toward(all, Confirmations) / all
 }
 
