@@ -103,17 +103,19 @@ func (p *Pool) ownBelief(c profiles.Category) (belief, bool) {
 	return belief{steps.Value, steps.Variance(yield, p.Model.rounds)}, steps.Weight > 0
 }
 
-func (p *Pool) refreshYields() {
-	var overall Average
-	for c := range p.categories {
-		overall.Add(p.categories[c].steps.Value, p.categories[c].steps.Weight, largestFigure)
-	}
-	guess := 1 / profiles.TokensPerStep(GuessAcceptance, min(p.workingDepth(), GuessDepth+1))
-	if prior := p.Config.Prior.TokensPerStep; prior > 0 {
-		guess = 1 / prior
-	}
-	for c := range p.categories {
-		p.refreshYield(profiles.Category(c), overall.Or(guess))
+// refreshYields follows a reply, which bears on all of its pool and all of its category.
+func (m *Model) refreshYields(from *Pool, category profiles.Category) {
+	for _, p := range m.Pools {
+		var overall Average
+		for c := range p.categories {
+			overall.Add(p.categories[c].steps.Value, p.categories[c].steps.Weight, largestFigure)
+		}
+		guess := cmp.Or(p.Config.Prior.TokensPerStep, profiles.TokensPerStep(GuessAcceptance, min(p.workingDepth(), GuessDepth+1)))
+		for c := range profiles.Category(profiles.NumCategories) {
+			if p == from || c == category {
+				p.refreshYield(c, overall.Or(1/guess))
+			}
+		}
 	}
 }
 

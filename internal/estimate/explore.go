@@ -46,9 +46,8 @@ func (b *Backend) doubt(r *Request, w *Work) float64 {
 		if b.overhead.unsettled() && b.speed.prefill.unanswered < Confirmations {
 			return math.Inf(1)
 		}
-		// Like the others, it counts by the logarithm of the factor that it may make.
-		share := math.Log1p(math.Sqrt(b.overhead.Variance(m.waiting(), m.rounds)) / (w.Prefill + w.Decode))
-		variance += square(share * w.Service())
+		// An overhead tends to end all at once, so a gain is likelier than its variance says.
+		variance += outlier * b.overhead.Variance(m.waiting(), m.rounds)
 	}
 	return math.Sqrt(variance)
 }

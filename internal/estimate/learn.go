@@ -92,9 +92,7 @@ func (b *Backend) Learn(r *Reply) Turn {
 	p.categories[r.Category].served = p.Model.rounds
 	if !b.drafts.off() && drafts.Weight > 0 {
 		b.judge(r, drafts)
-		for _, each := range m.Pools {
-			each.refreshYields()
-		}
+		m.refreshYields(p, r.Category)
 	}
 	b.learnStep(r, weight*sureness)
 	m.compareSpeeds(r.Category)

@@ -138,7 +138,7 @@ func (m *Model) Refresh() {
 		m.Recast = m.Recast || p.Role != was
 	}
 	for _, p := range m.Pools {
-		p.refreshYields()
+		m.refreshYields(p, 0)
 	}
 }
 
