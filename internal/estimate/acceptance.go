@@ -153,13 +153,13 @@ func (s *categoryStats) stepsIn(length int) float64 {
 	return s.expected.value
 }
 
-// TokensPerStep predicts a category's yield in the pool. A pool that has no backend
-// to measure follows the drops and recoveries of the pool that served the category
-// last, if they share a drafter. That holds when the other pool is empty too.
+// TokensPerStep predicts a category's yield in the pool. Until it has served the category
+// on a running backend, it follows the drops and recoveries of the pool that served it
+// last, if they share a drafter.
 func (p *Pool) TokensPerStep(c profiles.Category) float64 {
-	latest := p
+	latest, unmeasured := p, !p.Usable() || p.categories[c].served <= p.restarted
 	for _, other := range p.Model.Pools {
-		if !p.Usable() && p.sharesDrafter(other) && other.categories[c].served > latest.categories[c].served {
+		if unmeasured && p.sharesDrafter(other) && other.categories[c].served > latest.categories[c].served {
 			latest = other
 		}
 	}

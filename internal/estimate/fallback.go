@@ -12,17 +12,26 @@ import (
 
 // This file decides when traffic falls back, and when it returns.
 //
-//  1. Each reply gives evidence: how far its acceptance lies under a line. The line
-//     is the configured threshold, or else a quarter under the usual acceptance.
-//  2. The evidence goes to every scope that the reply belongs to: its category in its
-//     pool, and its backend. Each has a Detector for all prompts, and one for each
-//     length above which alone acceptance may have dropped.
-//  3. The first scope to raise the alarm explains the replies best, and has dropped.
-//     Its requests are then predicted from the replies since, and the rest as before.
-//  4. A drop is a fallback if it makes the scope slower than somewhere else, or if it
-//     is under the configured threshold. That is logged and shown in the status.
+//  1. Each reply gives evidence of up to 1: how far its acceptance lies under a line.
+//     The line is the configured threshold, or else a quarter under the usual level. A
+//     reply above the line takes up to a half away. At 3.5 a Detector raises the alarm.
+//  2. The evidence goes to two scopes. One is the reply's category in its pool, which
+//     four bad replies alarm. The other is its backend, where a reply counts for 0.6,
+//     so that it takes six. Each scope also keeps the evidence of long prompts apart.
+//  3. An alarm starts a drop, unless the other scope explains the replies better. A
+//     category isn't the cause if only one backend gave them, and is bad at everything.
+//     A backend isn't the cause if its peers give them too. The drop covers only the
+//     prompt lengths that gave bad replies, and is predicted from the replies since.
+//  4. A drop is a fallback if it is under the configured threshold, or else if another
+//     backend is now faster. That is logged, and shown in the status.
 //  5. Replies from within a drop are evidence of its end, by the same line. Probes
 //     (explore.go) make sure that there are some.
+//
+// The steps are evidence (1), judge (2 and 3), compareSpeed (4) and judgeRecovery (5).
+
+// clearEvidence is that of a reply which is plainly on one side of the line. It is as
+// much as a good reply can count for.
+const clearEvidence = dissent
 
 // A drop is the state of acceptance in one scope.
 type drop struct {
@@ -53,7 +62,7 @@ type test struct {
 func (t *test) add(evidence, weight float64, source uint64) {
 	if t.Add(evidence, weight); t.Detector == 0 {
 		t.sources = 0
-	} else if evidence >= 1 || evidence >= dissent && t.sources == 0 {
+	} else if evidence >= 1 || evidence >= clearEvidence && t.sources == 0 {
 		t.sources |= source
 	}
 }
@@ -80,7 +89,7 @@ func (p *Pool) evidence(r *Reply, drafts Tally, dropped bool) float64 {
 	if threshold := p.threshold(); threshold > 0 && !r.Uncounted {
 		// Either side of a threshold is evidence, however close.
 		gap := threshold + min(hysteresis, (1-threshold)/2) - drafts.Reported()
-		return math.Copysign(dissent+math.Abs(gap)/noise, gap-tiny)
+		return math.Copysign(clearEvidence+math.Abs(gap)/noise, gap-tiny)
 	}
 	stats := &p.categories[r.Category]
 	usual := p.acceptance(stats.usualSteps())
@@ -133,7 +142,7 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 	if r.Uncounted && evidence > 0 {
 		weight *= weakEvidence
 	} else if evidence <= 0 || category.tests[length].sources&^me == 0 {
-		b.suspect(r, evidence, drafts)
+		b.weighAgainst(r, evidence, drafts)
 	}
 	// The first replies of a category show what is usual for it.
 	if !stats.specific && p.threshold() == 0 {
@@ -164,7 +173,7 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 	case backend.start(length, drafts, backendIsCause):
 		p.Model.epoch++
 		for c := range p.categories {
-			// The backend explains those replies, so they no longer go most of the way.
+			// The backend explains the categories' bad replies, so each needs two new ones.
 			d := &p.categories[c].drop
 			if d.run = (Tally{}); !d.active {
 				for k := range d.tests {
@@ -175,16 +184,17 @@ func (b *Backend) judge(r *Reply, drafts Tally) {
 	}
 }
 
-// suspect takes a reply's evidence for a drop in the whole backend.
-func (b *Backend) suspect(r *Reply, evidence float64, drafts Tally) {
+// weighAgainst takes a reply's evidence for a drop in the whole backend.
+func (b *Backend) weighAgainst(r *Reply, evidence float64, drafts Tally) {
 	length, source := lengthClass(r.Size), uint64(1)<<r.Category
-	if evidence > -dissent {
+	if clearlyGood := evidence <= -clearEvidence; !clearlyGood {
 		b.drop.suspect(r, evidence, drafts.Weight*weakEvidence, drafts, source)
 		return
 	}
-	// Two good replies clear the backend. One also makes up the rest of a bad reply that a
-	// peer has just given in the same category.
-	b.drop.suspect(r, evidence, drafts.Weight*alarm, drafts, source)
+	// A backend that has dropped gives no good replies, so two of them clear it.
+	b.drop.suspect(r, evidence, drafts.Weight*(alarm/2)/dissent, drafts, source)
+	// If a peer has just done badly in this category, the category wasn't the cause. So
+	// that reply now counts against the peer in full.
 	for _, peer := range b.Pool.Backends {
 		if d := &peer.drop; d.lastDiffered && !d.covers(length) && d.tests[length].sources&source != 0 {
 			d.suspect(r, 1, drafts.Weight*(1-weakEvidence), Tally{}, source)
@@ -232,7 +242,7 @@ func (d *drop) start(length int, last Tally, isCause func(test) bool) bool {
 		if !t.Alarmed() || !isCause(t) {
 			continue
 		}
-		if d.seen&(1<<max(k-1, 1)-1) == 0 {
+		if shortest := bits.TrailingZeros64(d.seen); shortest >= max(k-1, 1) {
 			k = 0 // No much shorter prompt has been seen, so nothing speaks for sparing them.
 		}
 		if !d.active {
@@ -259,8 +269,8 @@ func (b *Backend) judgeRecovery(r *Reply, drafts Tally) {
 	if inBackend && (evidence > 0 || !inCategory) && b.drop.recover(length, evidence, drafts) {
 		p.Model.epoch++
 	}
-	// The backend may have been blamed for the start of a wider drop. Its bad replies take
-	// the category half of the way, or all of it once its peers have dropped too.
+	// The backend may have been blamed for the start of a wider drop, so its bad replies
+	// still count against the category. While a peer is healthy, that must add two more.
 	if !inCategory && evidence < 0 && len(p.Backends) > 1 && (stats.drop.tests[length].Detector < alarm/2 || !b.hasHealthyPeer()) {
 		stats.drop.suspect(r, -evidence, drafts.Weight*weakEvidence, Tally{}, b.bit())
 		if stats.drop.start(length, drafts, test.corroborated) {
@@ -329,7 +339,7 @@ func (p *Pool) categoryChanged(c profiles.Category) {
 			for k := range theirs.tests {
 				if k >= d.from || !d.active {
 					theirs.tests[k].Expect()
-					theirs.tests[k].sources = math.MaxUint64
+					theirs.tests[k].sources = math.MaxUint64 // It needs no second backend.
 				}
 			}
 		}

@@ -61,6 +61,7 @@ type Pool struct {
 	Role      profiles.Role
 	Depth     int
 	irregular bool
+	restarted float64 // the Model's rounds when a backend of it last started
 
 	speed      speed // of its backends together, for those not yet measured
 	categories [profiles.NumCategories]categoryStats
@@ -163,7 +164,7 @@ func (p *Pool) Usable() bool {
 // Restarted notes that the server may be a new process, in which whatever made
 // acceptance drop may be fixed. First contact is no restart.
 func (b *Backend) Restarted(firstContact bool) {
-	b.drop.probes.followUp = true
+	b.drop.probes.followUp, b.Pool.restarted = true, b.Pool.Model.rounds
 	for c := range b.Pool.categories {
 		b.Pool.categories[c].drop.probes.followUp = true
 	}
