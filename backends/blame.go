@@ -210,8 +210,9 @@ func (e *evidence) takeSuspicion() (failed, served *Call) {
 }
 
 // blocks reports whether our own requests may be holding up one that was sent at a
-// given time to a backend with so many slots, which is zero if unknown.
-func (e *evidence) blocks(sent time.Time, slots int) bool {
+// given time to a backend with so many slots, which is zero if unknown: one that isn't
+// yet overdue, or else overdue ones whose progress can't be seen.
+func (e *evidence) blocks(sent time.Time, slots int) (due, late bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	unstreamed := 0
@@ -219,12 +220,12 @@ func (e *evidence) blocks(sent time.Time, slots int) bool {
 		switch {
 		case f.admitted.After(sent):
 		case f.call == nil || f.call.Due.IsZero() || time.Now().Before(f.call.Due):
-			return true // A long prefill stalls every slot.
+			return true, false // A long prefill stalls every slot.
 		case !f.call.Stream:
 			unstreamed++ // However late, it may be generating unseen.
 		}
 	}
-	return unstreamed > 0 && unstreamed >= slots
+	return false, unstreamed > 0 && unstreamed >= slots
 }
 
 // unlessLast takes the backend out on evidence that is short of proof. That only

@@ -82,8 +82,11 @@ func (b *Backend) investigate(ctx context.Context, c check, served *Call) {
 	}
 	// The failed request chose the check's route and model, and may have chosen ones
 	// that this backend never serves. So one that it should serve has to fail too.
-	if other := c.secondOpinion(served); other != c && b.runCheck(ctx, other, checkPatience) == nil {
-		return
+	if other := c.secondOpinion(served); other != c {
+		// A kind of request that it has served, and now declines, shows only that it is busy.
+		if second := b.runCheck(ctx, other, checkPatience); second == nil || served != nil && errors.Is(second, errDeclined) {
+			return
+		}
 	}
 	takeOut := func() { br.open(checkFailed(err), breakerRest) }
 	if f := b.facts.Load(); f.anyName || len(f.models) <= 1 {
@@ -182,7 +185,12 @@ func (b *Backend) workDone() float64 {
 // for a slot, or for its model to load.
 func (b *Backend) occupied(ctx context.Context, model string, sent time.Time) bool {
 	f := b.facts.Load()
-	if _, queues := b.meter.others(); queues || b.evidence.blocks(sent, f.slots) || b.MustLoad(ctx, model) {
+	// Where an engine counts its tokens, work that goes on for long shows in workDone. So
+	// a queue or a late request that stands still there is part of the hang.
+	mayBeUnseen := f.metering == nil || time.Since(sent) < lastCheckPatience
+	_, queues := b.meter.others()
+	due, late := b.evidence.blocks(sent, f.slots)
+	if due || (queues || late) && mayBeUnseen || b.MustLoad(ctx, model) {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, meterTimeout)

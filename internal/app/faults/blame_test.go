@@ -73,8 +73,14 @@ func TestChecksAreSentOnlyOnSuspicion(t *testing.T) {
 
 // llama-server answers 500 to a chat when it runs an embedding model.
 func TestWrongKindOfRequestDoesNotTakeOutABackend(t *testing.T) {
-	each(t, map[string]bool{"fresh": false, "after a success": true}, func(t *testing.T, served bool) {
+	type history struct{ served, thenBusy bool }
+	each(t, map[string]history{"fresh": {}, "after a success": {served: true}, "then busy": {true, true}}, func(t *testing.T, h history) {
+		var busy atomic.Bool
 		a := newMock(t, func(c *call) {
+			if c.URL.Path == "/v1/embeddings" && busy.Load() {
+				c.json(429, llamaError("too many requests"))
+				return
+			}
 			if c.URL.Path != "/v1/embeddings" {
 				c.json(500, llamaError("the current context does not logits computation. skipping"))
 				return
@@ -82,9 +88,10 @@ func TestWrongKindOfRequestDoesNotTakeOutABackend(t *testing.T) {
 			c.json(200, `{"data":[{"embedding":[1]}]}`)
 		})
 		g := start(t, "", fast(a))
-		if served {
+		if h.served {
 			want(t, "embedding", g.postTo("/v1/embeddings", `{"input":"a"}`).status, 200)
 		}
+		busy.Store(h.thenBusy)
 		eventually(t, "a second round of checks has begun", func() bool {
 			want(t, "status", g.post(g.fresh()).status, 500)
 			return a.checks.Load() > 2
