@@ -77,12 +77,20 @@ func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	step, _ := m.Step()
 
 	c.Warm, c.cached = warm, cached
-	c.Work = estimate.Work{Prefill: prefill, Decode: steps * step.At(beside), Overhead: m.Overhead(), Uncached: uncached, Beside: beside}
+	c.Work = estimate.Work{Prefill: prefill, Decode: steps * step.At(beside), Overhead: m.ownOverhead(), Uncached: uncached, Beside: beside}
 	c.Idle = prefill + steps*step.Base + c.Overhead
 	// Everything that runs beside it stalls during its prefill, and then has longer
 	// steps. The measured slope holds such stalls too, so it counts by half.
 	invested := prefill * m.invested(j, cached) / uncached
 	c.Others = beside*(prefill-invested+steps*step.Slope/2) - invested
+}
+
+// ownOverhead is the member's overhead, unless that is mere jitter.
+func (m *member) ownOverhead() float64 {
+	if m.Overhead() < jitter.Seconds() {
+		return 0
+	}
+	return m.Overhead()
 }
 
 // hasRoom reports whether a job fits beside a host's running ones, where its slots share

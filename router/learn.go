@@ -74,7 +74,7 @@ func (r *Router) learn(now time.Time, m *member, s *sample) estimate.Turn {
 // configured number of slots is a limit all the same.
 func (h *host) noteOverhead(m *member) {
 	h.ahead = 0
-	if h.Slots == 0 && m.Overhead() > newsDelay.Seconds() {
+	if h.Slots == 0 && m.ownOverhead() > 0 {
 		h.ahead = int(math.Ceil(float64(h.report.Slots) * m.OverheadShare()))
 	}
 }
@@ -107,7 +107,7 @@ func (h *host) noteQueueing(now time.Time, held *reservation, outcome *Outcome) 
 	if h.Slots+h.report.Slots == 0 && !h.parallel && outcome.Decode > 0 && !outcome.Loaded {
 		overlap := h.lastReply.Sub(now.Add(-outcome.Decode))
 		h.parallel = overlap > outcome.Decode/2
-		if waited = overlap < newsDelay && h.lastReply.Sub(held.started).Seconds() > held.prefill; waited {
+		if waited = overlap < jitter && h.lastReply.Sub(held.started).Seconds() > held.prefill; waited {
 			h.queueing.Add(now, true, 2)
 		}
 	}

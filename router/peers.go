@@ -227,6 +227,6 @@ func (l *peerLoad) precedes(priority int, arrived time.Time) bool {
 // take before this job. Else a busy replica would pass its slots on among its own
 // jobs for ever.
 func (h *host) leftForPeer(now time.Time, j *job) bool {
-	return h.peers.sum.precedes(j.Priority, j.arrived) && now.Before(h.peers.freed.Add(newsDelay)) &&
+	return h.peers.sum.precedes(j.Priority, j.arrived) && now.Before(h.peers.freed.Add(jitter)) &&
 		h.load() == h.capacity(now)-1
 }

@@ -104,7 +104,7 @@ func TestSlotLeftForASilentReplicaIsTakenBack(t *testing.T) {
 	a.complete(running)
 	wake, _ := a.NextWake()
 	a.take(a.Tick(wake))
-	if a.granted[waiting].Lease == nil || wake.Sub(a.now) > newsDelay {
+	if a.granted[waiting].Lease == nil || wake.Sub(a.now) > jitter {
 		t.Errorf("still waiting after %s", wake.Sub(a.now))
 	}
 }

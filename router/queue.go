@@ -94,11 +94,11 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	j.appraise(candidates)
 	for i := range candidates {
 		if h := candidates[i].member.host; h.leftForPeer(now, j) {
-			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(newsDelay))
+			r.queue.reconsider = earliest(r.queue.reconsider, h.peers.freed.Add(jitter))
 		}
 	}
 	if anyFree {
-		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(max(duration(best.Wait/2), newsDelay)))
+		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(max(duration(best.Wait/2), jitter)))
 	}
 	return false
 }

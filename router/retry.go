@@ -64,7 +64,7 @@ func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Re
 	}
 	retried := allowed && !knownKiller && r.prepareRetry(j, h, &outcome) && r.admit(now, j) == nil
 	if outcome.Fault == FaultUnavailable {
-		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(newsDelay))
+		r.queue.reconsider = earliest(r.queue.reconsider, now.Add(jitter))
 	} else {
 		r.offer(now, h)
 	}

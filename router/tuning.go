@@ -22,9 +22,10 @@ const (
 	// leastPatience covers the hiccups that don't scale with a request.
 	leastPatience = time.Second
 
-	// newsDelay is about how long news takes to arrive: that a backend is gone, or that
-	// another replica has taken a slot. Decisions that await news wait so long.
-	newsDelay = 50 * time.Millisecond
+	// jitter is the delay that a busy machine or its network may add to anything. A
+	// shorter overhead isn't a backend's own, and decisions wait so long for news, such
+	// as that a backend is gone or that another replica has taken a slot.
+	jitter = 50 * time.Millisecond
 
 	// maxAttempts lets a request pass a few refusals without touring a large fleet.
 	maxAttempts = 4

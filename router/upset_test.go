@@ -17,10 +17,10 @@ type kind struct {
 
 var kinds = map[string]kind{
 	"chat":      {code(), reply(2, 0.9)},
-	"embedding": {Request{Model: "m", PromptTokens: 100, NoOutput: true}, Outcome{PromptTokens: 100, Prefill: 20 * time.Millisecond}},
+	"embedding": {Request{Model: "m", PromptTokens: 100, NoOutput: true}, Outcome{PromptTokens: 100, Prefill: 200 * time.Millisecond}},
 	"one token": {
 		Request{Model: "m", PromptTokens: 100, MaxOutput: 1},
-		Outcome{PromptTokens: 100, Prefill: 20 * time.Millisecond, OutputTokens: 1},
+		Outcome{PromptTokens: 100, Prefill: 200 * time.Millisecond, OutputTokens: 1},
 	},
 }
 
@@ -152,6 +152,15 @@ func TestSlowSpellIsAvoidedAndThenForgotten(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestJitterDecidesNothing(t *testing.T) {
+	quick := kinds["chat"]
+	quick.reply.Prefill, quick.reply.Decode = time.Millisecond, 5*time.Millisecond
+	r := newRig(t, testPlan(fast("a", "b")))
+	wantEven(t, r.send(100, quick, delays["outside the timings"], func(backend string) time.Duration {
+		return map[string]time.Duration{"b": jitter / 2}[backend]
+	}))
 }
 
 func TestLoadingAModelIsNoStep(t *testing.T) {
