@@ -55,6 +55,7 @@ func (s *spans) explain(e *router.Explanation) {
 			attribute.Float64("draftgate.wait_ms", c.WaitMillis),
 			attribute.Float64("draftgate.prefill_ms", c.PrefillMillis),
 			attribute.Float64("draftgate.decode_ms", c.DecodeMillis),
+			attribute.Float64("draftgate.overhead_ms", c.OverheadMillis),
 			attribute.Float64("draftgate.delay_to_others_ms", c.OthersMillis),
 			attribute.Bool("draftgate.measured", c.Measured),
 			attribute.Bool("draftgate.warm", c.Warm),

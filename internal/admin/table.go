@@ -116,12 +116,20 @@ func (t table) categories(m *router.ModelStatus) {
 		for _, p := range m.Pools {
 			for _, c := range p.Categories {
 				if c.Category == category {
-					t.row(category.String(), p.Name, c.State, strconv.FormatInt(c.Samples, 10), show("%.2f", c.Acceptance),
+					t.row(category.String(), p.Name, c.State+forLongPrompts(c.FallbackFrom), strconv.FormatInt(c.Samples, 10), show("%.2f", c.Acceptance),
 						show("%.2f", c.BreakEven), show("%.2f", c.TokensPerStep), show("%.1f", c.TokensPerSecond))
 				}
 			}
 		}
 	}
+}
+
+// forLongPrompts qualifies a fallback that begins at so many tokens, unless that is zero.
+func forLongPrompts(from int) string {
+	if from == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" from %d tokens", from)
 }
 
 func (t table) autopilot(s *autopilot.Status) {
@@ -183,7 +191,7 @@ func (t table) notes(m *router.ModelStatus) {
 				}
 			}
 			note(b.State != router.Up && b.Detail != "", fmt.Sprintf("is %s: %s", b.State, b.Detail))
-			note(b.Fallback, "is in fallback: its acceptance is far under the rest of its pool's.")
+			note(b.Fallback, "is in fallback: its acceptance has dropped"+forLongPrompts(b.FallbackFrom)+", whatever the category.")
 			note(b.NotDrafting, "should draft, but its replies carry no draft counts: speculation is off, or isn't reported.")
 			note(b.SlotLimit != nil, "is held to "+show("%d", b.SlotLimit)+" at a time: with more, its replies came back empty.")
 			note(b.Looping+b.Empty+b.Impossible > 0, fmt.Sprintf("gave odd replies: %d looping, %d empty, %d with impossible counts.",

@@ -29,7 +29,7 @@ function row(name, backend) {
 function notes(b) {
   return [
     b.state !== "up" && b.detail,
-    b.fallback && "In fallback: its acceptance is far under the rest of its pool’s.",
+    b.fallback && "In fallback: its acceptance has dropped, whatever the category.",
     b.not_drafting && "It should draft, but its replies carry no draft counts.",
     b.slot_limit && `Held to ${b.slot_limit} at a time: with more, its replies came back empty.`,
     b.on_other_replicas > 0 && `${b.on_other_replicas} sent by other replicas.`,

@@ -34,6 +34,7 @@ function explain(model, e) {
       poolName(model, c.pool), host(c.backend),
       [c.wait_ms, c.prefill_ms, c.decode_ms, c.predicted_ms].map(duration),
       h("span", "notes", c.chosen && state("good", "chosen"), c.fallback && state("bad", "fallback"),
+        c.overhead_ms > 0 && h("small", {}, `${duration(c.overhead_ms)} of overhead`),
         c.warm && h("small", {}, "cached"), !c.measured && h("small", {}, "a guess")),
     ].flat()))),
     e.excluded.map((x) => h("p", "hint", `Not ${host(x.backend)} in ${x.pool}: ${x.why}.`)),

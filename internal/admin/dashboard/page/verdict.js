@@ -73,7 +73,7 @@ function findings({ config, state: shared }, model, { rows }, switching) {
     config.error && ["bad", "Config refused", `The one before it is still serving.\n${config.error}`],
     out.length > 0 && ["bad", "Not serving", list(out.map((b) => `${host(b.url)} ${b.state === "up" ? "has an open breaker" : `is ${b.state}`}`))],
     ...backendsOf(model).filter((backend) => backend.fallback).map((backend) =>
-      ["bad", "Fallback", `Acceptance on ${host(backend.url)} is far under the rest of its pool’s.`]),
+      ["bad", "Fallback", `Acceptance on ${host(backend.url)} has dropped${forLong(backend)}, whatever the category.`]),
     ...rows.filter((row) => row.fallen.length > 0).map((row) => ["bad", "Fallback", fallback(row)]),
     switching && ["warn", "Autopilot", `${switchText(switching.backend, switching.to, switching.result)}.`],
     shared?.redis_error && ["warn", "Redis", shared.redis_error],
@@ -85,9 +85,11 @@ function findings({ config, state: shared }, model, { rows }, switching) {
   return found.length > 0 || rows.length === 0 ? found : [["good", "Steady", "No category is in fallback, and every backend is up."]];
 }
 
+const forLong = ({ fallback_from_tokens: from }) => (from ? ` for prompts of ${from} tokens or more` : "");
+
 function fallback({ category, fallen, best }) {
   const where = fallen.map((cell) =>
-    `${cell.pool.name} (${cell.acceptance == null ? "judged by its speed" : `${percent(cell.acceptance)} accepted`})`);
+    `${cell.pool.name} (${cell.acceptance == null ? "judged by its speed" : `${percent(cell.acceptance)} accepted`})${forLong(cell)}`);
   const refuge = best && best.state !== "fallback" ? ` Its fastest pool is now ${best.pool.name}.` : "";
   return `Drafts of ${words(category)} are failing on ${list(where)}.${refuge}`;
 }
