@@ -62,7 +62,7 @@ func (r *Router) SetPlan(now time.Time, plan *Plan) []Grant {
 		r.models[spec.Name] = m
 		r.build(now, m, spec)
 		m.forgetRetired()
-		m.ProbeInterval = plan.ProbeInterval
+		m.ProbeInterval, m.Frozen = plan.ProbeInterval, plan.Frozen
 		m.SetThreshold(plan.FallbackBelow)
 		m.Refresh()
 	}

@@ -56,12 +56,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 
 // learn takes a reply from a member, this replica's or another's.
 func (r *Router) learn(now time.Time, m *member, s *sample) estimate.Turn {
-	model := m.pool.model
-	if r.plan.Frozen {
-		model.Lengths.Add(s.reply())
-		return estimate.Turn{}
-	}
-	model.Advance(now)
+	m.pool.model.Advance(now)
 	drafted := m.Learn(s.reply())
 	m.host.noteOverhead(m)
 	r.publish(now, m)

@@ -23,7 +23,7 @@ func (w *Work) Service() float64 { return w.Prefill + w.Decode + w.Overhead }
 
 // Doubt is doubt, but zero where that is infinite.
 func (b *Backend) Doubt(r *Request, w *Work) float64 {
-	if doubt := b.doubt(r, w); !math.IsInf(doubt, 1) {
+	if doubt := b.doubt(r, w); !math.IsInf(doubt, 1) && !b.Pool.Model.Frozen {
 		return doubt
 	}
 	return 0

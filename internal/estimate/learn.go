@@ -45,6 +45,11 @@ func (r *Reply) counts() (tokens, steps int) {
 	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted
 }
 
+// work returns the time that the engine is known to have spent on the reply.
+func (r *Reply) work() float64 {
+	return max(max(r.Prefill, 0)+max(r.Decode, 0), r.Elapsed)
+}
+
 func (r *Reply) uncached() float64 {
 	if r.PromptTokens+r.CachedTokens <= 0 {
 		return float64(max(r.Size, 1))
@@ -57,6 +62,15 @@ func (r *Reply) uncached() float64 {
 func (b *Backend) Learn(r *Reply) Turn {
 	p, m := b.Pool, b.Pool.Model
 	m.Lengths.Add(r)
+	if r.Loaded {
+		r.Elapsed = 0 // Most of it may have been the load.
+	}
+	if work := r.work(); work > 0 {
+		m.service.Add(work, 1, LongWindow)
+	}
+	if m.Frozen {
+		return Turn{}
+	}
 	r.began = m.now.Add(-r.Wall)
 	if r.CacheUnknown {
 		clear(b.cacheHits[:]) // Earlier misses may have been as unknown as this one.
@@ -126,7 +140,7 @@ func (b *Backend) expectedSteps(r *Reply) float64 {
 // part that should have taken the longer, less the other's. It returns how far the
 // decoding time can then be trusted, from 0 to 1.
 func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
-	if r.Decode > 0 || r.Elapsed <= 0 || r.Loaded {
+	if r.Decode > 0 || r.Elapsed <= 0 {
 		return 1
 	}
 	step, _ := b.Step()
@@ -147,14 +161,7 @@ func (b *Backend) splitElapsed(r *Reply) (sureness float64) {
 // learnOverhead takes the time that the engine didn't account for.
 func (b *Backend) learnOverhead(r *Reply) {
 	m := b.Pool.Model
-	work := max(r.Prefill, 0) + max(r.Decode, 0)
-	if !r.Loaded {
-		work = max(work, r.Elapsed)
-	}
-	if work > 0 {
-		m.service.Add(work, 1, LongWindow)
-	}
-	switch rest := max(r.Wall.Seconds()-work, 0); {
+	switch rest := max(r.Wall.Seconds()-r.work(), 0); {
 	case r.Wall <= 0 || r.Queued:
 	case r.Loaded:
 		b.loadTime.Add(rest, 1, Confirmations)

@@ -20,6 +20,8 @@ type Model struct {
 	// ProbeInterval is how often traffic that has fallen back is probed, beyond its
 	// share. Zero means never.
 	ProbeInterval time.Duration
+	// Frozen takes the priors for the truth, and learns only what the traffic is like.
+	Frozen bool
 
 	// These two are for the owner to clear.
 	Changes []Change
