@@ -81,12 +81,13 @@ func (m *Model) SetThreshold(threshold float64) {
 
 // speeds compares a backend, or with nil the pool, with the fastest of the rest. It
 // does so at the pool's usual load, as rejected drafts cost the most on a crowded
-// backend. A speed is zero if it isn't measured.
+// backend, or at another's if that is lighter, as a heavier would only be a guess.
+// A speed is zero if it isn't measured.
 func (p *Pool) speeds(b *Backend, c profiles.Category, length int) (own float64, fastest string, theirs float64) {
 	beside := p.speed.step.typical.Or(0)
 	for _, pool := range p.Model.Pools {
 		for _, each := range pool.Backends {
-			switch speed := each.tokensPerSecond(c, length, beside); {
+			switch speed := each.tokensPerSecond(c, length, min(beside, pool.speed.step.typical.Or(0))); {
 			case !each.Server.Usable():
 			case each == b || b == nil && pool == p:
 				own = max(own, speed)
