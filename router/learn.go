@@ -70,7 +70,7 @@ func (r *Router) learn(now time.Time, m *member, s *sample) estimate.Turn {
 func (h *host) noteOverhead(m *member) {
 	h.ahead = 0
 	if h.Slots == 0 && m.ownOverhead() > 0 {
-		h.ahead = int(math.Ceil(float64(h.report.Slots) * m.OverheadShare()))
+		h.ahead = int(min(math.Ceil(float64(h.report.Slots)*m.OverheadShare()), math.MaxInt16))
 	}
 }
 

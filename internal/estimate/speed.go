@@ -87,10 +87,10 @@ func (m *Model) waiting() Quantity {
 func (b *Backend) Overhead() float64 { return b.overhead.Value }
 
 // OverheadShare returns the overhead as a share of the time that engines take for a
-// request, up to 1. It is zero where that is within the noise.
+// request. It is zero where that is within the noise.
 func (b *Backend) OverheadShare() float64 {
 	if share := b.Overhead() / (b.Pool.Model.TypicalService() + tiny); share >= noise && b.overhead.Weight >= Confirmations {
-		return min(share, 1)
+		return share
 	}
 	return 0
 }
