@@ -25,7 +25,8 @@ func (p Policy) adaptive() bool { return p != LeastBusy && p != RoundRobin }
 // draw, in [0, 1), breaks ties. There must be at least one candidate.
 func (p Policy) choose(j *job, candidates []candidate, draw float64) (int, Reason) {
 	admit := shortlist(candidates)
-	best, reason := 0, ReasonLoad
+	var best int
+	reason := ReasonLoad
 	if p.adaptive() {
 		best = soonest(j, candidates, admit)
 		reason = explain(candidates, &candidates[best])

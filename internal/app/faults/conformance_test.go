@@ -64,8 +64,8 @@ func (e expectation) cached(tokens int) expectation {
 	return e
 }
 
-func (e expectation) timed(prefill, decode time.Duration) router.Outcome {
-	e.Prefill, e.Decode = prefill*ms, decode*ms
+func (e expectation) timed(prefill, decode int) router.Outcome {
+	e.Prefill, e.Decode = time.Duration(prefill)*ms, time.Duration(decode)*ms
 	return router.Outcome(e)
 }
 
