@@ -86,7 +86,7 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 			if ends {
 				a.succeed(scanner)
 			}
-			if err := a.forward(now, out); err != nil && readErr == nil {
+			if err := a.forward(out); err != nil && readErr == nil {
 				readErr = err
 			}
 			buf.discard(ready)
@@ -166,7 +166,7 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 			a.torn = true
 		}
 		if a.begun {
-			if writeErr := a.forward(now, a.unasked(buf.data)); writeErr != nil {
+			if writeErr := a.forward(a.unasked(buf.data)); writeErr != nil {
 				err = writeErr
 			}
 			buf.discard(len(buf.data))
@@ -249,11 +249,12 @@ func (a *attempt) outgoing(events []byte) ([]byte, error) {
 }
 
 // forward sends the client out. The time that takes is not charged to the backend.
-func (a *attempt) forward(now time.Time, out []byte) error {
+func (a *attempt) forward(out []byte) error {
 	if len(out) == 0 {
 		return nil
 	}
 	a.watchdog.pause()
+	now := time.Now() // Not that of the read: settling since then may have taken a while.
 	err := a.client.writeNow(now, out)
 	a.pace.excuse(time.Since(now))
 	if err != nil {

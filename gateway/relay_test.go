@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/draftgate/draftgate/router"
 )
 
 func TestStreamsPassUnchanged(t *testing.T) {
@@ -122,4 +124,20 @@ func TestClientThatNeverReadsLosesItsSlot(t *testing.T) {
 	}
 	defer resp.Body.Close()
 	r.chat(ask).expect(t, 200, wholeReply)
+}
+
+func TestTimeSpentSettlingIsNotHeldAgainstTheClient(t *testing.T) {
+	const idle = 100 * time.Millisecond
+	var r *rig
+	busyRouter := func(http.ResponseWriter, *http.Request) {
+		held := make(chan struct{})
+		go r.gateway.dispatcher.Do(func(time.Time, *router.Router) []router.Grant {
+			close(held)
+			time.Sleep(4 * idle) // This is the delay under test, not a wait for something.
+			return nil
+		})
+		<-held
+	}
+	r = newRig(t, func(c *Config) { c.Timeouts.Idle = idle }, steps(busyRouter, streams(delta+finish+done)))
+	r.chat(askStream).expect(t, 200, delta+finish+done)
 }
