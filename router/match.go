@@ -109,5 +109,5 @@ func (j *job) rank(now time.Time, m *member) float64 {
 		}
 	}
 	cost := p.service + suitabilityWeight*j.model.TypicalService()*p.handicap
-	return cost/float64(max(m.host.slots(), 1)) - ageWeight*now.Sub(j.arrived).Seconds()
+	return cost/float64(max(m.host.slots(), 1)) + ageWeight*float64(j.arrived.UnixNano())/float64(time.Second)
 }

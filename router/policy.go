@@ -69,12 +69,11 @@ func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 	doubt := func(c *candidate) float64 { return c.member.Doubt(&j.text, &c.Work) }
 	for i := range candidates {
 		c, b := &candidates[i], &candidates[best]
-		itsTurn := !b.Free || cmp.Or(cmp.Compare(c.Beside, b.Beside), cmp.Compare(c.member.LastSent, b.member.LastSent)) < 0
 		switch behind := c.cost() - first.cost(); {
 		case !c.Free || !admit(c):
 		case c.Warm && behind <= margin:
 			return i
-		case c.member.pool != first.member.pool || !itsTurn:
+		case c.member.pool != first.member.pool || b.Free && !c.hasTurnBefore(b):
 		case behind <= margin || behind <= doubt(first)+doubt(c) && !c.member.InDrop(&j.text):
 			best = i
 		}
@@ -82,14 +81,22 @@ func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 	return best
 }
 
+// hasTurnBefore orders equal candidates: the less busy first, then the longer rested.
+func (c *candidate) hasTurnBefore(o *candidate) bool {
+	return cmp.Or(cmp.Compare(c.Beside, o.Beside), cmp.Compare(c.member.LastSent, o.member.LastSent)) < 0
+}
+
 // lowest returns the first admitted candidate with the lowest score, looking
 // from a place that draw picks.
 func lowest(candidates []candidate, admit func(*candidate) bool, draw float64, score func(*candidate) float64) int {
 	best, bestScore := -1, 0.0
+	start := int(draw * float64(len(candidates)))
 	for n := range candidates {
-		i := (n + int(draw*float64(len(candidates)))) % len(candidates)
-		if c := &candidates[i]; admit(c) && (best < 0 || score(c) < bestScore) {
-			best, bestScore = i, score(c)
+		i := (start + n) % len(candidates)
+		if c := &candidates[i]; admit(c) {
+			if s := score(c); best < 0 || s < bestScore {
+				best, bestScore = i, s
+			}
 		}
 	}
 	return best
