@@ -23,8 +23,8 @@ const (
 	referenceTokens = 2
 
 	// These are the times that the blocks take together, unless -blocks gives their number.
-	loadedTime    = 18 * time.Minute
-	oneClientTime = 11 * time.Minute
+	loadedTime    = 12 * time.Minute
+	oneClientTime = 9 * time.Minute
 )
 
 // measureUnderLoad sends requests at random times, as many independent clients do.
