@@ -106,7 +106,7 @@ func (b *Backend) ModelName(asked, configured string) (name string, rename bool)
 		return asked, true
 	case slices.Contains(f.models, configured):
 		return configured, true
-	case len(f.models) == 1:
+	case len(f.models) == 1, len(f.models) > 1 && f.routerMode && (asked == routerDefault || asked == ""):
 		return f.models[0], true
 	case asked == "":
 		return configured, true

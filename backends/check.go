@@ -111,6 +111,8 @@ func checkLike(call *Call) check {
 		return check{openai.Completions, call.Model}
 	case openai.Embeddings, openai.Rerank:
 		return check{call.Endpoint, call.Model}
+	case openai.NativeEmbeddings:
+		return check{openai.Embeddings, call.Model}
 	default:
 		return check{openai.Chat, call.Model}
 	}

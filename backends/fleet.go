@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"reflect"
 	"sync"
@@ -52,6 +53,9 @@ type Fleet struct {
 	// Moved, if set before Prepare, is called when a switchable backend's Loadout has
 	// changed, ahead of the report. It must not call the Fleet.
 	Moved func()
+	// Dial, if set before Prepare, makes the connections to backends in place of the
+	// system's network. Config.ConnectTimeout doesn't limit it.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	observer Observer
 	log      *slog.Logger
@@ -100,6 +104,9 @@ func (f *Fleet) Prepare(configs []Config) (*Set, error) {
 		}
 		b := newBackend(c, f.observer, f.log)
 		b.moved = f.Moved
+		if f.Dial != nil {
+			b.client.conns.dial = f.Dial
+		}
 		if old != nil {
 			// It is the same server, and gets requests before its first probe.
 			b.facts.Store(old.facts.Load())

@@ -2,6 +2,7 @@ package backends
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -22,6 +23,15 @@ type llamaProps struct {
 	Settings   struct {
 		Context int `json:"n_ctx"` // for each slot
 	} `json:"default_generation_settings"`
+
+	raw json.RawMessage // the whole page
+}
+
+// UnmarshalJSON keeps the page too, since clients read far more of it than we do.
+func (p *llamaProps) UnmarshalJSON(page []byte) error {
+	type fields llamaProps
+	p.raw = slices.Clone(page)
+	return json.Unmarshal(page, (*fields)(p))
 }
 
 // routes reports whether the server is in router mode, where a request's model
@@ -71,6 +81,8 @@ func llamaIsWorking(ctx context.Context, get getter, model string) bool {
 	return get(ctx, "/slots?autoload=false&model="+url.QueryEscape(model), &slots) == nil && slices.Contains(slots, slot{true})
 }
 
+const routerDefault = "default"
+
 func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts) error {
 	// Of the routes we ask, only this one checks the API key. A proxy in front
 	// may hide it, though.
@@ -82,13 +94,17 @@ func describeLlamaCpp(ctx context.Context, get getter, list modelList, f *facts)
 		return err
 	}
 	if props.routes() {
-		f.mustLoad = llamaRouterMustLoad
+		f.routerMode, f.mustLoad = true, llamaRouterMustLoad
+		// It lists a preset "default" that has no model. Asking for that unloads the real one, and hangs.
+		if args := list.find(routerDefault).Status.Args; !slices.Contains(args, "--model") && !slices.Contains(args, "--hf-repo") {
+			f.models = slices.DeleteFunc(f.models, func(name string) bool { return name == routerDefault })
+		}
 		return nil
 	}
 	if props.Sleeping {
 		f.mustLoad = llamaMustWake
 	}
-	f.anyName, f.lacks = true, props.lacks()
+	f.anyName, f.lacks, f.props = true, props.lacks(), props.raw
 	if len(list.Data) == 1 {
 		f.weights = props.weights(list.Data[0])
 	}

@@ -33,6 +33,18 @@ func (b *Backend) MustLoad(ctx context.Context, model string) bool {
 	return check(ctx, b.get, model)
 }
 
+// Swapper returns "llama-swap" or "llamacpp" for a server that was found to swap one model
+// for another when a request names it, and else "".
+func (b *Backend) Swapper() string {
+	switch f := b.facts.Load(); {
+	case f.swapsModels:
+		return "llama-swap"
+	case f.routerMode:
+		return engineLlamaCpp
+	}
+	return ""
+}
+
 // llamaMustWake serves for a llama-server that has been seen asleep. The others,
 // which are most, are spared the question.
 func llamaMustWake(ctx context.Context, get getter, _ string) bool {

@@ -29,6 +29,9 @@ type listedModel struct {
 
 		LlamaSwap json.RawMessage `json:"llamaswap"`
 	} `json:"meta"` // llama-server
+	Status struct {
+		Args []string `json:"args"`
+	} `json:"status"` // llama-server in router mode
 }
 
 func (l modelList) find(id string) listedModel {

@@ -128,7 +128,7 @@ func (b *Backend) inspect(ctx context.Context, was Loadout) (Loadout, *facts, er
 		f := factsOf(engineLlamaCpp)
 		f.slots, f.context = max(props.TotalSlots, 0), max(props.Settings.Context, 0)
 		f.weights = props.weights(models.find(p.Name))
-		f.lacks = props.lacks()
+		f.lacks, f.props = props.lacks(), props.raw
 		if p.Status == routermode.Sleeping || b.facts.Load().mustLoad != nil {
 			f.mustLoad = llamaRouterMustLoad
 		}

@@ -99,11 +99,14 @@ func TestClientsLeaveDuringAModelLoad(t *testing.T) {
 	template, presets := filepath.Join(dir, "template"), filepath.Join(dir, "presets.ini")
 	const templateText = "{% for m in messages %}{{ m['content'] }}{% endfor %}"
 	writePilotFile(t, template, templateText)
-	writePilotFile(t, presets, fmt.Sprintf("version = 1\n[tiny]\nctx-size = 1024\nparallel = 4\nmodel = %s\nchat-template-file = %s\n",
+	writePilotFile(t, presets, fmt.Sprintf("version = 1\n[tiny]\nctx-size = 1024\nparallel = 4\nmodel = %s\nchat-template-file = %s\n[other]\nmodel = %[1]s\n",
 		filepath.Join(harness.Models(t, harness.Clean), "target.gguf"), template))
 	loading := startRouterMode(t, presets)
 	loadByHand(t, loading, "tiny")
-	g := servePools(t, loading, startPlainLlama(t, "--ctx-size", "1024").URL)
+	// With any name passed on to several presets, the server loads them by itself. Otherwise
+	// the gateway would, and the requests would wait in its own queue.
+	g := harness.Serve(t, fmt.Sprintf(`models: [{name: tiny, aliases: ["*"], pools: [{name: p0, backends: [%q]}, {name: p1, backends: [%q]}]}]`,
+		loading, startPlainLlama(t, "--ctx-size", "1024").URL))
 	chat := harness.Chat{Model: "tiny@p0", Prompt: "Hello", MaxTokens: 4, Stream: true}
 	for range 3 {
 		chat.MustSend(t, g.URL)

@@ -63,6 +63,7 @@ func TestInstalledBinaryRuns(t *testing.T) {
 
 	t.Chdir(t.TempDir())
 	harness.Run(t, filepath.Join(fromArchive, "draftgate"), "check", "--config", filepath.Join(fromArchive, "deploy/examples/draftgate.yaml"))
+	t.Run("run", func(t *testing.T) { runServesACrowd(t, filepath.Join(fromArchive, "draftgate")) })
 	for source, dir := range map[string]string{"clone": fromClone, "archive": fromArchive} {
 		t.Run(source, func(t *testing.T) {
 			binary := filepath.Join(dir, "draftgate")

@@ -7,6 +7,8 @@ Standard library only. Three files share one vocabulary and a ChatML template:
   draft.gguf   the target's one working layer with a noisy output head (draft-simple)
   mtp.gguf     qwen35 hybrid architecture with a noisy MTP head (draft-mtp)
 
+With --split, split.gguf is mtp.gguf without its head, and mtp-split.gguf is the head.
+
 One attention layer decides the text. All other weights are zero: they cost time
 but change nothing, so --layers and --ff set the speed and --noise the acceptance.
 The models emit only lower-case letters and spaces, and never stop by themselves.
@@ -53,7 +55,13 @@ def encode(value: Value) -> tuple[int, bytes]:
     return kind, struct.pack(fmt, value)
 
 
-def write(path: Path, arch: str, hparams: dict[str, Value], tensors: dict[str, Tensor]) -> None:
+def write(
+    path: Path,
+    arch: str,
+    hparams: dict[str, Value],
+    tensors: dict[str, Tensor],
+    tokenizer: dict[str, Value] | None = None,
+) -> None:
     common = {
         "context_length": 32768,
         "embedding_length": DIM,
@@ -72,6 +80,7 @@ def write(path: Path, arch: str, hparams: dict[str, Value], tensors: dict[str, T
         "tokenizer.ggml.eos_token_id": 3,
         "tokenizer.ggml.add_space_prefix": False,
         "tokenizer.chat_template": CHATML,
+        **{f"tokenizer.ggml.{key}": value for key, value in (tokenizer or {}).items()},
     }
     head = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(meta))
     for key, value in meta.items():
@@ -105,7 +114,7 @@ def block(index: int, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {f"blk.{index}.{k}{'' if k in bare else '.weight'}": v for k, v in tensors.items()}
 
 
-def generate(out: Path, seed: int, noise: float, layers: int, ff: int) -> None:
+def generate(out: Path, seed: int, noise: float, layers: int, ff: int, split: bool) -> None:
     rng = random.Random(seed)
 
     def gauss(rows: int, gain: float) -> Matrix:
@@ -184,24 +193,23 @@ def generate(out: Path, seed: int, noise: float, layers: int, ff: int) -> None:
     tensors, mlp = trunk(0.0), ffn(ff, "post_attention_norm")
     for i in range(layers):
         tensors |= block(i, mlp | (gated | (idle if i > 1 else {}) if i % 2 else recurrent))
-    tensors |= block(layers, mlp | gated | nextn)
-    write(
-        out / "mtp.gguf",
-        "qwen35",
-        {
-            "block_count": layers + 1,
-            "nextn_predict_layers": 1,
-            "feed_forward_length": ff,
-            "full_attention_interval": 2,
-            "rope.dimension_sections": [11, 11, 10, 0],
-            "ssm.conv_kernel": 4,
-            "ssm.inner_size": DIM,
-            "ssm.state_size": HEAD_DIM,
-            "ssm.time_step_rank": HEADS,
-            "ssm.group_count": HEADS,
-        },
-        tensors,
-    )
+    mtp_head = block(layers, mlp | gated | nextn)
+    headless: dict[str, Value] = {
+        "block_count": layers,
+        "feed_forward_length": ff,
+        "full_attention_interval": 2,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": DIM,
+        "ssm.state_size": HEAD_DIM,
+        "ssm.time_step_rank": HEADS,
+        "ssm.group_count": HEADS,
+    }
+    headed = headless | {"block_count": layers + 1, "nextn_predict_layers": 1}
+    write(out / "mtp.gguf", "qwen35", headed, tensors | mtp_head)
+    if split:
+        write(out / "split.gguf", "qwen35", headless, tensors)
+        write(out / "mtp-split.gguf", "qwen35", headed, trunk(0.0) | mtp_head)
 
 
 def main() -> None:
@@ -211,11 +219,12 @@ def main() -> None:
     parser.add_argument("--noise", type=float, default=0.2, help="0 gives acceptance near 1")
     parser.add_argument("--layers", type=int, default=2, help="target layers, at least 2")
     parser.add_argument("--ff", type=int, default=32, help="feed-forward width; larger is slower")
+    parser.add_argument("--split", action="store_true", help="also write mtp.gguf as two files")
     args = parser.parse_args()
     if args.layers < 2:
         parser.error("--layers must be at least 2")
     args.out.mkdir(parents=True, exist_ok=True)
-    generate(args.out, args.seed, args.noise, args.layers, args.ff)
+    generate(args.out, args.seed, args.noise, args.layers, args.ff, args.split)
 
 
 if __name__ == "__main__":

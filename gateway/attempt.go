@@ -12,8 +12,8 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
-// maxStale bounds how often a request starts over because a preset was changed, or
-// because a shared cache overflowed.
+// maxStale bounds how often a request starts over because a preset was changed, a shared
+// cache overflowed, or its pool's depth was refused.
 const maxStale = 3
 
 // An attempt is one try at one backend. It holds a lease and a breaker's pass,
@@ -32,6 +32,9 @@ type attempt struct {
 	torn    bool // and the last of them stop in the middle of an event or a body
 	whole   bool // the reply is no stream, so a comment would spoil it
 	settled bool // the lease has been given back
+
+	// ownDrafts is set if the client's settings for drafts took the place of its pool's.
+	ownDrafts bool
 
 	reports reports
 }
@@ -62,13 +65,15 @@ func (a *attempt) run() (next claim, again bool) {
 	a.noteRefusal()
 	a.record.Failed(f.outcome(), a.status)
 
-	if f.stale && !a.begun && !a.continuing() && a.stale < maxStale && a.ctx.Err() == nil {
+	depthLimit := a.depthLimit()
+	if (f.stale || depthLimit > 0) && !a.begun && !a.continuing() && a.stale < maxStale && a.ctx.Err() == nil {
 		// Unlike a retry, this may wait for the same backend.
 		a.stale++
-		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive)
+		a.settle(router.Outcome{Fault: router.FaultCanceled, DepthLimit: depthLimit}, backends.Inconclusive)
 		return a.dispatcher.submit(&a.routing), true
 	}
-	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping}
+	outcome := router.Outcome{Fault: f.fault, NeedContext: f.needContext, Looping: f.looping, DepthLimit: depthLimit}
+	outcome.Disconnected = f.verdict == backends.Faulty
 	if a.resume != nil && a.ctx.Err() == nil && f.fault != router.FaultCanceled {
 		return a.mend(outcome)
 	}
@@ -100,6 +105,7 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	}
 	reply := scanner.Reply()
 	outcome := a.measure(reply)
+	outcome.OwnDrafts = a.ownDrafts
 	a.learnRefusals()
 	a.settle(outcome, backends.Healthy)
 	a.noteStored(scanner)
@@ -145,14 +151,10 @@ func (a *attempt) call() *failure {
 	}
 	defer resp.Body.Close()
 	a.status = resp.StatusCode
-	switch {
-	case resp.StatusCode/100 != 2:
+	if resp.StatusCode/100 != 2 {
 		return a.rejected(resp, resp.Body)
-	case isEventStream(resp.Header):
-		return a.relayStream(resp, resp.Body)
-	default:
-		return a.relayWhole(resp, resp.Body)
 	}
+	return a.relay(resp)
 }
 
 // describeTo tells blame what the request is.
@@ -168,7 +170,7 @@ func (a *attempt) describeTo(b *backends.Backend) {
 // body returns what to send to b, or nil if the attempt is over.
 func (a *attempt) body(b *backends.Backend) ([]byte, *failure) {
 	if !a.continuing() {
-		return a.bodyFor(b), nil
+		return a.bodyWithPoolFields(b), nil
 	}
 	a.pace.start(time.Now())
 	a.watchFor(a.config.Timeouts.Idle) // It has only questions to answer so far.
@@ -176,7 +178,7 @@ func (a *attempt) body(b *backends.Backend) ([]byte, *failure) {
 }
 
 func (a *attempt) headerForBackend() http.Header {
-	header := backendHeader(a.header, []string{a.record.ID})
+	header := a.backendHeader()
 	a.record.Inject(header)
 	return header
 }

@@ -24,6 +24,20 @@ const (
 	slowestBody = 8 << 10
 )
 
+// readRequest reads the request's body, and scans it into x.request.
+func (x *exchange) readRequest(r *http.Request) error {
+	body, err := x.readBody(r)
+	if err != nil {
+		return err
+	}
+	if x.endpoint.IsMedia() {
+		x.request, err = openai.ScanForm(x.endpoint, r.Header.Get("Content-Type"), body)
+	} else {
+		x.request, err = openai.ScanRequest(x.endpoint, body)
+	}
+	return err
+}
+
 // readBody reads the request's body, and counts it against limits.waiting until
 // dropBody is called.
 func (x *exchange) readBody(r *http.Request) ([]byte, error) {

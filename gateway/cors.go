@@ -39,7 +39,7 @@ func (g *Gateway) cors(c *gin.Context) {
 	// Where there are keys, such a post is refused for the lack of one.
 	if !allowed && (preflight || g.admitsAnyone() && fromForeignPage(c.Request, origin)) {
 		fail(c, &openai.Error{Status: http.StatusForbidden, Code: "origin_not_allowed",
-			Message: fmt.Sprintf("the origin %.128q is not in cors.origins", origin)})
+			Message: fmt.Sprintf("the origin %.128q is not in cors.origins; add it there, or open the gateway's own web UI by its IP address or as localhost", origin)})
 		return
 	}
 	if !preflight {
@@ -53,6 +53,17 @@ func (g *Gateway) cors(c *gin.Context) {
 	h.Set("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE")
 	h.Set("Access-Control-Max-Age", "600")
 	c.AbortWithStatus(http.StatusNoContent)
+}
+
+// embeddedElsewhere reports whether a browser made a GET for a page of another origin, as
+// for an image there. Such a request names no origin, and must not have a model loaded.
+func embeddedElsewhere(r *http.Request) bool {
+	switch site := r.Header.Get("Sec-Fetch-Site"); site {
+	case "cross-site", "same-site":
+		return r.Header.Get("Sec-Fetch-Dest") != "document" // A link to the web UI may be followed.
+	default:
+		return false
+	}
 }
 
 // admitsAnyone reports whether a request needs no key.
@@ -69,7 +80,7 @@ var crossOrigin http.CrossOriginProtection
 // reach the gateway by any host name.
 func fromForeignPage(r *http.Request, origin string) bool {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
-		return false // These run nothing.
+		return false // These generate nothing; see also embeddedElsewhere.
 	}
 	page, err := url.Parse(origin)
 	if err != nil {

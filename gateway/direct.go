@@ -11,13 +11,18 @@ import (
 
 	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/internal/openai"
-	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
 )
 
 // Some requests leave the model alone, and engines answer them while every slot
-// is busy. They go straight to a backend: no queue, no lease, and no say in a
-// breaker, since their success shows nothing of whether it can generate.
+// is busy. They go straight to a backend that is up: no queue, no lease, and no say in
+// a breaker, since their success shows nothing of whether it can generate.
+
+// These errors say that a backend wasn't there to be asked.
+var (
+	errOutOfService = unavailable("the backend was taken out of service")
+	errUnreachable  = unavailable("the backend is unreachable")
+)
 
 // keyName is empty if no keys are configured.
 func (x *exchange) keyName() string {
@@ -37,15 +42,15 @@ type directReply struct {
 }
 
 // askDirect sends a request outside the router. An error is fit for the client.
-func (x *exchange) askDirect(ctx context.Context, b *backends.Backend, method, path string, body []byte) (*directReply, error) {
+func (x *exchange) askDirect(ctx context.Context, b *backends.Backend, method, path string, header http.Header, body []byte) (*directReply, error) {
 	if b == nil {
-		return nil, unavailable("the backend was taken out of service")
+		return nil, errOutOfService
 	}
 	r := &directReply{exchange: x}
 	r.upstream, r.watchdog.cancel = context.WithCancelCause(ctx)
 	r.watchdog.expect(time.Now(), x.config.Timeouts.Idle)
 	var err error
-	if r.Response, err = b.Do(r.upstream, method, path, backendHeader(x.header, []string{x.record.ID}), body); err != nil { //nolint:bodyclose // By close.
+	if r.Response, err = b.Do(r.upstream, method, path, header, body); err != nil { //nolint:bodyclose // By close.
 		defer r.watchdog.stop()
 		return nil, r.broke(err)
 	}
@@ -97,7 +102,7 @@ func (r *directReply) broke(err error) error {
 	case errors.Is(err, backends.ErrLocalLimit):
 		return unavailable(backends.ErrLocalLimit.Error())
 	case errors.Is(err, backends.ErrUnreachable):
-		return unavailable("the backend is unreachable")
+		return errUnreachable
 	}
 	return badGateway("backend_failed", brokeOff)
 }
@@ -134,21 +139,4 @@ func outcomeOfStatus(status int) telemetry.Outcome {
 		return telemetry.BadRequest
 	}
 	return telemetry.BackendError
-}
-
-// A member is a backend in its place in the plan.
-type member struct {
-	model, pool string
-	router.Backend
-}
-
-func members(plan *router.Plan) (all []member) {
-	for _, m := range plan.Models {
-		for _, p := range m.Pools {
-			for _, b := range p.Backends {
-				all = append(all, member{m.Name, p.Name, b})
-			}
-		}
-	}
-	return all
 }

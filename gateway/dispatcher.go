@@ -15,6 +15,7 @@ type Dispatcher struct {
 	router  *router.Router
 	onEvent func(router.Event)
 	news    chan struct{}
+	demand  chan struct{}
 
 	// mu spans each call to the router and the delivery of its grants. So a
 	// ticket has its waiter before it can be granted, and time never runs back.
@@ -23,8 +24,10 @@ type Dispatcher struct {
 	timer   *time.Timer
 	wakeAt  time.Time // zero while the timer is off
 	closed  bool
+	events  []router.Event // for onEvent, oldest first
 
-	// eventMu keeps events in order without holding up the router.
+	// eventMu is held while events are taken and passed on, which keeps them in order
+	// without holding up the router.
 	eventMu sync.Mutex
 	// takeOutMu has the calls to UnlessLast take turns.
 	takeOutMu sync.Mutex
@@ -35,7 +38,8 @@ type Dispatcher struct {
 // at a time, and may read from r but not call the Dispatcher.
 func NewDispatcher(r *router.Router, onEvent func(router.Event)) *Dispatcher {
 	d := &Dispatcher{
-		router: r, onEvent: onEvent, news: make(chan struct{}, 1), waiters: make(map[router.Ticket]chan router.Grant),
+		router: r, onEvent: onEvent, waiters: make(map[router.Ticket]chan router.Grant),
+		news: make(chan struct{}, 1), demand: make(chan struct{}, 1),
 	}
 	d.timer = time.AfterFunc(time.Hour, d.tick)
 	d.timer.Stop()
@@ -45,18 +49,22 @@ func NewDispatcher(r *router.Router, onEvent func(router.Event)) *Dispatcher {
 // Do calls f with the time and the router, and delivers the grants it returns.
 // f must be quick, and must not call the Dispatcher.
 func (d *Dispatcher) Do(f func(now time.Time, r *router.Router) []router.Grant) {
-	events := d.step(f)
-	if len(events) == 0 || d.onEvent == nil {
+	if !d.step(f) {
 		return
 	}
 	d.eventMu.Lock()
 	defer d.eventMu.Unlock()
+	d.mu.Lock()
+	events := d.events
+	d.events = nil
+	d.mu.Unlock()
 	for _, e := range events {
 		d.onEvent(e)
 	}
 }
 
-func (d *Dispatcher) step(f func(time.Time, *router.Router) []router.Grant) []router.Event {
+// step reports whether it has added events.
+func (d *Dispatcher) step(f func(time.Time, *router.Router) []router.Grant) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
@@ -74,8 +82,20 @@ func (d *Dispatcher) step(f func(time.Time, *router.Router) []router.Grant) []ro
 	if len(d.news) == 0 && d.router.HasNews() {
 		d.news <- struct{}{} // There is room, as mu admits one sender at a time.
 	}
-	return d.router.Events()
+	if len(d.demand) == 0 && d.router.DemandChanged() {
+		d.demand <- struct{}{}
+	}
+	events := d.router.Events()
+	if len(events) == 0 || d.onEvent == nil {
+		return false
+	}
+	d.events = append(d.events, events...)
+	return true
 }
+
+// Demand holds a signal once a request has come or gone, for whoever loads models on
+// demand. Nobody has to listen.
+func (d *Dispatcher) Demand() <-chan struct{} { return d.demand }
 
 // News holds a signal while the router has something to tell other replicas.
 // Nobody has to listen.

@@ -59,18 +59,24 @@ type heldReply struct {
 	body   []byte
 }
 
+// newExchange begins an exchange. Its caller calls end once the client has its answer.
+func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint) (x *exchange, end context.CancelFunc) {
+	config := g.config.Load()
+	x = &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, remote: r.RemoteAddr, endpoint: endpoint, arrived: time.Now()}
+	x.client = newClientWriter(w, config.Timeouts, x.arrived)
+	x.record.ID, end = w.Header().Get(headerRequestID), func() {}
+	if total := config.Timeouts.Total; total > 0 {
+		x.ctx, end = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
+	}
+	return x, end
+}
+
 // handle runs an exchange, once its key is known. An error from answer is sent to
 // the client.
 func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
-	config := g.config.Load()
-	x := &exchange{Gateway: g, config: config, ctx: r.Context(), header: r.Header, remote: r.RemoteAddr, endpoint: endpoint, arrived: time.Now()}
-	x.client = newClientWriter(w, config.Timeouts, x.arrived)
-	if total := config.Timeouts.Total; total > 0 {
-		var cancel context.CancelFunc
-		x.ctx, cancel = context.WithTimeoutCause(x.ctx, total, timedOut("the request did not finish", "total", total))
-		defer cancel()
-	}
-	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: w.Header().Get(headerRequestID), Method: r.Method, Route: route, Arrived: x.arrived})
+	x, end := g.newExchange(w, r, endpoint)
+	defer end()
+	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: x.record.ID, Method: r.Method, Route: route, Arrived: x.arrived})
 	defer x.endRecord()
 	defer x.bill.settle()
 	defer x.dropBody()
@@ -99,11 +105,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.
 
 // admit reads the request and hands it to the router.
 func (x *exchange) admit(r *http.Request) (claim, error) {
-	body, err := x.readBody(r)
-	if err != nil {
-		return claim{}, err
-	}
-	if x.request, err = openai.ScanRequest(x.endpoint, body); err != nil {
+	if err := x.readRequest(r); err != nil {
 		return claim{}, err
 	}
 	req, asked, err := describe(x.config.Plan, x.header, x.request)
@@ -184,8 +186,13 @@ func (x *exchange) bodyFor(b *backends.Backend) []byte {
 	return x.request.WithModel(name)
 }
 
-// refuse answers with an error of the gateway's own, if the client still listens.
+// refuse answers with an error, if the client still listens.
 func (x *exchange) refuse(err error) {
+	if e, ok := errors.AsType[*replyError](err); ok {
+		x.outcome = outcomeOfStatus(e.status)
+		x.send(e.heldReply)
+		return
+	}
 	x.outcome = outcomeOf(err)
 	x.sendError(err)
 }

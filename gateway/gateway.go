@@ -27,7 +27,7 @@ type Options struct {
 // A Config is what a reload replaces. It must not change once it is applied.
 type Config struct {
 	Plan     *router.Plan
-	Backends *backends.Set // holds every backend of the Plan
+	Backends *backends.Set // holds every backend of the Plan whose model is loaded
 	Timeouts Timeouts
 
 	// ResumeAttempts is how often a chat stream may be continued on another
@@ -57,9 +57,11 @@ type Gateway struct {
 	engine     *gin.Engine
 	started    time.Time
 	holders    holders
+	webFiles   *webFiles
 
 	config    atomic.Pointer[Config]
-	bodyBytes atomic.Int64 // see Config.MaxWaitingBytes
+	described atomic.Pointer[descriptions] // never nil
+	bodyBytes atomic.Int64                 // see Config.MaxWaitingBytes
 	stopping  atomic.Bool
 }
 
@@ -73,7 +75,8 @@ func New(o Options) *Gateway {
 		g.keys = keys.NewRing()
 	}
 	g.config.Store(&Config{Plan: &router.Plan{}, Backends: &backends.Set{}})
-	g.holders = newHolders(maxHoldings)
+	g.described.Store(&descriptions{})
+	g.holders, g.webFiles = newHolders(maxHoldings), &webFiles{}
 	g.engine = g.routes()
 	return g
 }
@@ -83,12 +86,13 @@ func New(o Options) *Gateway {
 // Commit c.Backends and await their probes first, or those may be refused.
 func (g *Gateway) Apply(c *Config) {
 	g.dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant {
+		g.keepDescriptions(c.Plan)
 		g.config.Store(c)
 		return r.SetPlan(now, c.Plan)
 	})
 }
 
-// BeginShutdown makes /readyz fail, so that load balancers look elsewhere.
+// BeginShutdown makes /readyz and /health fail, so that load balancers look elsewhere.
 // Requests are still served.
 func (g *Gateway) BeginShutdown() { g.stopping.Store(true) }
 

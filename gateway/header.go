@@ -50,15 +50,19 @@ var forwarded = []string{
 // jsonValue is shared by every request. Nothing appends to it.
 var jsonValue = []string{jsonType}
 
-func backendHeader(client http.Header, requestID []string) http.Header {
+// backendHeader returns the header that goes to a backend with the request.
+func (x *exchange) backendHeader() http.Header {
 	h := make(http.Header, 8)
 	for _, name := range forwarded {
-		if values, ok := client[name]; ok && !namedByConnection(client, name) {
+		if values, ok := x.header[name]; ok && !namedByConnection(x.header, name) {
 			h[name] = values
 		}
 	}
 	h["Content-Type"] = jsonValue // curl -d says that it sends a form.
-	h[headerRequestID] = requestID
+	if x.request != nil && x.request.IsForm() {
+		h.Set("Content-Type", x.request.FormType())
+	}
+	h[headerRequestID] = []string{x.record.ID}
 	return h
 }
 

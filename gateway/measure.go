@@ -63,7 +63,7 @@ func (a *attempt) measure(reply openai.Reply) router.Outcome {
 	switch {
 	case !a.endpoint.Generates():
 		o.OutputTokens = 0
-		if !a.endpoint.OnlyCounts() && !o.Loaded {
+		if !a.endpoint.IsMedia() && !o.Loaded { // The time for audio or images follows from no count of tokens.
 			o.Prefill = a.pace.first.Sub(a.pace.sent)
 		}
 		return o

@@ -30,6 +30,18 @@ var (
 	blankLine     = []byte("\n\n")
 )
 
+// relay passes on a reply whose status is a success.
+func (a *attempt) relay(resp *http.Response) *failure {
+	switch {
+	case a.endpoint.IsMedia():
+		return a.relayMedia(resp)
+	case isEventStream(resp.Header):
+		return a.relayStream(resp, resp.Body)
+	default:
+		return a.relayWhole(resp, resp.Body)
+	}
+}
+
 // relayStream passes on an event stream. Nothing goes out before the model's
 // first event, not even those that merely open the reply, so that until then another
 // backend can take over. After it, each event goes out as soon as it is whole, so that
@@ -44,10 +56,10 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 		_, _ = scanner.Write(fresh)
 		ready := len(buf.data) - scanner.Pending()
 		if errors.Is(readErr, io.EOF) && !scanner.AtBoundary() {
-			if lacksOnlyBlankLine(scanner, buf.data) {
-				ready = len(buf.data)
-			} else {
+			if !lacksOnlyBlankLine(scanner, buf.data) {
 				readErr = errTruncated
+			} else if !scanner.Unframed() {
+				ready = len(buf.data)
 			}
 		}
 		a.pace.count(now, scanner.Events(), scanner.Progress())
@@ -56,7 +68,7 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 		}
 
 		if !a.begun {
-			if e := scanner.Err(); e != nil && !scanner.Answering() {
+			if e := scanner.Err(); e != nil && !scanner.Answering() && !scanner.Unframed() {
 				return a.reported(e, &heldReply{resp.StatusCode, resp.Header, bytes.Clone(buf.data[:max(ready, 0)])})
 			}
 			// A client that asked for reports of prefill progress wants them now.
@@ -93,6 +105,10 @@ func (a *attempt) relayStream(resp *http.Response, body io.Reader) *failure {
 		}
 
 		switch {
+		case scanner.Unframed() && !a.settled:
+			// No client would notice the error in this form, so it is held back and sent anew.
+			e := scanner.Err()
+			return a.reported(e, &heldReply{e.Status, http.Header{"Content-Type": jsonValue}, e.Body(a.endpoint)})
 		case a.following() && scanner.Err() != nil && !a.settled:
 			return a.reported(scanner.Err(), nil) // The Transcript has held it back.
 		case readErr != nil:
@@ -193,6 +209,41 @@ func (a *attempt) relayWhole(resp *http.Response, body io.Reader) *failure {
 			a.send(reply)
 		}
 		return nil
+	}
+}
+
+// relayMedia passes on audio, images or a transcript as they come, since a client may
+// play the start while the rest is made. Such a reply may have any format, so only the
+// end of the HTTP body shows that it is whole.
+func (a *attempt) relayMedia(resp *http.Response) *failure {
+	stream := isEventStream(resp.Header)
+	scanner := openai.NewReplyScanner(a.endpoint, stream, 1) // It finds the usage, if there is one.
+	buf := newBuffer()
+	defer buf.release()
+	for {
+		fresh, err := buf.fill(resp.Body)
+		ended := errors.Is(err, io.EOF)
+		if len(fresh) > 0 || ended {
+			a.pace.output(time.Now())
+			a.pass.Progressed()
+			_, _ = scanner.Write(fresh)
+			if !a.begun {
+				a.begin(resp, stream)
+				a.torn = true // No error event can follow.
+			}
+			if writeErr := a.forward(fresh); writeErr != nil {
+				return a.interrupted(writeErr)
+			}
+			buf.discard(len(fresh))
+		}
+		switch {
+		case ended:
+			a.succeed(scanner)
+			return nil
+		case err != nil:
+			return a.broke(err)
+		}
+		a.watch()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,10 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		req.Prefixes[i] = router.Prefix(p)
 	}
 
-	if req.Model, req.Pin, err = plan.Resolve(in.Model); err != nil {
+	if req.Model, req.Pin, err = plan.ResolveFor(in.Model, in.Endpoint.Capability()); err != nil {
+		return req, "", err
+	}
+	if err := checkCapability(plan, req.Model, in.Endpoint); err != nil {
 		return req, "", err
 	}
 	asked = in.Model
@@ -59,6 +63,22 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		req.Category, err = profiles.ParseCategory(result.Category)
 	}
 	return req, asked, err
+}
+
+// checkCapability refuses work that a model is known not to do. Its server would too, but
+// only after it had been loaded in place of a model that is in use.
+func checkCapability(plan *router.Plan, model string, endpoint openai.Endpoint) error {
+	able := func(m router.Model) bool { return slices.Contains(m.Capabilities, endpoint.Capability()) }
+	unable := func(m router.Model) bool { return m.OnlyCapabilities && m.Name == model && !able(m) }
+	if endpoint.OnlyCounts() || !slices.ContainsFunc(plan.Models, unable) {
+		return nil
+	}
+	remedy := ", and no other model here is known to"
+	if at := slices.IndexFunc(plan.Models, able); at >= 0 {
+		remedy = fmt.Sprintf("; %q can", plan.Models[at].Name)
+	}
+	return &openai.Error{Status: http.StatusBadRequest, Code: "unsupported_endpoint", Param: "model",
+		Message: fmt.Sprintf("model %q can't serve %s%s", model, endpoint.Path(), remedy)}
 }
 
 func features(in *openai.Request) (f router.Features) {

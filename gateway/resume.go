@@ -146,7 +146,7 @@ func (a *attempt) giveUp(why string) {
 // continuation returns the body that has b take up the stream. With no body and
 // no failure, there was nothing left to generate and the stream has been ended.
 func (a *attempt) continuation(b *backends.Backend) ([]byte, *failure) {
-	r, first := a.resume, a.bodyFor(b)
+	r, first := a.resume, a.bodyWithPoolFields(b)
 	if !r.suits(b) {
 		return nil, unfit(errors.New("its weights have changed"))
 	}

@@ -32,7 +32,7 @@ func TestBadInputReachesNoBackend(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) { r.chat(tt.body, tt.header...).expectError(t, tt.status, tt.code) })
 	}
 	r.do("GET", chatPath, "").expectError(t, 405, "method_not_allowed")
-	r.do("POST", "/chat/completions", ask).expectError(t, 404, "unknown_url")
+	r.do("POST", "/v2/chat/completions", ask).expectError(t, 404, "unknown_url")
 	if a := r.do("POST", "/v1/messages", "{"); a.status != 400 || !strings.HasPrefix(a.body, `{"type":"error"`) {
 		t.Errorf("Messages got %d %s, want Anthropic's envelope", a.status, a.body)
 	}

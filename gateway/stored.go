@@ -123,7 +123,7 @@ func (x *exchange) relayStored(r *http.Request, id, action string) error {
 	if len(query) > 0 {
 		path += "?" + query.Encode()
 	}
-	reply, err := x.askDirect(x.ctx, x.backend(held.backend), r.Method, path, nil)
+	reply, err := x.askDirect(x.ctx, x.backend(held.backend), r.Method, path, x.backendHeader(), nil)
 	if err != nil {
 		return err
 	}
@@ -154,17 +154,12 @@ func (x *exchange) locate(path, id string, among func(member) bool) (holding, er
 
 // keepers lists, once each, the running backends that may store responses.
 func (x *exchange) keepers(among func(member) bool) (keepers []member) {
-	running := make(map[string]bool)
-	for _, model := range x.dispatcher.router.Status(time.Now()).Models {
-		for _, pool := range model.Pools {
-			for _, b := range pool.Backends {
-				running[b.ID] = b.State == router.Up || b.State == router.Draining
-			}
-		}
-	}
+	statuses := x.backendStatuses()
 	for _, m := range members(x.config.Plan) {
-		if running[m.ID] && among(m) && !x.backend(m.ID).StoresNothing() {
-			keepers, running[m.ID] = append(keepers, m), false
+		state, b := statuses[m.ID].State, x.backend(m.ID)
+		if (state == router.Up || state == router.Draining) && b != nil && among(m) && !b.StoresNothing() {
+			keepers = append(keepers, m)
+			delete(statuses, m.ID)
 		}
 	}
 	return keepers
@@ -199,7 +194,7 @@ func (x *exchange) search(path, id string, keepers []member) (holding, error) {
 // askFor returns a keeper's status for an ID, or zero if it gave no answer. Some
 // servers answer 200 on any path, so that counts only if the body has the ID.
 func (x *exchange) askFor(ctx context.Context, keeper member, path, id string) int {
-	reply, err := x.askDirect(ctx, x.backend(keeper.ID), http.MethodGet, path+id, nil)
+	reply, err := x.askDirect(ctx, x.backend(keeper.ID), http.MethodGet, path+id, x.backendHeader(), nil)
 	if err != nil {
 		return 0
 	}

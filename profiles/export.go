@@ -20,6 +20,13 @@ const (
 // Export returns what stock llama-server needs to run the profiles, and notes
 // on what had to be left out.
 func Export(profiles []Profile, format Format) (text string, notes []string, err error) {
+	return ExportFor(profiles, format, nil)
+}
+
+// ExportFor is like [Export], for a build of llama-server that accepts only some
+// options. Accepts is given each option's long name without its dashes. If it is
+// nil, the build is unknown, and every option is written.
+func ExportFor(profiles []Profile, format Format, accepts func(option string) bool) (text string, notes []string, err error) {
 	if !slices.Contains([]Format{FormatPreset, FormatEnv, FormatArgs}, format) {
 		return "", nil, fmt.Errorf("unknown format %.64q; choose preset, env or args", format)
 	}
@@ -30,7 +37,7 @@ func Export(profiles []Profile, format Format) (text string, notes []string, err
 	var left omissions
 	for _, p := range profiles {
 		var block string
-		switch settings := p.settings(format, &left); format {
+		switch settings := forBuild(p.settings(format, &left), format, accepts, &left); format {
 		case FormatPreset:
 			if block, err = presetBlock(p.ID, settings); err != nil {
 				return "", nil, err
@@ -98,7 +105,7 @@ func (p Profile) settings(format Format, left *omissions) (settings []setting) {
 }
 
 // omissions collects names, for one note about each kind.
-type omissions struct{ forks, environment, removed, modelless []string }
+type omissions struct{ forks, environment, removed, modelless, refused, dated []string }
 
 func (o omissions) notes() (notes []string) {
 	note := func(names []string, text string) {
@@ -109,6 +116,8 @@ func (o omissions) notes() (notes []string) {
 	note(o.forks, "left out, as stock llama-server doesn't read them (a fork may)")
 	note(o.environment, "left out, as only --format env can carry them")
 	note(o.removed, "left out, as llama-server replaced them with SPEC_DRAFT_N_MAX and SPEC_DRAFT_N_MIN")
+	note(o.refused, "left out, as this llama-server's --help doesn't list them")
+	note(o.dated, "newer builds of llama-server have load-mode in place of these, and refuse them; export with --llama-server PATH to suit yours")
 	note(o.modelless, "no artifact, so give llama-server the model yourself")
 	return notes
 }

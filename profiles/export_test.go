@@ -58,7 +58,8 @@ LLAMA_ARG_MMAP=0
 		}
 		wantNotes := []string{"left out, as stock llama-server doesn't read them (a fork may): LLAMA_MTP_DRAFT_TOP_K"}
 		if format != FormatEnv {
-			wantNotes = append(wantNotes, "left out, as only --format env can carry them: CUDA_VISIBLE_DEVICES")
+			wantNotes = append(wantNotes, "left out, as only --format env can carry them: CUDA_VISIBLE_DEVICES",
+				"newer builds of llama-server have load-mode in place of these, and refuse them; export with --llama-server PATH to suit yours: mmap")
 		}
 		if diff := cmp.Diff(wantNotes, notes); diff != "" {
 			t.Errorf("%s: %s", format, diff)

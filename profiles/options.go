@@ -70,6 +70,7 @@ var options = []option{
 	{"swa-full", "SWA_FULL", presenceOption},
 	{"mmap", "MMAP", switchOption},
 	{"mlock", "MLOCK", presenceOption},
+	{"load-mode", "LOAD_MODE", wordOption},
 	{"metrics", "ENDPOINT_METRICS", presenceOption},
 	{"backend-sampling", "BACKEND_SAMPLING", presenceOption},
 	{"spec-type", "SPEC_TYPE", wordOption},

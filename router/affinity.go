@@ -24,16 +24,17 @@ func newConversations() conversations {
 
 // A turn is a prompt that a backend has seen.
 type turn struct {
-	member  *member
-	served  int64 // host.served when it was sent
-	output  int   // the reply is in the cache too
-	drafted estimate.Turn
+	instance *instance
+	served   int64 // host.served when it was sent
+	output   int   // the reply is in the cache too
+	drafted  estimate.Turn
 }
 
 // A holder is a backend that has seen the start of a job's prompt.
 type holder struct {
-	turn   *turn
-	tokens float64
+	instance *instance // the turn's, kept here since ranking a queue looks it up for every job
+	turn     *turn
+	tokens   float64
 	// continued is set if the job is a later turn, rather than a repeat.
 	continued bool
 }
@@ -51,17 +52,17 @@ func (c *conversations) recall(j *job) {
 		if continued && j.text.LastTurn.Pool == nil {
 			j.text.LastTurn = t.drafted
 		}
-		if j.holder(t.member) == nil && t.served > t.member.emptied {
+		if j.holder(t.instance) == nil && t.served > t.instance.emptied {
 			tokens := min(j.model.Lengths.Prompt(j.Prefixes[i].Tokens)+float64(t.output), j.prompt)
-			j.holders = append(j.holders, holder{t, tokens, continued})
+			j.holders = append(j.holders, holder{t.instance, t, tokens, continued})
 		}
 	}
 	j.sharers, _ = c.starts.Peek(j.Shared.Hash)
 }
 
-func (j *job) holder(m *member) *holder {
+func (j *job) holder(in *instance) *holder {
 	for i := range j.holders {
-		if j.holders[i].turn.member == m {
+		if j.holders[i].instance == in {
 			return &j.holders[i]
 		}
 	}
@@ -71,7 +72,7 @@ func (j *job) holder(m *member) *holder {
 // remember notes that a member is about to see the job's prompt.
 func (c *conversations) remember(j *job, m *member) *turn {
 	if j.Shared.Tokens > 0 {
-		m.share(j.Shared.Hash)
+		m.instance.share(j.Shared.Hash)
 		if !j.continued {
 			starts, _ := c.starts.Peek(j.Shared.Hash)
 			c.starts.Add(j.Shared.Hash, starts+1)
@@ -80,24 +81,24 @@ func (c *conversations) remember(j *job, m *member) *turn {
 	if len(j.Prefixes) == 0 {
 		return nil
 	}
-	t := &turn{member: m, served: m.host.served, drafted: j.text.LastTurn}
+	t := &turn{instance: m.instance, served: m.host.served, drafted: j.text.LastTurn}
 	c.turns.Add(j.Prefixes[len(j.Prefixes)-1].Hash, t)
 	return t
 }
 
-// share notes that the member has been given a shared prefix.
-func (m *member) share(hash uint64) {
-	m.shared = slices.Insert(slices.DeleteFunc(m.shared, func(h uint64) bool { return h == hash }), 0, hash)
-	m.shared = m.shared[:min(len(m.shared), maxCached)]
+// share notes that the instance has been given a shared prefix.
+func (in *instance) share(hash uint64) {
+	in.shared = slices.Insert(slices.DeleteFunc(in.shared, func(h uint64) bool { return h == hash }), 0, hash)
+	in.shared = in.shared[:min(len(in.shared), maxCached)]
 }
 
 // cached predicts the tokens of the job's prompt that the member won't have to
 // process, and whether that is because it served the conversation before.
 func (m *member) cached(j *job) (tokens float64, warm bool) {
-	if slices.Contains(m.shared, j.Shared.Hash) {
+	if slices.Contains(m.instance.shared, j.Shared.Hash) {
 		tokens = j.shared
 	}
-	h := j.holder(m)
+	h := j.holder(m.instance)
 	if h == nil {
 		return tokens, false
 	}

@@ -58,6 +58,7 @@ func (r *Router) survey(now time.Time, j *job) []candidate {
 			}
 		}
 	}
+	chargeForEvictions(now, candidates)
 	r.candidates = candidates
 	return candidates
 }
@@ -74,15 +75,15 @@ func (c *candidate) predict(now time.Time, j *job, m *member, stepsPerToken floa
 	uncached := max(j.prompt-cached, 1)
 	prefill := m.Prefill(uncached)
 	steps := j.text.Output * m.StepsPerToken(&j.text, stepsPerToken)
-	step, _ := m.Step()
+	alone, step, added := m.StepBeside(beside)
 
 	c.Warm, c.cached = warm, cached
-	c.Work = estimate.Work{Prefill: prefill, Decode: steps * step.At(beside), Overhead: m.ownOverhead(), Uncached: uncached, Beside: beside}
-	c.Idle = prefill + steps*step.Base + c.Overhead
+	c.Work = estimate.Work{Prefill: prefill, Decode: steps * step, Overhead: m.ownOverhead(), Uncached: uncached, Beside: beside}
+	c.Idle = prefill + steps*alone + c.Overhead
 	// Everything that runs beside it stalls during its prefill, and then has longer
 	// steps. The measured slope holds such stalls too, so it counts by half.
 	invested := prefill * m.invested(j, cached) / uncached
-	c.Others = beside*(prefill-invested+steps*step.Slope/2) - invested
+	c.Others = beside*(prefill-invested+steps*added/2) - invested
 }
 
 // ownOverhead is the member's overhead, unless that is mere jitter.

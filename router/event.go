@@ -30,6 +30,11 @@ type Event struct {
 	// FromTokens is set if only prompts of at least so many tokens are affected.
 	FromTokens int `json:"from_tokens,omitempty"`
 	Slots      int `json:"slots,omitempty"`
+
+	// AskedDepth and DraftDepth are what the pool's requests ask for and what they get, in
+	// an EventDepthIgnored. DraftDepth is profiles.UnknownDepth if it varies.
+	AskedDepth int `json:"asked_depth,omitempty"`
+	DraftDepth int `json:"draft_depth,omitempty"`
 }
 
 // An EventKind says what happened.
@@ -45,6 +50,10 @@ const (
 	// EventCrowded means that a backend's replies come back empty when it runs
 	// several at once, so it is held to Slots for a while.
 	EventCrowded EventKind = "crowded"
+	// EventDepthIgnored means that a backend doesn't draft at the depth in a pool's
+	// Request, because it ignores or caps it. EventDepthFollowed means that it now does.
+	EventDepthIgnored  EventKind = "depth_ignored"
+	EventDepthFollowed EventKind = "depth_followed"
 )
 
 // Events returns the events since it was last called.
@@ -66,6 +75,10 @@ func (r *Router) publish(now time.Time, from *member) {
 		}
 		switch c.Kind {
 		case estimate.StoppedDrafting:
+		case estimate.IgnoresDepth:
+			e.Kind, e.AskedDepth, e.DraftDepth = EventDepthIgnored, c.AskedDepth, c.Depth
+		case estimate.FollowsDepth:
+			e.Kind = EventDepthFollowed
 		case estimate.Verdict:
 			record(&r.journal, &r.journal.body.Verdicts, sharedVerdict{from.source(), c.Category, c.Dropped, c.Replies})
 			continue

@@ -60,7 +60,7 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 	}
 	candidates := r.survey(now, j)
 	best, reason := r.plan.Policy.choose(j, candidates, 0)
-	if j.only != "" {
+	if j.only != "" || j.Backend != "" {
 		reason = j.onlyReason
 	}
 	e := Explanation{
@@ -93,6 +93,10 @@ func (j *job) whyNot(m *member) string {
 	switch {
 	case slices.Contains(j.Skip, m.host.ID):
 		return "it can't serve this request"
+	case j.Backend != "" && m.host.ID != j.Backend:
+		return "another backend holds the state that the request refers to"
+	case j.only == "" && m.SameAs() != nil:
+		return "it drafts just as it does in pool " + m.SameAs().Name + ", whatever depth it is asked for"
 	case !j.permits(m) && j.onlyReason == ReasonRule:
 		return "a rule allows only " + j.only
 	case !j.permits(m):

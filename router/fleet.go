@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/estimate"
+	"github.com/draftgate/draftgate/profiles"
 )
 
 // A model is the live side of a Model.
 type model struct {
 	estimate.Model
-	pools   []*pool
-	members []*member // of all pools, in the plan's order
+	pools     []*pool
+	members   []*member   // of all pools, in the plan's order
+	instances []*instance // one for each host among them
 
 	conversations conversations
 }
@@ -29,12 +31,14 @@ type pool struct {
 // A member is a host in one pool, with what was learned of it there.
 type member struct {
 	*estimate.Backend
-	pool    *pool
-	host    *host
-	retired bool // it has left the plan
+	pool     *pool
+	host     *host
+	instance *instance
+	retired  bool // it has left the plan
 
-	shared  []uint64 // the latest shared prefixes in its cache, most recent first
-	emptied int64    // host.served at its last restart
+	// altered is the pool's Request with alteredDepth in it; see member.requestFields.
+	altered      string
+	alteredDepth int
 
 	looping, empty int64 // replies left out of the estimates
 }
@@ -85,6 +89,9 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 			Fingerprint: poolSpec.Fingerprint, Role: poolSpec.Role, Depth: poolSpec.Depth,
 			Drafter: poolSpec.Drafter, Irregular: poolSpec.Irregular, Prior: poolSpec.Prior,
 		}
+		if depth := requestedDepth(poolSpec.Request); depth != profiles.UnknownDepth {
+			p.Config.Depth, p.Config.DepthInRequest = depth, true
+		}
 		m.pools, m.Pools = append(m.pools, p), append(m.Pools, &p.Pool)
 
 		for _, backend := range poolSpec.Backends {
@@ -92,13 +99,14 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 			joined := &member{Backend: &estimate.Backend{ID: h.ID, Pool: &p.Pool, Server: h}, pool: p, host: h}
 			if at := slices.IndexFunc(oldMembers, func(o *member) bool { return o.host == h }); at >= 0 {
 				joined = oldMembers[at]
-				joined.retired = false
+				joined.retired, joined.altered = false, ""
 			}
 			h.members = append(h.members, joined)
 			p.members, p.Backends = append(p.members, joined), append(p.Backends, joined.Backend)
 			m.members = append(m.members, joined)
 		}
 	}
+	m.groupMembers()
 }
 
 // forgetRetired drops what points at members that have left the plan, which would
@@ -106,7 +114,7 @@ func (r *Router) build(now time.Time, m *model, spec *Model) {
 func (m *model) forgetRetired() {
 	turns := m.conversations.turns
 	for _, hash := range turns.Keys() {
-		if t, _ := turns.Peek(hash); t.member.retired {
+		if t, _ := turns.Peek(hash); len(t.instance.members) == 0 {
 			turns.Remove(hash)
 		} else if !slices.Contains(m.Pools, t.drafted.Pool) {
 			t.drafted = estimate.Turn{}
@@ -134,7 +142,8 @@ func (r *Router) dropHosts(now time.Time) {
 func takePredecessor(old *[]*pool, model *Model, spec *Pool) *pool {
 	at := slices.IndexFunc(*old, func(p *pool) bool {
 		nameGone := !slices.ContainsFunc(model.Pools, func(o Pool) bool { return o.Name == p.Name })
-		return p.spec.Fingerprint == spec.Fingerprint && (p.Name == spec.Name || nameGone && slices.Equal(p.spec.Backends, spec.Backends))
+		return p.spec.Fingerprint == spec.Fingerprint && p.spec.Request == spec.Request &&
+			(p.Name == spec.Name || nameGone && slices.Equal(p.spec.Backends, spec.Backends))
 	})
 	if at < 0 {
 		return &pool{}
@@ -148,7 +157,7 @@ func takePredecessor(old *[]*pool, model *Model, spec *Pool) *pool {
 func (r *Router) configure(now time.Time, backend Backend) *host {
 	h := r.host(backend.ID)
 	if len(h.members) > 0 {
-		return h // another model has listed it
+		return h // another model or pool has listed it
 	}
 	r.order = append(r.order, h)
 	if backend.Device != h.Device {
@@ -168,14 +177,4 @@ func (p *pool) is(name string) bool { return p.Name == name || string(p.Role) ==
 
 func (m *model) has(name string) bool {
 	return slices.ContainsFunc(m.pools, func(p *pool) bool { return p.is(name) })
-}
-
-// memberOf returns the host's place in a model, or nil.
-func (h *host) memberOf(m *model) *member {
-	for _, member := range h.members {
-		if member.pool.model == m {
-			return member
-		}
-	}
-	return nil
 }

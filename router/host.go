@@ -12,9 +12,10 @@ import (
 // survives a reload, and it is shared by the models that list it.
 type host struct {
 	Backend
-	report  Report
-	members []*member // none once it has left the plan
-	device  *device
+	report    Report
+	residency Residency
+	members   []*member // none once it has left the plan
+	device    *device
 
 	running []*Lease
 	// claimed is the predicted work of the jobs that wait for this host.
@@ -23,8 +24,9 @@ type host struct {
 	failing    bool      // it turned its last attempt away
 	lastFailed uint64    // the digest of the request that it last took and failed, until that succeeds
 	drained    bool      // by an operator
-	heldUntil  time.Time // see Router.Hold
 	lastReply  time.Time // when the latest whole one ended
+	// cacheSaves is the seconds of prefill that its cache has lately saved each request.
+	cacheSaves estimate.Average
 	peers      peers
 
 	// ahead is how many requests it may be sent beyond its slots; see host.noteOverhead.
@@ -54,8 +56,8 @@ func (h *host) state() State {
 	switch {
 	case h.drained || h.held() && h.load() > 0:
 		return Draining
-	case h.held():
-		return Loading
+	case h.residency.State != "" && h.residency.State != Up:
+		return h.residency.State
 	}
 	return h.report.State
 }
@@ -66,10 +68,15 @@ func (h *host) HidesDrafts() bool { return h.report.Engine == "ollama" }
 // Usable implements estimate.Server.
 func (h *host) Usable() bool { return h.state() == Up && h.report.Breaker != Open }
 
-func (h *host) held() bool { return !h.heldUntil.IsZero() }
+// held reports whether the host takes no requests until its model has been loaded.
+func (h *host) held() bool { return h.residency.State == Unloaded || h.residency.State == Loading }
 
 // expected reports whether a request may count on the host, now or after a wait.
-func (h *host) expected() bool { return h.Usable() || h.held() && !h.drained }
+func (h *host) expected() bool { return h.Usable() || (h.held() || h.restarting()) && !h.drained }
+
+// restarting reports whether the host should be loaded, and doesn't say that it is up. Its
+// owner is about to load it again, or its first report is on its way.
+func (h *host) restarting() bool { return h.residency.State == Up && h.report.State != Up }
 
 // load counts the requests of all replicas.
 func (h *host) load() int { return len(h.running) + h.peers.sum.InFlight }
@@ -121,11 +128,7 @@ func (h *host) wait(now time.Time, claimed time.Duration) time.Duration {
 	if rate := h.rate(now) + h.peers.sum.Rate; rate > 0 {
 		wait += duration(1 / rate)
 	}
-	if h.held() {
-		// A change that is overdue may well take as long again.
-		wait += max(h.heldUntil.Sub(now).Abs(), time.Second)
-	}
-	return wait
+	return wait + h.residency.wait(now)
 }
 
 // rate is how many of this replica's leases should end each second.
@@ -143,7 +146,7 @@ func (h *host) restarted() {
 	h.crowded, h.queueing, h.serial, h.parallel = estimate.SlotLimit{}, estimate.SlotLimit{}, false, false
 	h.failing = false
 	for _, m := range h.members {
-		m.shared, m.emptied = nil, h.served
+		m.instance.shared, m.instance.emptied = nil, h.served
 		m.Restarted(h.served == 0)
 	}
 }

@@ -56,6 +56,13 @@ func (r *Router) bind(j *job) error {
 	}
 	j.model = m
 	r.applyRules(j)
+	if j.Backend != "" {
+		// The backend beats rules and pins, which only choose among its own pools.
+		if h := r.hosts[j.Backend]; h == nil || h.instanceOf(m) == nil || !h.instanceOf(m).has(j.only) {
+			j.only = ""
+		}
+		j.onlyReason = ReasonAffinity
+	}
 
 	j.text = estimate.NewRequest(j.Category, j.PromptTokens, j.Greedy, j.Thinking)
 	j.text.Odds = &j.Odds
@@ -94,13 +101,6 @@ func (m *model) choices() []string {
 // Only beats a pin.
 func (r *Router) applyRules(j *job) {
 	j.only, j.onlyReason, j.prefer = j.Pin, ReasonPinned, ""
-	if j.Backend != "" {
-		j.only, j.onlyReason = "", ReasonAffinity
-		if h := r.hosts[j.Backend]; h != nil && h.memberOf(j.model) != nil {
-			j.only = h.memberOf(j.model).pool.Name
-		}
-		return
-	}
 	// llama-server gives zeros for logprobs while it speculates, so a preference
 	// that wasn't written for them yields to a baseline.
 	if j.Features&Logprobs != 0 && j.model.has(string(profiles.Baseline)) {
@@ -128,7 +128,7 @@ func (r *Router) applyRules(j *job) {
 func (j *job) fitContext() error {
 	largest, largestUsable, inPool := 0, 0, false
 	for _, m := range j.model.members {
-		if j.only == "" || m.pool.is(j.only) {
+		if j.isMeantFor(m) {
 			largest, inPool = max(largest, m.host.context()), true
 		}
 		if j.permits(m) && m.host.expected() {
@@ -139,9 +139,9 @@ func (j *job) fitContext() error {
 	case inPool && largest < j.MinPromptTokens:
 		return fmt.Errorf("%w: it has at least %d tokens, and the largest context holds %d", ErrTooLong, j.MinPromptTokens, largest)
 	case largestUsable == 0 && j.only != "":
-		return fmt.Errorf("%w in pool %q of model %q", ErrNoBackend, j.only, j.Model)
+		return fmt.Errorf("%w in pool %q of model %q%s", ErrNoBackend, j.only, j.Model, j.refusal())
 	case largestUsable == 0:
-		return fmt.Errorf("%w for model %q", ErrNoBackend, j.Model)
+		return fmt.Errorf("%w for model %q%s", ErrNoBackend, j.Model, j.refusal())
 	case largestUsable < j.MinPromptTokens:
 		return fmt.Errorf("%w with a context of %d tokens for model %q", ErrNoBackend, j.MinPromptTokens, j.Model)
 	}
@@ -149,10 +149,18 @@ func (j *job) fitContext() error {
 	return nil
 }
 
-// permits applies the limits that don't depend on the member's state.
+// isMeantFor reports whether the job's pin, rule or stored state leaves it the member.
+func (j *job) isMeantFor(m *member) bool {
+	return (j.only == "" || m.pool.is(j.only)) && (j.Backend == "" || m.host.ID == j.Backend)
+}
+
+// permits applies the limits that don't depend on the member's health. A member that is
+// no different from another of its host gets only the jobs that must go to its pool.
 func (j *job) permits(m *member) bool {
-	return (j.only == "" || m.pool.is(j.only)) &&
-		(j.Backend == "" || m.host.ID == j.Backend) &&
+	if same := m.SameAs(); same != nil && (j.only == "" || m.pool.Name != j.only && string(same.Role) == j.only) {
+		return false
+	}
+	return j.isMeantFor(m) &&
 		(!j.plainOnly || m.pool.Role == profiles.Baseline) &&
 		!slices.Contains(j.Skip, m.host.ID)
 }
@@ -162,6 +170,6 @@ func (j *job) fits(m *member) bool {
 }
 
 func (j *job) fitsHost(h *host) bool {
-	m := h.memberOf(j.model)
-	return m != nil && j.fits(m)
+	in := h.instanceOf(j.model)
+	return in != nil && slices.ContainsFunc(in.members, j.fits)
 }

@@ -19,6 +19,7 @@ func (s *sample) reply() *estimate.Reply {
 		Prefill: s.Prefill.Seconds(), Decode: s.Decode.Seconds(), Elapsed: s.Elapsed.Seconds(),
 		Drafted: s.Drafted, Accepted: s.Accepted, Steps: s.Steps, Depth: s.Depth,
 		Looping: s.Looping, Uncounted: s.Uncounted, CacheUnknown: s.CacheUnknown, VaryingDepth: s.VaryingDepth, Loaded: s.Loaded,
+		OwnDrafts: s.OwnDrafts,
 	}
 }
 
@@ -28,13 +29,14 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 	j, m, h := held.job, held.member, held.member.host
 	s := sample{*outcome, estimate.Setting{
 		Category: j.Category, Variant: j.text.Variant, Size: j.PromptTokens,
-		Concurrency: concurrency, Continued: j.continued, BestTurn: j.text.LastTurn.Best,
+		Concurrency: concurrency, Continued: j.continued, BestTurn: j.text.LastTurn.Best, AskedDepth: held.asked,
 		Wall: now.Sub(held.started) - outcome.Blocked, Queued: h.noteQueueing(now, held, outcome) || held.overbooked,
 	}}
 	if h.lastReply.After(held.started) {
 		s.Shared = min(float64(h.lastReply.Sub(held.started))/float64(now.Sub(held.started)), 1)
 	}
 	h.lastReply = now
+	h.noteCacheSaving(m, outcome)
 	if r.noteCrowding(now, lease, outcome) {
 		return // The load did this, not the text.
 	}

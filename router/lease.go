@@ -15,6 +15,7 @@ type reservation struct {
 	overbooked bool
 
 	prefill, decode float64 // predicted seconds
+	asked           int     // the draft depth in Lease.Request, if that has one
 
 	device *device
 	area   float64 // device.area at the start
@@ -34,20 +35,21 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	switch {
 	case j.attempt > 1:
 		reason = ReasonFailover
-	case j.only != "":
+	case j.only != "" || j.Backend != "":
 		reason = j.onlyReason
 	}
+	asked := m.DepthToAsk(now)
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
-		Category: j.Category, Reason: reason, Attempt: j.attempt,
+		Category: j.Category, Reason: reason, Attempt: j.attempt, Request: m.requestFields(asked),
 		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.Service()),
 		held: reservation{
 			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),
-			prefill: c.Prefill + c.Overhead, decode: c.Decode, cached: c.cached,
+			prefill: c.Prefill + c.Overhead, decode: c.Decode, cached: c.cached, asked: asked,
 		},
 	}
 	lease.StreamPatience, lease.ReplyPatience = patience(j, c)
-	if held := j.holder(m); held != nil {
+	if held := j.holder(m.instance); held != nil {
 		lease.held.expected, lease.held.cacheAge = held.tokens-j.shared, h.served-held.turn.served
 	}
 
@@ -59,7 +61,7 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 		running.held.peak = max(running.held.peak, h.load())
 	}
 	lease.held.turn = j.model.conversations.remember(j, m)
-	r.journal.changed = true
+	r.noteDemand()
 	if len(j.Prefixes) > 0 {
 		record(&r.journal, &r.journal.body.Turns, sharedTurn{m.source(), j.Prefixes[len(j.Prefixes)-1].Hash, j.Shared.Hash})
 	}
@@ -94,7 +96,8 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	m, h := held.member, held.member.host
 	at := slices.Index(h.running, lease)
 	h.running = slices.Delete(h.running, at, at+1)
-	h.peers.freed, r.journal.changed = now, true
+	h.peers.freed = now
+	r.noteDemand()
 	concurrency := float64(h.device.load)
 	h.device.add(now, -1)
 	if elapsed := now.Sub(held.started).Seconds(); elapsed > 0 && held.device == h.device {
@@ -106,6 +109,10 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 	r.noteFault(held.job, h, outcome.Fault)
 	if outcome.Looping {
 		m.looping++ // even if it failed, as an endless loop must
+	}
+	if outcome.DepthLimit > 0 && !m.retired {
+		m.RefusedDepth(now, held.asked, outcome.DepthLimit)
+		r.publish(now, m)
 	}
 	switch {
 	case m.retired || outcome.Fault == FaultCanceled:

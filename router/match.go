@@ -34,16 +34,17 @@ func (r *Router) offerAll(now time.Time) {
 func (r *Router) match(now time.Time, h *host, declined []*job) *job {
 	var best *job
 	var bestRank float64
-	var m *member
+	var in *instance
 	seen := 0
 	for _, j := range r.queue.jobs {
 		if best != nil && (j.Priority < best.Priority || seen == matchWindow) {
 			break
 		}
-		if m == nil || m.pool.model != j.model {
-			m = h.memberOf(j.model)
+		if in == nil || in.model != j.model {
+			in = h.instanceOf(j.model)
 		}
-		if m == nil || !j.fits(m) || slices.Contains(declined, j) || len(declined) >= maxOffers && (j.claim != h || h.leftForPeer(now, j)) {
+		m := j.bestMember(now, in)
+		if m == nil || slices.Contains(declined, j) || len(declined) >= maxOffers && (j.claim != h || h.leftForPeer(now, j)) {
 			continue
 		}
 		if best == nil {
@@ -77,18 +78,43 @@ func (j *job) prospect(c *candidate) prospect {
 
 // appraise prepares a job that is about to wait for ranking.
 func (j *job) appraise(candidates []candidate) {
-	rate := 0.0
+	rate, hosts := 0.0, 0
 	for i := range candidates {
-		rate += 1 / max(candidates[i].Service(), minSeconds)
+		if isBestOfItsHost(candidates, &candidates[i]) {
+			rate, hosts = rate+1/max(candidates[i].Service(), minSeconds), hosts+1
+		}
 	}
-	j.typical = float64(len(candidates)) / rate
+	j.typical = float64(hosts) / rate
 	j.prospects = make([]prospect, len(j.model.pools))
 	for i := range candidates {
 		c := &candidates[i]
-		if p := &j.prospects[c.member.pool.index]; p.service == 0 && j.holder(c.member) == nil {
+		if p := &j.prospects[c.member.pool.index]; p.service == 0 && j.holder(c.member.instance) == nil {
 			*p = j.prospect(c)
 		}
 	}
+}
+
+// isBestOfItsHost reports whether c is the fastest of the candidates on its host.
+func isBestOfItsHost(candidates []candidate, c *candidate) bool {
+	if len(c.member.instance.members) == 1 {
+		return true
+	}
+	sameHost := func(o *candidate) bool { return o.member.host == c.member.host }
+	return c == &candidates[lowest(candidates, sameHost, 0, (*candidate).Service)]
+}
+
+// bestMember returns the one of an instance's members that should serve the job the
+// fastest, or nil if the job fits none.
+func (j *job) bestMember(now time.Time, in *instance) (best *member) {
+	if in == nil {
+		return nil
+	}
+	for _, m := range in.members {
+		if j.fits(m) && (best == nil || j.prospectOn(now, m).service < j.prospectOn(now, best).service) {
+			best = m
+		}
+	}
+	return best
 }
 
 // rank orders the jobs that could take a member's slot, lowest first. Short jobs
@@ -96,18 +122,21 @@ func (j *job) appraise(candidates []candidate) {
 // comparatively good at, which raises what the fleet can serve. Age outweighs
 // both in the end, and sooner where a job holds up only one of many slots.
 func (j *job) rank(now time.Time, m *member) float64 {
-	var p prospect
-	cold := j.holder(m) == nil
-	if cold {
-		p = j.prospects[m.pool.index]
-	}
-	if p.service == 0 {
-		var c candidate
-		c.predict(now, j, m, m.pool.StepsPerToken(&j.text))
-		if p = j.prospect(&c); cold {
-			j.prospects[m.pool.index] = p
-		}
-	}
+	p := j.prospectOn(now, m)
 	cost := p.service + suitabilityWeight*j.model.TypicalService()*p.handicap
 	return cost/float64(max(m.host.slots(), 1)) + ageWeight*float64(j.arrived.UnixNano())/float64(time.Second)
+}
+
+func (j *job) prospectOn(now time.Time, m *member) prospect {
+	cold := j.holder(m.instance) == nil
+	if p := j.prospects[m.pool.index]; cold && p.service != 0 {
+		return p
+	}
+	var c candidate
+	c.predict(now, j, m, m.pool.StepsPerToken(&j.text))
+	p := j.prospect(&c)
+	if cold {
+		j.prospects[m.pool.index] = p
+	}
+	return p
 }

@@ -16,6 +16,10 @@ type Outcome struct {
 	Accepted     int           `json:"accepted,omitempty"`
 	Steps        int           `json:"steps,omitempty"` // where the engine counts them itself
 
+	// Disconnected means that the connection was refused or broke off, as when the
+	// backend's process has died.
+	Disconnected bool `json:"disconnected,omitempty"`
+
 	Looping bool `json:"looping,omitempty"` // the reply repeats itself, which any draft predicts
 	Empty   bool `json:"empty,omitempty"`   // tokens were generated, but the reply has no content
 
@@ -41,6 +45,13 @@ type Outcome struct {
 	// Blocked is the time spent waiting for the client to read, which says nothing
 	// of the backend.
 	Blocked time.Duration `json:"blocked_ns,omitempty"`
+
+	// OwnDrafts means that the client's settings for drafts took the place of those in
+	// Lease.Request, so the reply says nothing of how its pool drafts.
+	OwnDrafts bool `json:"own_drafts,omitempty"`
+	// DepthLimit is the deepest draft that the backend takes, if it refused the one in
+	// Lease.Request and named that limit.
+	DepthLimit int `json:"depth_limit,omitempty"`
 
 	// NeedContext is the prompt's true size, if a FaultContext named it.
 	NeedContext int `json:"need_context,omitempty"`
@@ -98,6 +109,8 @@ const (
 	Loading  State = "loading"
 	Draining State = "draining"
 	Down     State = "down"
+	// Unloaded is for a backend whose model is loaded when a request waits for it.
+	Unloaded State = "unloaded"
 )
 
 // A Breaker is the state of a backend's circuit breaker. A half-open backend

@@ -78,7 +78,8 @@ func (b *Bulletin) UnmarshalJSON(data []byte) error {
 	}
 	for _, reply := range body.Replies {
 		s := &reply.Sample
-		sound = sound && s.Variant < estimate.NumVariants && estimate.Within(s.Concurrency-1, s.Shared, 1-s.Shared)
+		sound = sound && s.Variant < estimate.NumVariants && estimate.Within(s.Concurrency-1, s.Shared, 1-s.Shared,
+			float64(s.AskedDepth), float64(profiles.MaxDepth-s.AskedDepth))
 	}
 	if !sound || slices.ContainsFunc(body.Verdicts, func(v sharedVerdict) bool { return !v.Recent.Sound() }) {
 		return errors.New("the bulletin holds impossible figures")
@@ -107,9 +108,9 @@ func (m *member) source() source {
 
 // find returns nil if this replica's plan has no such member.
 func (r *Router) find(s source) *member {
-	if h, model := r.hosts[s.Backend], r.models[s.Model]; h != nil && model != nil {
-		if m := h.memberOf(model); m != nil && m.pool.spec.Fingerprint == s.Fingerprint {
-			return m
+	if h := r.hosts[s.Backend]; h != nil {
+		if at := slices.IndexFunc(h.members, func(m *member) bool { return m.source() == s }); at >= 0 {
+			return h.members[at]
 		}
 	}
 	return nil
@@ -154,9 +155,9 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 	for _, t := range b.body.Turns {
 		if m := r.find(t.source); m != nil {
 			m.host.served++
-			m.pool.model.conversations.turns.Add(t.Hash, &turn{member: m, served: m.host.served})
+			m.pool.model.conversations.turns.Add(t.Hash, &turn{instance: m.instance, served: m.host.served})
 			if t.Shared != 0 {
-				m.share(t.Shared)
+				m.instance.share(t.Shared)
 			}
 		}
 	}
@@ -171,7 +172,7 @@ func (r *Router) Hear(now time.Time, replica string, b Bulletin) []Grant {
 			r.publish(now, m)
 		}
 	}
-	r.journal.hearing = false
+	r.journal.hearing, r.demandChanged = false, true
 	r.followRoles(now)
 
 	for _, h := range r.order {

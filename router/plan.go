@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,9 @@ type Plan struct {
 	MaxWait    time.Duration // zero means no limit
 }
 
+// DefaultModel is the name or alias of the model that serves a request which names none.
+const DefaultModel = "default"
+
 // Resolve returns the model that a client means by name, and the pool or role
 // that the form NAME@POOL pins. An exact name matches before @ is split off.
 func (p *Plan) Resolve(name string) (model, pin string, err error) {
@@ -47,15 +51,49 @@ func (p *Plan) Resolve(name string) (model, pin string, err error) {
 	if found, ok := p.find("*"); ok {
 		return found, pin, nil
 	}
-	if base == "" && len(p.Models) == 1 {
+	if !meansDefault(base) {
+		return "", "", fmt.Errorf("%w %.64q; GET /v1/models lists the models", ErrUnknownModel, base)
+	}
+	if found, ok := p.find(DefaultModel); ok {
+		return found, pin, nil
+	}
+	if len(p.Models) == 1 {
 		return p.Models[0].Name, pin, nil
 	}
-	return "", "", fmt.Errorf("%w %.64q; GET /v1/models lists the models", ErrUnknownModel, base)
+	return "", "", fmt.Errorf("%w %q, and none has the alias %s; GET /v1/models lists the models", ErrUnknownModel, base, DefaultModel)
 }
+
+// ResolveFor is Resolve for a request that takes one of Model.Capabilities. A client that
+// leaves the choice of model to the gateway gets the first that has the capability, if
+// the default model doesn't.
+func (p *Plan) ResolveFor(name, capability string) (model, pin string, err error) {
+	model, pin, err = p.Resolve(name)
+	base, askedPin, _ := strings.Cut(name, "@")
+	if !meansDefault(base) {
+		return model, pin, err
+	}
+	able, first := 0, ""
+	for i := range p.Models {
+		switch m := &p.Models[i]; {
+		case !m.can(capability):
+		case m.Name == model:
+			return model, pin, nil
+		default:
+			able, first = able+1, cmp.Or(first, m.Name)
+		}
+	}
+	// Without a default, a guess among several could answer from the wrong model.
+	if able == 0 || able > 1 && err != nil {
+		return model, pin, err
+	}
+	return first, askedPin, nil
+}
+
+func meansDefault(name string) bool { return name == "" || name == DefaultModel }
 
 func (p *Plan) find(name string) (string, bool) {
 	for i := range p.Models {
-		if m := &p.Models[i]; m.Name == name || slices.Contains(m.Aliases, name) {
+		if m := &p.Models[i]; m.Name == name || slices.Contains(m.Aliases, name) || m.Default && name == DefaultModel {
 			return m.Name, true
 		}
 	}
@@ -67,6 +105,18 @@ type Model struct {
 	Name    string
 	Aliases []string // "*" takes any name
 	Pools   []Pool
+	// Capabilities are those known before any backend has been asked: completion,
+	// embedding, rerank, vision and audio.
+	Capabilities []string
+	// OnlyCapabilities is set if the model is known to have no others.
+	OnlyCapabilities bool
+	// Default has it serve DefaultModel, without being listed under that name.
+	Default bool
+}
+
+// can takes a model of which nothing is known for one that completes text.
+func (m *Model) can(capability string) bool {
+	return slices.Contains(m.Capabilities, capability) || len(m.Capabilities) == 0 && capability == "completion"
 }
 
 // A Pool is a set of backends that run one profile.
@@ -83,6 +133,10 @@ type Pool struct {
 	// Irregular is set where one depth doesn't predict another: n-gram drafts,
 	// and drafts that stop early.
 	Irregular bool
+
+	// Request is a JSON object of fields to add to each of its requests, or is empty.
+	// Pools of one model that differ in it may list the same backend.
+	Request string
 
 	Prior    profiles.Prior
 	Backends []Backend

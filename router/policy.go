@@ -71,7 +71,7 @@ func soonest(j *job, candidates []candidate, admit func(*candidate) bool) int {
 		c, b := &candidates[i], &candidates[best]
 		switch behind := c.cost() - first.cost(); {
 		case !c.Free || !admit(c):
-		case c.Warm && behind <= margin:
+		case c.Warm && behind <= margin && isBestOfItsHost(candidates, c):
 			return i
 		case c.member.pool != first.member.pool || b.Free && !c.hasTurnBefore(b):
 		case behind <= margin || behind <= doubt(first)+doubt(c) && !c.member.InDrop(&j.text):
@@ -126,7 +126,8 @@ func explain(candidates []candidate, chosen *candidate) Reason {
 	switch {
 	case anyFallen && !chosen.Fallen:
 		return ReasonFallback
-	case chosen.Warm:
+	case chosen.Warm && (len(chosen.member.instance.members) == 1 || fastest.member.host != chosen.member.host):
+		// Between the pools of one host, the cache decides nothing.
 		return ReasonAffinity
 	case fastest.member.pool == chosen.member.pool && !chosen.Overflow:
 		return ReasonFastest

@@ -24,7 +24,8 @@ func (r *Router) wantsProbe(j *job, c, best *candidate) bool {
 		return due
 	}
 	// A rule and a cache outrank curiosity, unless the best choice is itself in doubt.
-	if (best.Preferred || best.Warm) && !best.member.InDrop(&j.text) {
+	sameHost := c.member.host == best.member.host
+	if (best.Preferred || best.Warm && !sameHost) && !best.member.InDrop(&j.text) {
 		return false
 	}
 	return c.member.WorthTrying(&j.text, &c.Work, best.member.Backend, c.cost(), best.cost(), len(r.queue.jobs))

@@ -24,6 +24,9 @@ var stormBackends = []string{"f1", "f2", "s", "p"}
 
 func (s *storm) randomPlan() *Plan {
 	pools := []Pool{fast("f1", "f2"), steady("s"), plain("p")}
+	if s.random.IntN(2) == 0 { // Its pools share servers, which take the depth in the request.
+		pools = []Pool{asking("fast", 2, "f1", "f2"), asking("steady", 1, "f1", "f2"), asking("plain", 0, "f1", "p")}
+	}
 	plan := testPlan(pools[s.random.IntN(2):]...)
 	plan.Models = append(plan.Models, Model{Name: "other", Pools: []Pool{plain("p")}})
 	plan.Policy = []Policy{Adaptive, Adaptive, LeastBusy, RoundRobin}[s.random.IntN(4)]
@@ -40,6 +43,7 @@ func (s *storm) randomRequest() Request {
 	req.Features = Features(s.random.IntN(16) & s.random.IntN(16))
 	req.Priority, req.MaxOutput = s.random.IntN(5)/4, s.random.IntN(300)
 	req.Shared = Prefix{s.random.Uint64N(3), s.random.IntN(500)}
+	req.Pin = []string{"speed", "baseline", "steady", "", "", "", "", ""}[s.random.IntN(8)]
 	req.Digest = s.random.Uint64N(50)
 	req.Odds[s.random.IntN(profiles.NumCategories)] = s.random.Float32()
 	return req
@@ -49,15 +53,19 @@ func (s *storm) randomOutcome(lease *Lease) Outcome {
 	odd := func() int { return []int{-5, 0, 1, 2, 7, 100, 1 << 40}[s.random.IntN(7)] }
 	switch s.random.IntN(8) {
 	case 0:
-		return Outcome{Fault: Fault(1 + s.random.IntN(6)), NeedContext: odd()}
+		return Outcome{Fault: Fault(1 + s.random.IntN(6)), NeedContext: odd(), DepthLimit: s.random.IntN(8) / 7}
 	case 1:
 		return Outcome{
 			PromptTokens: odd(), CachedTokens: odd(), Prefill: time.Duration(odd()), Decode: time.Duration(odd()),
 			OutputTokens: odd(), Drafted: odd(), Accepted: odd(), Steps: odd(), Empty: odd() == 0,
-			Uncounted: odd() < 2, Elapsed: time.Duration(odd()),
+			Uncounted: odd() < 2, Elapsed: time.Duration(odd()), OwnDrafts: odd() == 0,
 		}
 	}
-	return reply(s.depth(lease), float64(s.now.Unix()/20%2)*0.9)
+	depth := s.depth(lease)
+	if asked := requestedDepth(lease.Request); asked != profiles.UnknownDepth {
+		depth = []int{asked, 2, min(asked, 1), 0}[s.now.Unix()/30%4] // It follows, ignores or caps that.
+	}
+	return reply(depth, float64(s.now.Unix()/20%2)*0.9)
 }
 
 func (s *storm) step() {

@@ -49,14 +49,14 @@ func (r *Router) admit(now time.Time, j *job) error {
 		return err
 	}
 	r.tickets++
-	r.journal.changed = true
+	r.noteDemand()
 	j.ticket, j.queued = r.tickets, now
 	// A retry was admitted once, and isn't turned away now.
 	room := len(r.queue.jobs) < r.plan.MaxWaiting || j.attempt > 1
 	if r.place(now, j, room) {
 		return nil
 	}
-	if !room {
+	if !room && !r.awaitsLoad(j) {
 		err := fmt.Errorf("%w: every slot is busy and %d requests wait", ErrQueueFull, len(r.queue.jobs))
 		last := len(r.queue.jobs) - 1
 		if last < 0 || r.queue.jobs[last].Priority >= j.Priority {
@@ -105,7 +105,7 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 
 func (r *Router) refuse(j *job, err error) {
 	r.queue.remove(j)
-	r.journal.changed = true
+	r.noteDemand()
 	r.grants = append(r.grants, Grant{Ticket: j.ticket, Err: err})
 }
 

@@ -86,6 +86,9 @@ type Lease struct {
 	Category profiles.Category
 	Reason   Reason
 	Attempt  int // from 1
+	// Request is a JSON object of fields to add to the request, unless the client set
+	// them. It is empty if there are none, and no other pool shares the backend.
+	Request string
 
 	Waited    time.Duration // in the queue, for this attempt
 	Predicted time.Duration // from the grant to the end of the reply

@@ -20,9 +20,9 @@ func (r *Router) Alternatives(lease *Lease) (backends []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if model := r.models[lease.Model]; model != nil {
-		for _, m := range model.members {
-			if m.host.ID != lease.Backend {
-				backends = append(backends, m.host.ID)
+		for _, in := range model.instances {
+			if in.host.ID != lease.Backend {
+				backends = append(backends, in.host.ID)
 			}
 		}
 	}

@@ -24,9 +24,9 @@ func (r *Router) noteFault(j *job, h *host, fault Fault) {
 
 // failedOn returns the backends whose latest failure was this request.
 func (j *job) failedOn() (hosts []*host) {
-	for _, m := range j.model.members {
-		if j.Digest != 0 && m.host.lastFailed == j.Digest {
-			hosts = append(hosts, m.host)
+	for _, in := range j.model.instances {
+		if j.Digest != 0 && in.host.lastFailed == j.Digest {
+			hosts = append(hosts, in.host)
 		}
 	}
 	return hosts
@@ -74,6 +74,14 @@ func (r *Router) resubmit(now time.Time, lease *Lease, outcome Outcome, rest *Re
 	return j.ticket, r.collect(), nil
 }
 
+// mayComeBack reports whether a failure looks like the end of a process that the host's
+// owner will replace. The request can fail before or after the owner hears of that end,
+// and before or after the host's report changes.
+func (h *host) mayComeBack(outcome *Outcome) bool {
+	gone := outcome.Disconnected || outcome.Fault == FaultUnavailable && h.held()
+	return h.restarting() || gone && (h.residency.State == Up || h.held())
+}
+
 // prepareRetry narrows the job to the backends that may do better, and reports
 // whether it gets another attempt.
 func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
@@ -85,6 +93,9 @@ func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
 	default:
 	}
 	j.attempt++
+	if failed.mayComeBack(outcome) {
+		return r.bind(j) == nil // It may be the only one, and will be another process.
+	}
 	j.Skip = append(slices.Clip(j.Skip), failed.ID)
 
 	// Images, tools and grammars are where speculation breaks.

@@ -33,6 +33,8 @@ type Router struct {
 	tickets Ticket
 	retries float64 // that may still go to backends which are turning requests away
 	journal journal
+	// demandChanged is set until DemandChanged is next called.
+	demandChanged bool
 
 	grants     []Grant     // made by the current call
 	candidates []candidate // reused between choices
@@ -72,7 +74,7 @@ func (r *Router) Cancel(_ time.Time, ticket Ticket) []Grant {
 	defer r.mu.Unlock()
 	if at := slices.IndexFunc(r.queue.jobs, func(j *job) bool { return j.ticket == ticket }); at >= 0 {
 		r.queue.remove(r.queue.jobs[at])
-		r.journal.changed = true
+		r.noteDemand()
 	}
 	return r.collect()
 }
@@ -121,21 +123,6 @@ func (r *Router) Drain(now time.Time, backend string, drained bool) ([]Grant, er
 	h.drained = drained
 	r.review(now)
 	return r.collect(), nil
-}
-
-// Hold takes a backend out of service for a change that should end at a given
-// time. Unlike with Drain, requests that have nowhere better to go wait for it,
-// whatever its reports say. It lasts until Hold is called with the zero time.
-func (r *Router) Hold(now time.Time, backend string, until time.Time) []Grant {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	h := r.host(backend)
-	if h.held() && until.IsZero() {
-		h.restarted()
-	}
-	h.heldUntil = until
-	r.review(now)
-	return r.collect()
 }
 
 // Tick does what has come due with time alone. See NextWake.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -22,7 +23,8 @@ type ModelStatus struct {
 	Name   string       `json:"name"`
 	Queued int          `json:"queued"`
 	Pools  []PoolStatus `json:"pools"`
-	// CanFallBack is false while fewer than two pools have a usable backend.
+	// CanFallBack is false while fewer than two pools have a usable backend that drafts
+	// differently in each.
 	CanFallBack bool `json:"can_fall_back"`
 }
 
@@ -55,9 +57,12 @@ type BackendStatus struct {
 	Engine   string  `json:"engine,omitempty"`
 	InFlight int     `json:"in_flight"`
 	// OnOtherReplicas is the part of InFlight that other gateways sent.
-	OnOtherReplicas int  `json:"on_other_replicas"`
-	Slots           *int `json:"slots"`
-	Context         *int `json:"context"`
+	OnOtherReplicas int `json:"on_other_replicas"`
+	// InOtherPools is the part of InFlight that this gateway sent through the model's
+	// other pools, which list the backend too.
+	InOtherPools int  `json:"in_other_pools,omitempty"`
+	Slots        *int `json:"slots"`
+	Context      *int `json:"context"`
 
 	StepMillis  *float64 `json:"step_ms"` // for a lone request
 	PrefillRate *float64 `json:"prefill_tokens_per_second"`
@@ -72,6 +77,11 @@ type BackendStatus struct {
 	FallbackFrom int `json:"fallback_from_tokens,omitempty"`
 	// NotDrafting is set while it should draft, and its replies show no drafts.
 	NotDrafting bool `json:"not_drafting"`
+	// RequestDepth is set while it doesn't draft at the depth in a request. It is
+	// DepthIgnored or DepthCapped.
+	RequestDepth string `json:"request_depth,omitempty"`
+	// SameAs names the pool that gets this pool's share of it, because it drafts alike in both.
+	SameAs string `json:"same_as,omitempty"`
 	// SlotLimit is set while it is held to fewer slots; see EventCrowded.
 	SlotLimit *int `json:"slot_limit,omitempty"`
 
@@ -80,6 +90,12 @@ type BackendStatus struct {
 	Empty      int64 `json:"empty_replies"`
 	Impossible int64 `json:"impossible_replies"`
 }
+
+// What a backend may do with the depth in a request, other than follow it.
+const (
+	DepthIgnored = "ignored"
+	DepthCapped  = "capped"
+)
 
 // A CategoryStatus is what is known of a category in a pool. Its rates favour
 // recent replies, and its counts run from the start.
@@ -145,7 +161,7 @@ func (r *Router) modelStatus(now time.Time, m *model) ModelStatus {
 	}
 	usable := 0
 	for _, p := range m.pools {
-		if p.Usable() {
+		if slices.ContainsFunc(p.members, func(m *member) bool { return m.host.Usable() && m.SameAs() == nil }) {
 			usable++
 		}
 		status.Pools = append(status.Pools, p.status(now))
@@ -208,7 +224,7 @@ func (p *pool) categoryStatus(c profiles.Category) CategoryStatus {
 func (h *host) status(now time.Time) BackendStatus {
 	return BackendStatus{
 		ID: h.ID, URL: h.URL, InFlight: h.load(), OnOtherReplicas: h.peers.sum.InFlight,
-		State: h.state(), Detail: h.report.Detail, Breaker: h.report.Breaker, Engine: h.report.Engine,
+		State: h.state(), Detail: cmp.Or(h.residency.Detail, h.report.Detail), Breaker: h.report.Breaker, Engine: h.report.Engine,
 		Slots:     known(h.slots(), h.slots() > 0),
 		Context:   known(h.context(), h.context() != math.MaxInt),
 		SlotLimit: known(h.crowded.Limit(now)),
@@ -219,6 +235,21 @@ func (m *member) status(now time.Time) BackendStatus {
 	status := m.host.status(now)
 	status.Fallback, status.FallbackFrom = m.Fallback()
 	status.NotDrafting = m.NotDrafting()
+	switch m.DepthHandling() {
+	case estimate.Ignored:
+		status.RequestDepth = DepthIgnored
+	case estimate.Capped:
+		status.RequestDepth = DepthCapped
+	case estimate.Followed:
+	}
+	if p := m.SameAs(); p != nil {
+		status.SameAs = p.Name
+	}
+	for _, lease := range m.host.running {
+		if other := lease.held.member; other != m && other.instance == m.instance {
+			status.InOtherPools++
+		}
+	}
 	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.Impossible
 	step, measured := m.Step()
 	status.StepMillis, status.PrefillRate = figure(step.Base*1000, measured), positive(m.PrefillRate())

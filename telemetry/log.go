@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"math"
 
+	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -24,6 +25,15 @@ func logEvent(log *slog.Logger, e router.Event) {
 		log.Info("recovery: acceptance is back", append(where, figures(&e)...)...)
 	case router.EventNotDrafting:
 		log.Warn("speculation is off, or isn't reported: replies carry no draft counts, so routing follows measured speed", where...)
+	case router.EventDepthIgnored:
+		var got any = e.DraftDepth
+		if e.DraftDepth == profiles.UnknownDepth {
+			got = "varies"
+		}
+		log.Warn("the server ignores or caps speculative.n_max in a request, so its pools that draft alike are treated as one; "+
+			"stock llama-server takes its depth only at start-up", append(where, "asked", e.AskedDepth, "drafts", got)...)
+	case router.EventDepthFollowed:
+		log.Info("the server now follows speculative.n_max in a request, so its pools are used apart again", where...)
 	case router.EventCrowded:
 		log.Warn("replies come back empty under load, so the backend is held to fewer slots for a while", append(where, "slots", e.Slots)...)
 	}

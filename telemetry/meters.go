@@ -31,10 +31,10 @@ var background = context.Background()
 
 // meters are the instruments that are told of things as they happen.
 type meters struct {
-	requests, attempts, failures, transitions, reloads metric.Int64Counter
-	tokens, drafted, accepted, switches, resumes       metric.Int64Counter
-	predicted, actual                                  metric.Float64Counter
-	duration, firstToken, speed, wait, prediction      metric.Float64Histogram
+	requests, attempts, failures, transitions, reloads  metric.Int64Counter
+	tokens, drafted, accepted, switches, loads, resumes metric.Int64Counter
+	predicted, actual                                   metric.Float64Counter
+	duration, firstToken, speed, wait, prediction       metric.Float64Histogram
 
 	reloadFailed atomic.Bool
 	pools        cache[poolKey, *poolLabels]
@@ -49,6 +49,7 @@ func newMeters(meter metric.Meter, state func() State) (*meters, error) {
 		failures:    b.counter("attempt_failures", "Attempts that failed."),
 		transitions: b.counter("fallback_transitions", "Moves into and out of fallback."),
 		reloads:     b.counter("config_reloads", "Reloads of the config."),
+		loads:       b.counter("model_loads", "Loads of the model that the gateway asked for."),
 		switches:    b.counter("profile_switches", "Switches of a backend to the pool, by the autopilot."),
 		resumes:     b.counter("resumes", "Streams that broke while resume was on."),
 		tokens:      b.counter("tokens", "Tokens of whole replies and their prompts."),

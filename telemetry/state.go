@@ -126,11 +126,11 @@ func (r reading) backend(model, pool string, b *router.BackendStatus) {
 		return newLabels(append(more, "model", model, "pool", pool, "backend", b.ID)...)
 	}
 	backend := with()
-	r.set(r.inFlight, float64(b.InFlight-b.OnOtherReplicas), backend)
+	r.set(r.inFlight, float64(b.InFlight-b.OnOtherReplicas-b.InOtherPools), backend)
 	setKnown(r, r.slots, b.Slots, backend)
 	r.flag(r.backendFallback, b.Fallback, backend)
 	r.flag(r.notDrafting, b.NotDrafting, backend)
-	for _, state := range []router.State{router.Up, router.Loading, router.Draining, router.Down} {
+	for _, state := range []router.State{router.Up, router.Loading, router.Draining, router.Down, router.Unloaded} {
 		r.flag(r.state, b.State == state, with("state", string(state)))
 	}
 	for _, state := range []router.Breaker{router.Closed, router.HalfOpen, router.Open} {

@@ -119,6 +119,15 @@ func (t *Telemetry) Switch(model, pool, kind, result string) {
 	t.meters.switches.Add(context.Background(), 1, newLabels("model", model, "pool", pool, "kind", kind, "result", result).add...)
 }
 
+// Load counts a load of a model, which failed unless err is nil.
+func (t *Telemetry) Load(model string, err error) {
+	result := "done"
+	if err != nil {
+		result = "failed"
+	}
+	t.meters.loads.Add(context.Background(), 1, newLabels("model", model, "result", result).add...)
+}
+
 // Shutdown sends what has not been exported yet, and gives up after two seconds.
 func (t *Telemetry) Shutdown() {
 	defer t.abort()

@@ -92,6 +92,7 @@ func TestMetricsAreThoseInTheManual(t *testing.T) {
 	tel := start(t, fullState())
 	serve(tel)
 	tel.Switch("m", "fast", "trial", "done")
+	tel.Load("m", nil)
 	broken := tel.Begin(nil, Call{Model: "m"})
 	broken.Resume(Continued, 3, "")
 	text := scrape(tel)

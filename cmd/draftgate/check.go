@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/fleet/process"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -17,8 +19,9 @@ func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check --config FILE",
 		Short: "Validate a config file, and list every error",
-		Long: `Check reads a config file and its catalogue as serve would, with the variables of
-this environment. It contacts no backend. Warnings don't make it fail.`,
+		Long: `Check reads a config file and its catalogue as serve and run would, with the
+variables of this environment. It contacts no backend, and runs no command. Warnings
+don't make it fail.`,
 		Example: "  draftgate check --config deploy/examples/draftgate.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -32,7 +35,7 @@ this environment. It contacts no backend. Warnings don't make it fail.`,
 			if err != nil {
 				return listProblems(cmd.ErrOrStderr(), path, err)
 			}
-			printWarnings(cmd.ErrOrStderr(), settings.Warnings)
+			printWarnings(cmd.ErrOrStderr(), slices.Concat(settings.Warnings, missingPrograms(path, settings.Models)))
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s\n", path, countFleet(settings.Models))
 			return err
 		},
@@ -41,14 +44,31 @@ this environment. It contacts no backend. Warnings don't make it fail.`,
 	return cmd
 }
 
+// missingPrograms gives warnings rather than errors, since the file may be meant
+// for another machine.
+func missingPrograms(path string, models []config.Model) (warnings []string) {
+	for _, model := range models {
+		for _, pool := range model.Pools {
+			if pool.Command == nil {
+				continue
+			}
+			if _, err := process.Find(pool.Command.Args[0], pool.Command.Dir); err != nil {
+				warnings = append(warnings, fmt.Sprintf("%s: model %q, pool %q: %v", path, model.Name, pool.Name, err))
+			}
+		}
+	}
+	return warnings
+}
+
 func countFleet(models []config.Model) string {
 	var pools, backends int
 	for _, model := range models {
 		pools += len(model.Pools)
-		backends += len(model.Switchable)
-		for _, pool := range model.Pools {
-			backends += len(pool.Backends)
+		ids := map[string]bool{} // Pools may share a server.
+		for _, server := range model.Servers() {
+			ids[server.ID] = true
 		}
+		backends += len(ids)
 	}
 	return english.Plural(len(models), "model", "") + ", " + english.Plural(pools, "pool", "") + ", " +
 		english.Plural(backends, "backend", "")

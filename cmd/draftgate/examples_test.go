@@ -148,7 +148,8 @@ func checkConfig(t *testing.T, schema *jsonschema.Schema, dir string, text []byt
 	}
 	for warning := range strings.Lines(mustRun(t, "check", "--config", path)) {
 		// Containers listen on every interface, and their ports are published on loopback.
-		if !strings.Contains(warning, "open beyond loopback") {
+		// The engines that examples start needn't be installed here.
+		if !strings.Contains(warning, "open beyond loopback") && !strings.Contains(warning, "can't run") {
 			t.Error(warning)
 		}
 	}

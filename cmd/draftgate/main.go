@@ -26,9 +26,11 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "draftgate",
 		Short: "An OpenAI-compatible gateway for speculative decoding",
-		Long: `draftgate fronts backends that run different draft depths. It sends each request
-where it will finish soonest, and falls back when acceptance drops.`,
-		Example: `  draftgate demo
+		Long: `draftgate serves several models on one GPU, and finds the fastest draft settings for
+each. In front of several backends, it sends each request where it will finish
+soonest, and falls back when acceptance drops.`,
+		Example: `  draftgate run coder.gguf chat.gguf embed.gguf
+  draftgate demo
   draftgate serve --backend speed=http://gpu0:8080 --backend acceptance=http://gpu1:8080`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -37,6 +39,7 @@ where it will finish soonest, and falls back when acceptance drops.`,
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newRunCommand(),
 		newServeCommand(),
 		newStatusCommand(),
 		newReloadCommand(),

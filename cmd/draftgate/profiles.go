@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/draftgate/draftgate/internal/llamaserver"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -117,13 +118,17 @@ func dashIfNil[T any](format string, v *T) string {
 }
 
 func newProfilesExportCommand() *cobra.Command {
-	var format string
+	var format, program string
 	var ids []string
 	cmd := &cobra.Command{
 		Use:   "export FILE --format preset|env|args",
 		Short: "Print what stock llama-server needs to run the profiles",
 		Long: `Export translates profiles into the names that stock llama-server reads. It reports
-on standard error what it leaves out, such as variables that only forks know.`,
+on standard error what it leaves out, such as variables that only forks know.
+
+One unknown option stops llama-server, so export asks the llama-server on the PATH
+which options it has, if there is one. For a server on another machine, give an
+empty --llama-server to write every option.`,
 		Example: `  draftgate profiles export profiles.yaml --format preset > presets.ini
   draftgate profiles export profiles.yaml --format env --profile ID > llama.env
   eval "llama-server $(draftgate profiles export profiles.yaml --format args --profile ID)"`,
@@ -138,7 +143,11 @@ on standard error what it leaves out, such as variables that only forks know.`,
 				return err
 			}
 			format := profiles.Format(strings.ToLower(format))
-			text, notes, err := profiles.Export(chosen, format)
+			accepts, err := askForOptions(cmd, program)
+			if err != nil {
+				return err
+			}
+			text, notes, err := profiles.ExportFor(chosen, format, accepts)
 			if err != nil {
 				return err
 			}
@@ -154,5 +163,22 @@ on standard error what it leaves out, such as variables that only forks know.`,
 	}
 	cmd.Flags().StringVar(&format, "format", string(profiles.FormatPreset), "preset (for --models-preset), env or args")
 	cmd.Flags().StringArrayVar(&ids, "profile", nil, "export only the profile with this `ID`; may be repeated")
+	cmd.Flags().StringVar(&program, "llama-server", "llama-server", "write only the options that this `PROGRAM` has")
 	return cmd
+}
+
+// askForOptions returns nil if there is no llama-server to ask. That is an error
+// only if the user named one.
+func askForOptions(cmd *cobra.Command, name string) (accepts func(option string) bool, err error) {
+	if name == "" {
+		return nil, nil
+	}
+	switch program, err := llamaserver.Inspect(cmd.Context(), name); {
+	case err == nil:
+		return program.Has, nil
+	case cmd.Flags().Changed("llama-server"):
+		return nil, err
+	default:
+		return nil, nil
+	}
 }

@@ -18,10 +18,18 @@ import (
 )
 
 type serveFlags struct {
+	logFlags
 	config              string
 	backends            []string
 	listen, adminListen string
-	logLevel, logFormat string
+}
+
+// logFlags are the flags of every command that runs a gateway with a log.
+type logFlags struct{ logLevel, logFormat string }
+
+func (f *logFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	cmd.Flags().StringVar(&f.logFormat, "log-format", "text", "text or json")
 }
 
 func newServeCommand() *cobra.Command {
@@ -37,7 +45,9 @@ on SIGHUP. A file with errors leaves the old config serving.
 
 With --backend and no file, the backends form one model that answers to any
 name. ROLE is speed, acceptance or baseline; without it, the role follows from
-the draft depth that replies show.`,
+the draft depth that replies show.
+
+Serve starts no other program. To start engines too, use run.`,
 		Example: `  draftgate serve --backend speed=http://gpu0:8080 --backend acceptance=http://gpu1:8080
   draftgate serve --config draftgate.yaml`,
 		Args: cobra.NoArgs,
@@ -51,7 +61,7 @@ the draft depth that replies show.`,
 				return err
 			}
 			redirectLibraryLog(log)
-			return serve(cmd.Context(), settings, app.Options{Logger: log, ConfigFile: f.config})
+			return serve(cmd.Context(), settings, app.Options{Logger: log, ConfigFile: f.config}, nil)
 		},
 	}
 	flags := cmd.Flags()
@@ -59,8 +69,7 @@ the draft depth that replies show.`,
 	flags.StringArrayVar(&f.backends, "backend", nil, "a backend's `[ROLE=]URL`; repeat it for each")
 	flags.StringVar(&f.listen, "listen", config.DefaultListen, "the `ADDRESS` for clients, with --backend")
 	flags.StringVar(&f.adminListen, "admin-listen", config.DefaultAdminListen, "the admin `ADDRESS`, with --backend")
-	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
+	f.add(cmd)
 	return cmd
 }
 
@@ -80,7 +89,7 @@ func (f *serveFlags) settings(cmd *cobra.Command) (*config.Settings, error) {
 	return settings, nil
 }
 
-func (f *serveFlags) logger(w io.Writer) (*slog.Logger, error) {
+func (f *logFlags) logger(w io.Writer) (*slog.Logger, error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return nil, fmt.Errorf("unknown --log-level %q; choose debug, info, warn or error", f.logLevel)
@@ -95,7 +104,9 @@ func (f *serveFlags) logger(w io.Writer) (*slog.Logger, error) {
 	return nil, fmt.Errorf("unknown --log-format %q; choose text or json", f.logFormat)
 }
 
-func serve(ctx context.Context, settings *config.Settings, options app.Options) error {
+// serve runs a gateway until ctx ends or the gateway fails. It calls started, if
+// that is not nil, once the ports are open.
+func serve(ctx context.Context, settings *config.Settings, options app.Options, started func(*app.App)) error {
 	hangup, terminate := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	// SIGHUP would kill the process, so it is caught from the start to the drain's end.
 	signal.Notify(hangup, syscall.SIGHUP)
@@ -106,6 +117,9 @@ func serve(ctx context.Context, settings *config.Settings, options app.Options) 
 	gateway, err := app.Start(ctx, settings, options)
 	if err != nil {
 		return err
+	}
+	if started != nil {
+		started(gateway)
 	}
 	for ctx.Err() == nil && err == nil {
 		select {

@@ -28,6 +28,7 @@ POST /sim/collapse?category=code,math makes its drafts fail on those categories,
 all if none is named. POST /sim/recover undoes that, and GET /sim/state shows it.`,
 		Example: `  draftgate sim-backend --listen 127.0.0.1:8080 --depth 2
   draftgate sim-backend --listen 127.0.0.1:8081 --depth 0
+  draftgate sim-backend --listen 127.0.0.1:8082 --request-depth follow
   curl -X POST 'http://127.0.0.1:8080/sim/collapse?category=code'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -68,6 +69,8 @@ all if none is named. POST /sim/recover undoes that, and GET /sim/state shows it
 	flags.StringVar(&listen, "listen", "127.0.0.1:8080", "`address` to listen on; port 0 picks a free one")
 	flags.StringVar(&options.Hardware, "hardware", server.DefaultHardware, "`preset`: "+strings.Join(engine.PresetNames(), ", "))
 	flags.IntVar(&options.Depth, "depth", 0, "draft depth, or 0 for no draft (default: the preset's deepest)")
+	flags.StringVar((*string)(&options.RequestDepth), "request-depth", string(server.IgnoreDepth),
+		"`what` to do with speculative.n_max in a request: ignore, follow, refuse-deeper or cap")
 	flags.IntVar(&options.Slots, "slots", 0, "requests that run at once (default: the preset's)")
 	flags.IntVar(&options.Context, "context", server.DefaultContext, "tokens for each slot")
 	flags.StringVar(&options.Model, "model", server.DefaultModel, "the model `name` that it reports")

@@ -25,6 +25,7 @@ type simulation struct {
 	requests, seeds                       int
 	seed                                  uint64
 	suite, upsets, autopilot, noise, json bool
+	perRequest, swaps                     bool
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -41,6 +42,7 @@ Flags that take a list take commas. Those that take names also take "all".`,
   draftgate simulate --config draftgate.yaml --trace requests.csv
   draftgate simulate --scenario stall --depths 2,2 --noise
   draftgate simulate --upsets --hardware agents-a1
+  draftgate simulate --per-request
   draftgate simulate --autopilot --seeds 3
   draftgate simulate --suite --sizes conv.csv --trace conv.csv --trace code.csv`,
 		Args: cobra.NoArgs,
@@ -60,8 +62,10 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.Uint64Var(&s.seed, "seed", 1001, "the first seed")
 	flags.BoolVar(&s.suite, "suite", false, "run every preset, scenario and load, and check the project's targets")
 	flags.BoolVar(&s.upsets, "upsets", false, "compare with least-connections under cold starts, stalls and other upsets, and check the project's targets")
-	flags.BoolVar(&s.noise, "noise", false, "add drift, jitter and rare very slow replies to the backends' times (default: only with --upsets)")
+	flags.BoolVar(&s.noise, "noise", false, "add drift, jitter and rare very slow replies to the backends' times (default: only with --upsets and --per-request)")
 	flags.BoolVar(&s.autopilot, "autopilot", false, "compare the autopilot with every fixed mix over hours of traffic, and check its targets")
+	flags.BoolVar(&s.perRequest, "per-request", false, "compare one server that takes the depth in each request with each category's best depth, and check the project's targets")
+	flags.BoolVar(&s.swaps, "swaps", false, "compare the order in which several models take turns on one device with first-come swapping")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
 	flags.StringVar(&s.svg, "svg", "", "also write a chart to `FILE`")
 	flags.StringVar(&s.workload, "save-workload", "", "also write the first seed's requests to `FILE`, as JSON")
@@ -72,11 +76,17 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	if err := s.check(cmd); err != nil {
 		return err
 	}
+	if s.swaps {
+		return s.runSwaps(cmd)
+	}
+	if s.perRequest {
+		return s.runPerRequest(cmd)
+	}
 	if s.autopilot {
 		return s.runAutopilot(cmd)
 	}
 	if s.upsets {
-		s.setUpsetDefaults(cmd)
+		s.setSuiteDefaults(cmd)
 	}
 	cases, err := s.cases(cmd.ErrOrStderr())
 	if err != nil {
@@ -113,8 +123,8 @@ func (s *simulation) run(cmd *cobra.Command) error {
 	return err
 }
 
-// setUpsetDefaults makes the upset suite run whole, but for the flags that narrow it.
-func (s *simulation) setUpsetDefaults(cmd *cobra.Command) {
+// setSuiteDefaults makes a suite with noise run whole, but for the flags that narrow it.
+func (s *simulation) setSuiteDefaults(cmd *cobra.Command) {
 	if len(s.hardware) == 0 {
 		s.hardware = engine.PresetNames()
 	}

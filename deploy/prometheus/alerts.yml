@@ -11,7 +11,7 @@ groups:
           summary: "{{ $labels.instance }} can't be scraped."
 
       - alert: DraftgateModelUnavailable
-        expr: max by (model) (draftgate_backend_state{state="up"}) == 0
+        expr: max by (model) (draftgate_backend_state{state=~"up|unloaded"}) == 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -5,6 +5,8 @@ package browser
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
@@ -42,6 +44,11 @@ func Open(t testing.TB, url string) *Page {
 	if err := chromedp.Listen(tab, p.hear); err != nil {
 		t.Fatalf("starting Chromium: %v", err)
 	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			p.Screenshot("failed")
+		}
+	})
 	p.do("load "+url, chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
 	return p
 }
@@ -96,6 +103,38 @@ func (p *Page) Type(selector, keys string) {
 	p.t.Helper()
 	p.await(fmt.Sprintf(`(e => (e?.focus(), String(e === document.activeElement)))(document.querySelector(%q))`, selector), "true")
 	p.do("type in "+selector, chromedp.KeyEvent(keys))
+}
+
+// Fill puts text into a field at once, as pasting does. Unlike with Type, a page that moves
+// the focus meanwhile loses none of it.
+func (p *Page) Fill(selector, text string) {
+	p.t.Helper()
+	p.AwaitTrue(fmt.Sprintf(`(e => !!e && !e.disabled && (e.value === %[2]q || `+
+		`(e.value = %[2]q, e.dispatchEvent(new Event("input", {bubbles: true})), false)))(document.querySelector(%[1]q))`, selector, text))
+}
+
+// Click activates the first visible element that a selector matches and whose text matches
+// a pattern, which JavaScript reads. It uses no mouse, which could miss an element that is
+// still sliding into its place.
+func (p *Page) Click(selector, pattern string) {
+	p.t.Helper()
+	p.AwaitTrue(fmt.Sprintf(`(e => (e?.click(), !!e))(`+
+		`[...document.querySelectorAll(%q)].find(e => e.checkVisibility() && RegExp(%q).test(e.innerText)))`, selector, pattern))
+}
+
+// Screenshot saves a picture of the page among the test's artifacts, which
+// `go test -artifacts` keeps.
+func (p *Page) Screenshot(name string) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
+	defer cancel()
+	picture, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
+	if err == nil {
+		err = os.WriteFile(filepath.Join(p.t.ArtifactDir(), name+".png"), picture, 0o600)
+	}
+	if err != nil {
+		p.t.Fatalf("saving a screenshot: %v", err)
+	}
 }
 
 // Resize sets the viewport, in CSS pixels.

@@ -3,13 +3,11 @@ package harness
 import (
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -111,18 +109,9 @@ func MTP(t testing.TB, depth, slots int, noise Noise) []string {
 	}
 }
 
-var writingModels sync.Mutex
-
 // Models returns a folder that holds target.gguf, draft.gguf and mtp.gguf. They
 // write random letters until they reach max_tokens.
 func Models(t testing.TB, noise Noise) string {
 	t.Helper()
-	writingModels.Lock()
-	defer writingModels.Unlock()
-	level := fmt.Sprint(noise)
-	dir := filepath.Join(scratch, "noise-"+level)
-	if _, err := os.Stat(dir); err != nil {
-		Run(t, Tool(t, "python"), Path("e2e/make_tiny_gguf.py"), dir, "--noise", level)
-	}
-	return dir
+	return TinyModels(t, "--noise", fmt.Sprint(noise))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/draftgate/draftgate/internal/admin/dashboard"
 	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
+	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/state"
 	"github.com/draftgate/draftgate/router"
@@ -52,8 +53,10 @@ type Status struct {
 	Keys  []keys.Usage  `json:"keys,omitempty"`
 	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone
 
-	Autopilot autopilot.Status `json:"autopilot"`
-	Demo      *DemoStatus      `json:"demo,omitempty"`
+	// Devices are those on which models are loaded on demand.
+	Devices   []fleet.DeviceStatus `json:"devices,omitempty"`
+	Autopilot autopilot.Status     `json:"autopilot"`
+	Demo      *DemoStatus          `json:"demo,omitempty"`
 }
 
 // A ConfigStatus describes the configuration in force.

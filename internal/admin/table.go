@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/autopilot"
+	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
@@ -33,11 +34,12 @@ func (s *Status) WriteTable(w io.Writer) error {
 		t.backends(m)
 		t.row()
 		t.categories(m)
-		t.notes(m)
+		t.notes(m, s.Autopilot.Mode == autopilot.Switch && len(s.Devices) > 0)
 	}
 	for _, b := range s.Removed {
 		t.row(fmt.Sprintf("%s was removed, and is draining %d requests.", b.URL, b.InFlight))
 	}
+	t.devices(s.Devices)
 	t.autopilot(&s.Autopilot)
 	t.keys(s.Keys)
 	return t.Flush()
@@ -106,6 +108,33 @@ func (t table) backends(m *router.ModelStatus) {
 	}
 }
 
+func (t table) devices(devices []fleet.DeviceStatus) {
+	if len(devices) == 0 {
+		return
+	}
+	t.row()
+	t.row("DEVICE", "MODEL", "POOL", "STATE", "WAITING", "LOADS", "LOAD TIME")
+	for _, d := range devices {
+		for _, m := range d.Models {
+			took := "-"
+			if m.LoadSeconds > 0 {
+				took = fmt.Sprintf("%.1f s", m.LoadSeconds)
+			}
+			t.row(d.Name, m.Model, m.Pool, string(m.State), strconv.Itoa(m.Waiting), strconv.Itoa(m.Loads), took)
+		}
+	}
+	for _, d := range devices {
+		for _, m := range d.Models {
+			if m.Error != "" {
+				t.row()
+				for line := range strings.Lines(m.Model + " failed to load: " + m.Error) {
+					t.row(strings.TrimSpace(line))
+				}
+			}
+		}
+	}
+}
+
 func (t table) categories(m *router.ModelStatus) {
 	if !slices.ContainsFunc(m.Pools, func(p router.PoolStatus) bool { return len(p.Categories) > 0 }) {
 		t.row("No replies have been measured yet.")
@@ -152,7 +181,7 @@ func (t table) autopilot(s *autopilot.Status) {
 	}
 	switches := s.Switches[:min(len(s.Switches), shown)]
 	if s.Switching != nil {
-		switches = append([]autopilot.Record{*s.Switching}, switches...)
+		switches = append([]fleet.Record{*s.Switching}, switches...)
 	}
 	if len(switches) > 0 {
 		t.row()
@@ -175,24 +204,29 @@ func (t table) keys(usage []keys.Usage) {
 }
 
 // notes says what needs an operator's eye.
-func (t table) notes(m *router.ModelStatus) {
+// Where the gateway switches profiles, that is how a model falls back.
+func (t table) notes(m *router.ModelStatus, switches bool) {
 	var notes []string
 	switch {
+	case switches:
 	case len(m.Pools) == 1:
 		notes = append(notes, "There is nothing to fall back to: the model has one pool. Add one with a shallower draft, or none.")
+	case slices.ContainsFunc(m.Pools, isTreatedAsAnother): // The backend's own note says why.
 	case !m.CanFallBack:
 		notes = append(notes, "There is nothing to fall back to: fewer than two pools have a usable backend.")
 	}
 	for _, p := range m.Pools {
 		for _, b := range p.Backends {
 			note := func(applies bool, text string) {
-				if applies {
+				if applies && !slices.Contains(notes, b.URL+" "+text) { // Pools may share a backend.
 					notes = append(notes, b.URL+" "+text)
 				}
 			}
 			note(b.State != router.Up && b.Detail != "", fmt.Sprintf("is %s: %s", b.State, b.Detail))
 			note(b.Fallback, "is in fallback: its acceptance has dropped"+forLongPrompts(b.FallbackFrom)+", whatever the category.")
 			note(b.NotDrafting, "should draft, but its replies carry no draft counts: speculation is off, or isn't reported.")
+			note(b.RequestDepth == router.DepthIgnored, "ignores speculative.n_max in a request, as stock llama-server does, so its pools are treated as one.")
+			note(b.RequestDepth == router.DepthCapped, "drafts less deep than pool "+p.Name+" asks for: start it with a deeper draft, or lower the pool's speculative.n_max.")
 			note(b.SlotLimit != nil, "is held to "+show("%d", b.SlotLimit)+" at a time: with more, its replies came back empty.")
 			note(b.Looping+b.Empty+b.Impossible > 0, fmt.Sprintf("gave odd replies: %d looping, %d empty, %d with impossible counts.",
 				b.Looping, b.Empty, b.Impossible))
@@ -204,6 +238,10 @@ func (t table) notes(m *router.ModelStatus) {
 	for _, note := range notes {
 		t.row(note)
 	}
+}
+
+func isTreatedAsAnother(p router.PoolStatus) bool {
+	return slices.ContainsFunc(p.Backends, func(b router.BackendStatus) bool { return b.SameAs != "" })
 }
 
 // show formats a figure that may be unknown.

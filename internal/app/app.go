@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/draftgate/draftgate/backends"
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/admin"
 	"github.com/draftgate/draftgate/internal/admin/history"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/fdlimit"
+	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 )
@@ -31,23 +32,34 @@ type Options struct {
 	// ConfigFile is where the settings came from. It is watched, and Reload
 	// reads it. Without one, the settings are for life.
 	ConfigFile string
-	Demo       admin.Demo // nil outside the demo
+	// RunCommands lets the settings start child processes. Without it, such settings are refused.
+	RunCommands bool
+	Demo        admin.Demo // nil outside the demo
+	Network     Network    // nil for the system's
+}
+
+// A Network carries the connections from clients and to fixed backends. Tests use one
+// in memory, so that they can run on a virtual clock.
+type Network interface {
+	Listen(ctx context.Context, network, address string) (net.Listener, error)
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // An App is a running gateway.
 type App struct {
-	log      *slog.Logger
-	settings atomic.Pointer[config.Settings]
+	log          *slog.Logger
+	settings     atomic.Pointer[config.Settings]
+	runsCommands bool
 
 	router     *router.Router
 	dispatcher *gateway.Dispatcher
-	fleet      *backends.Fleet
+	fleet      *fleet.Fleet
 	gateway    *gateway.Gateway
 	keys       *keys.Ring
 	telemetry  telemetryParts
 	state      stateParts
 	reloads    reloadParts
-	placement  placement
+	placement  atomic.Pointer[placement]
 	autopilot  *autopilot.Autopilot
 
 	history     history.History
@@ -64,8 +76,8 @@ const firstProbes = 2 * time.Second
 
 // Start listens and serves until Shutdown. The context bounds only the start.
 func Start(ctx context.Context, settings *config.Settings, options Options) (*App, error) {
-	a := &App{log: options.Logger, router: router.New(rand.Uint64()), keys: keys.NewRing(), failed: make(chan error, 2)}
-	a.demo = options.Demo
+	a := &App{log: options.Logger, router: router.New(rand.Uint64()), keys: keys.NewRing(), failed: make(chan error, 3)}
+	a.demo, a.runsCommands = options.Demo, options.RunCommands
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
 	}
@@ -79,7 +91,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
 	a.startHistory()
-	a.startAutopilot()
+	a.startSteering()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)
 	a.admin.serve(admin.New(a), a.log, a.failed)
@@ -89,11 +101,15 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 
 // build does the part of Start that can fail.
 func (a *App) build(ctx context.Context, settings *config.Settings, options Options) (err error) {
-	if a.client, err = listen(ctx, settings.Listen, "listen"); err != nil {
+	listenKey, adminKey := "listen", "admin.listen"
+	if options.ConfigFile == "" {
+		listenKey, adminKey = "--listen", "--admin-listen"
+	}
+	if a.client, err = listen(ctx, options.Network, settings.Listen, listenKey); err != nil {
 		return err
 	}
 	a.client.limitClients(fdlimit.Get(), a.log)
-	if a.admin, err = listen(ctx, settings.Admin.Listen, "admin.listen"); err != nil {
+	if a.admin, err = listen(ctx, options.Network, settings.Admin.Listen, adminKey); err != nil {
 		return err
 	}
 	a.dispatcher = gateway.NewDispatcher(a.router, func(e router.Event) {
@@ -102,8 +118,7 @@ func (a *App) build(ctx context.Context, settings *config.Settings, options Opti
 			options.OnEvent(e)
 		}
 	})
-	a.fleet = backends.NewFleet(a.dispatcher, a.log)
-	a.fleet.Moved, a.placement.holds = a.replace, map[string]int{}
+	a.fleet = a.newFleet(options)
 	a.gateway = gateway.New(a.gatewayOptions())
 	probing, cancel := context.WithTimeout(ctx, firstProbes)
 	defer cancel()
@@ -113,14 +128,13 @@ func (a *App) build(ctx context.Context, settings *config.Settings, options Opti
 // apply puts settings in force, whole or not at all. The context bounds the wait
 // for new backends' first probes.
 func (a *App) apply(ctx context.Context, settings *config.Settings) error {
-	set, err := a.fleet.Prepare(backendConfigs(settings))
-	if err != nil {
+	if err := settings.RefuseCommands(); err != nil && !a.runsCommands {
 		return err
 	}
-	a.fleet.Commit(set)
-	a.fleet.AwaitProbes(ctx)
+	if err := a.fleet.Apply(ctx, settings); err != nil {
+		return err
+	}
 	a.keys.Set(time.Now(), clientKeys(settings))
-	a.place(settings, set)
 	a.client.certificate.Store(settings.TLS)
 	a.admin.certificate.Store(settings.Admin.TLS)
 	a.settings.Store(settings)
@@ -133,7 +147,8 @@ func (a *App) Addr() string { return a.client.listener.Addr().String() }
 // AdminAddr returns the admin port's host and port.
 func (a *App) AdminAddr() string { return a.admin.listener.Addr().String() }
 
-// Failed delivers the error of a port that has stopped serving by itself.
+// Failed delivers the error of a port that has stopped serving by itself. Without a
+// config file, it also delivers that of models none of which can be loaded.
 func (a *App) Failed() <-chan error { return a.failed }
 
 // Status implements admin.Gateway.
@@ -146,6 +161,7 @@ func (a *App) Status() admin.Status {
 		Keys:   a.keys.Usage(),
 		State:  a.stateStatus(),
 
+		Devices:   a.fleet.Devices(),
 		Autopilot: a.autopilot.Status(),
 		Demo:      a.demoStatus(),
 	}
@@ -167,15 +183,17 @@ func (a *App) SetDrained(url string, drained bool) ([]string, error) {
 	// A reload could otherwise remove some of the backends halfway through.
 	a.reloads.mu.Lock()
 	defer a.reloads.mu.Unlock()
-	settings := a.settings.Load()
+	settings := a.placement.Load().settings
 	ids, err := settings.BackendIDs(url)
 	if err != nil {
 		return nil, err
 	}
 	if len(ids) == 0 {
 		var known []string
-		for _, c := range backendConfigs(settings) {
-			known = append(known, c.ID)
+		for _, m := range settings.Models {
+			for _, b := range m.Servers() {
+				known = append(known, b.ID)
+			}
 		}
 		slices.Sort(known)
 		return nil, fmt.Errorf("%w; choose one of %s", router.ErrUnknownBackend, strings.Join(slices.Compact(known), ", "))

@@ -26,7 +26,9 @@ func Plan(s *config.Settings) *router.Plan {
 		})
 	}
 	for _, m := range s.Models {
-		model := router.Model{Name: m.Name, Aliases: m.Aliases}
+		model := router.Model{
+			Name: m.Name, Aliases: m.Aliases, Capabilities: m.Capabilities, OnlyCapabilities: m.OnlyCapabilities, Default: m.Default,
+		}
 		for i := range m.Pools {
 			model.Pools = append(model.Pools, planPool(&m.Pools[i]))
 		}
@@ -38,7 +40,7 @@ func Plan(s *config.Settings) *router.Plan {
 func planPool(p *config.Pool) router.Pool {
 	pool := router.Pool{
 		Name: p.Name, Role: p.Role, Depth: p.Depth, Profile: p.Profile,
-		Fingerprint: p.Fingerprint, Drafter: p.Drafter, Irregular: p.Irregular, Prior: p.Prior,
+		Fingerprint: p.Fingerprint, Drafter: p.Drafter, Irregular: p.Irregular, Prior: p.Prior, Request: p.Request,
 	}
 	for _, b := range p.Backends {
 		pool.Backends = append(pool.Backends, router.Backend{
@@ -46,30 +48,6 @@ func planPool(p *config.Pool) router.Pool {
 		})
 	}
 	return pool
-}
-
-func backendConfigs(s *config.Settings) []backends.Config {
-	var configs []backends.Config
-	// These come first, so that a server which another model lists as fixed is still switchable.
-	for _, m := range s.Models {
-		for _, b := range m.Switchable {
-			configs = append(configs, backends.Config{
-				ID: b.ID, URL: b.SecretURL, Engine: "llamacpp", APIKey: b.APIKey, Presets: presetsOf(m),
-				ConnectTimeout: s.Timeouts.Connect, TLS: b.TLS,
-			})
-		}
-	}
-	for _, m := range s.Models {
-		for _, p := range m.Pools {
-			for _, b := range p.Backends {
-				configs = append(configs, backends.Config{
-					ID: b.ID, URL: b.SecretURL, Engine: b.Engine, Model: b.Model, APIKey: b.APIKey,
-					ConnectTimeout: s.Timeouts.Connect, TLS: b.TLS,
-				})
-			}
-		}
-	}
-	return configs
 }
 
 func clientKeys(s *config.Settings) []keys.Key {

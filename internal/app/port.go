@@ -36,9 +36,12 @@ const (
 )
 
 // listen opens the address that a config key gave.
-func listen(ctx context.Context, addr, key string) (*port, error) {
-	var config net.ListenConfig
-	listener, err := config.Listen(ctx, "tcp", addr)
+func listen(ctx context.Context, network Network, addr, key string) (*port, error) {
+	open := new(net.ListenConfig).Listen
+	if network != nil {
+		open = network.Listen
+	}
+	listener, err := open(ctx, "tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address for %s", err, key)
 	}

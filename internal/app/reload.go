@@ -139,17 +139,8 @@ func handsOver(models []router.ModelStatus, settings *config.Settings) bool {
 		}
 	}
 	return slices.ContainsFunc(settings.Models, func(m config.Model) bool {
-		if slices.ContainsFunc(m.Switchable, func(b config.Backend) bool { return slices.Contains(up[m.Name], b.ID) }) {
-			return false
-		}
-		for _, p := range m.Pools {
-			for _, b := range p.Backends {
-				if slices.Contains(up[m.Name], b.ID) {
-					return false
-				}
-			}
-		}
-		return len(up[m.Name]) > 0
+		keeps := slices.ContainsFunc(m.Servers(), func(b config.Backend) bool { return slices.Contains(up[m.Name], b.ID) })
+		return len(up[m.Name]) > 0 && !keeps
 	})
 }
 

@@ -36,7 +36,7 @@ var errDrainLimit = errors.New("timeouts.drain has passed")
 func (a *App) Shutdown(ctx context.Context) error {
 	a.gateway.BeginShutdown()
 	a.stopReloads()
-	a.autopilot.Retire()
+	a.fleet.Retire()
 	drain := a.settings.Load().Timeouts.Drain
 	a.log.Info("draining", "requests", a.client.running.Load(), "timeout", drain)
 	ctx, cancel := context.WithTimeoutCause(ctx, drain, errDrainLimit)
@@ -47,9 +47,9 @@ func (a *App) Shutdown(ctx context.Context) error {
 	a.client.server.Close()
 	// The admin port stays up to the end, so that the drain can be watched.
 	a.admin.server.Close()
-	// Until now, other replicas' switches had to hear of this one's requests.
 	a.autopilot.Stop()
 	a.stopHistory()
+	// Until now, other replicas' switches had to hear of this one's requests.
 	a.stopState()
 	a.release()
 

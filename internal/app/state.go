@@ -18,7 +18,7 @@ type stateParts struct {
 // startState needs the plan in force, since only its pools are restored.
 func (a *App) startState(ctx context.Context, settings *config.Settings) {
 	if path := settings.State.File; path != "" {
-		a.state.file = state.OpenFile(path, a.dispatcher, a.log)
+		a.state.file = state.OpenFile(path, a.dispatcher, a.fleet, a.log)
 	}
 	if redis := settings.State.Redis; redis != nil {
 		a.state.replica = state.Join(ctx, state.Redis(*redis), a.dispatcher, a.keys, a.log)

@@ -21,7 +21,7 @@ func TestAStaleRequestFollowsThePreset(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if r.URL.Query().Get("autoload") != "false" {
+		if query := r.URL.Query(); (r.Method == http.MethodPost || query.Has("model")) && query.Get("autoload") != "false" {
 			t.Errorf("%s could load a preset", r.URL)
 		}
 		if r.Method == http.MethodGet {

@@ -1,28 +1,29 @@
-// Package autopilot keeps a fleet on the best mix of profiles. It feeds the
-// router's state to the deciders of package plan, shows their advice, and carries
-// out their switches through llama-server's router mode.
-//
-// It stores nothing. What a backend runs is always read from the backend, so a
-// gateway that dies in the middle of a switch leaves nothing to repair.
+// Package autopilot keeps a fleet on the best mix of profiles. It feeds the router's
+// state to the deciders of package plan, shows their advice, and orders their switches
+// from package fleet.
 package autopilot
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/plan"
-	"github.com/draftgate/draftgate/internal/state"
 	"github.com/draftgate/draftgate/router"
 )
 
+const observeEvery = 500 * time.Millisecond
+
+// Without a configured dwell, a backend stays on a profile for dwellPerCost times what a
+// switch costs, so that switches take at most a twentieth of its time.
 const (
-	observeEvery = 500 * time.Millisecond
-	pollEvery    = 25 * time.Millisecond // during a switch
+	dwellPerCost = 20
+	leastDwell   = 5 * time.Second
+	mostDwell    = 30 * time.Minute
 )
 
 // The modes in which an Autopilot does something.
@@ -31,160 +32,155 @@ const (
 	Switch = "switch"
 )
 
-// A Config is what the settings and the fleet now are.
+// A Config is what the settings now are.
 type Config struct {
 	Mode     string
-	MinDwell time.Duration
-	Allow    Allow
-	Models   []Model
+	MinDwell time.Duration // zero follows from what a switch costs
+	Plan     *router.Plan
 }
 
-// A Model is one model's fleet.
-type Model struct {
-	Name       string
-	Pools      []plan.Pool
-	Presets    []string // of each of Pools
-	Switchable map[string]*backends.Backend
-}
-
-// A Gateway is what an Autopilot watches and steers.
+// A Gateway is what an Autopilot watches.
 type Gateway interface {
 	Config() Config
 	Status() router.Status
-	// Hold keeps requests from a backend until release is called. Those with
-	// nowhere else to go wait, for about the expected time. Holds may overlap.
-	Hold(backend string, expected time.Duration) (release func())
-	// Switched is told of each switch that has ended.
-	Switched(Record)
-}
-
-// Replicas are the other gateways of the same fleet; see state.Replica.
-type Replicas interface {
-	Contend(wanted bool)
+	// Leads reports whether this replica is the one that switches.
 	Leads() bool
-	Post(state.Notice)
-	Notices() map[string]state.Notice
 }
 
-// alone stands in for Replicas where there is no Redis.
-type alone struct{}
-
-func (alone) Contend(bool)                     {}
-func (alone) Leads() bool                      { return true }
-func (alone) Post(state.Notice)                {}
-func (alone) Notices() map[string]state.Notice { return nil }
+// A Fleet is what an Autopilot steers; see fleet.Fleet.
+type Fleet interface {
+	Choices(model string) fleet.Choices
+	Switch(fleet.Order) <-chan fleet.Record
+	Switches() (underWay, ended []fleet.Record)
+}
 
 // An Autopilot runs from Start to Stop.
 type Autopilot struct {
-	gateway  Gateway
-	replicas Replicas
-	log      *slog.Logger
-	stop     context.CancelFunc
-	tasks    sync.WaitGroup
-	retired  atomic.Bool
+	gateway Gateway
+	fleet   Fleet
+	log     *slog.Logger
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
-	// These belong to steer.
-	pilots map[string]*pilot   // by model
-	tracks map[string]*history // by backend
+	pilots map[string]*pilot // by model; they belong to steer
 
-	mu     sync.Mutex
-	status Status
-	notice state.Notice
+	mu    sync.Mutex
+	plans []Plan
 }
 
+// A pilot decides for one model, whatever the others are doing.
 type pilot struct {
 	*plan.Pilot
 	logged []int // the mix that the log last advised
+
+	ordered <-chan fleet.Record // nil unless a switch is under way
+	replies int64               // that the model had served when the last was ordered
 }
 
-// Start begins to watch a gateway. Replicas is nil without Redis.
-func Start(gateway Gateway, replicas Replicas, log *slog.Logger) *Autopilot {
-	a := &Autopilot{gateway: gateway, replicas: replicas, log: log, pilots: map[string]*pilot{}, tracks: map[string]*history{}}
+// Start begins to watch a gateway.
+func Start(gateway Gateway, f Fleet, log *slog.Logger) *Autopilot {
 	ctx, stop := context.WithCancel(context.Background())
-	a.stop = stop
-	if replicas == nil {
-		a.replicas = alone{}
-	} else {
-		a.tasks.Go(func() { a.follow(ctx) })
-	}
-	a.tasks.Go(func() {
-		for a.steer(ctx); pause(ctx, observeEvery); {
-			a.steer(ctx)
+	a := &Autopilot{gateway: gateway, fleet: f, log: log, stop: stop}
+	a.running.Go(func() {
+		for ticks := time.Tick(observeEvery); ctx.Err() == nil; {
+			a.steer(time.Now())
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+			}
 		}
 	})
 	return a
 }
 
-// Retire begins no more switches, and gives up one that is still draining.
-func (a *Autopilot) Retire() { a.retired.Store(true) }
-
-// Stop gives up a switch that is draining, and leaves a load to the server.
+// Stop orders no more switches.
 func (a *Autopilot) Stop() {
 	a.stop()
-	a.tasks.Wait()
+	a.running.Wait()
 }
 
-// steer plans for each model, and makes at most one switch.
-func (a *Autopilot) steer(ctx context.Context) {
-	config := a.gateway.Config()
-	a.replicas.Contend(config.Mode == Switch && !a.retired.Load())
-	plans := []Plan{}
-	if config.Mode == Advise || config.Mode == Switch {
-		plans = a.observe(config)
+// steer plans for each model, and orders the switches that are due.
+func (a *Autopilot) steer(now time.Time) {
+	// A switch is ended before the status is read, which then shows its result.
+	for _, p := range a.pilots {
+		p.collect(now)
 	}
-	a.mu.Lock()
-	a.status.Plans = plans
-	a.mu.Unlock()
-	if !a.decides() {
-		return
-	}
-	for _, m := range config.Models {
-		p := a.pilots[m.Name]
-		if p == nil || len(m.Switchable) == 0 {
-			continue
-		}
-		s, ok := a.revival(m)
-		if ok {
-			_, _ = a.carryOut(ctx, m, s) // The outcome is recorded.
-			return
-		}
-		if s, ok = p.Next(time.Now()); !ok {
-			continue
-		}
-		if r, err := a.carryOut(ctx, m, s); r.Result == Abandoned {
-			p.Abandon()
-		} else {
-			p.Done(time.Now(), s, r.took, err)
-		}
-		return
-	}
-}
-
-func (a *Autopilot) decides() bool {
-	return a.gateway.Config().Mode == Switch && !a.retired.Load() && a.replicas.Leads()
-}
-
-func (a *Autopilot) observe(config Config) []Plan {
-	plans, pilots := []Plan{}, map[string]*pilot{}
+	config, plans, pilots := a.gateway.Config(), []Plan{}, map[string]*pilot{}
 	for _, status := range a.gateway.Status().Models {
-		at := slices.IndexFunc(config.Models, func(m Model) bool { return m.Name == status.Name })
-		if at < 0 {
-			continue // A reload came between.
+		at := slices.IndexFunc(config.Plan.Models, func(m router.Model) bool { return m.Name == status.Name })
+		if at < 0 || config.Mode != Advise && config.Mode != Switch {
+			continue // It is off, or a reload came between.
 		}
-		m, options := config.Models[at], plan.Options{MinDwell: config.MinDwell}
-		p := a.pilots[m.Name]
+		choices := a.fleet.Choices(status.Name)
+		options := plan.Options{MinDwell: config.MinDwell, ShortTrials: config.MinDwell == 0}
+		if config.MinDwell == 0 {
+			options.MinDwell = min(max(dwellPerCost*choices.Cost, leastDwell), mostDwell)
+		}
+		p := a.pilots[status.Name]
 		if p == nil {
 			p = &pilot{Pilot: plan.NewPilot(options)}
 		}
-		pilots[m.Name] = p
+		pilots[status.Name] = p
 		p.SetOptions(options)
-		fleet, barred := a.fleet(m, config.Allow)
-		p.Observe(time.Now(), fleet, status)
-		plans = append(plans, Plan{Model: m.Name, Advice: p.Advice(), Barred: barred})
-		a.logAdvice(m.Name, p)
+
+		pools := plan.PoolsOf(&config.Plan.Models[at], config.Plan.Rules)
+		for i := range pools {
+			pools[i].Slots = choices.Slots[pools[i].Name]
+		}
+		p.Observe(now, plan.Fleet{Pools: pools, Switchable: choices.Pools}, status)
+		plans = append(plans, Plan{Model: status.Name, Advice: p.Advice(), Barred: choices.Barred})
+		a.logAdvice(status.Name, p)
+		if choices.Allowed {
+			a.order(now, p, &status, options.MinDwell, config.MinDwell == 0)
+		}
 	}
 	a.pilots = pilots
-	return plans
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.plans = plans
+}
+
+// order passes a pilot's next switch to the fleet. With an automatic dwell, it leaves a model alone
+// that nobody uses, and has a trial wait up to a dwell for a cheap moment.
+func (a *Autopilot) order(now time.Time, p *pilot, status *router.ModelStatus, dwell time.Duration, autoDwell bool) {
+	var replies int64
+	for _, pool := range status.Pools {
+		for _, c := range pool.Categories {
+			replies += c.Samples
+		}
+	}
+	if autoDwell && replies == p.replies {
+		return
+	}
+	s, ok := p.Next(now)
+	if !ok {
+		return
+	}
+	order := fleet.Order{Switch: s, By: now}
+	if s.Kind == plan.Trial && autoDwell {
+		order.By = now.Add(dwell)
+	}
+	if s.Kind == plan.Trial && s.Gain <= 0 {
+		order.Probation = 3 * dwell // It is expected to lose, and to be undone after one.
+	}
+	p.ordered, p.replies = a.fleet.Switch(order), replies
+}
+
+// collect tells the pilot how its switch went, if that has ended.
+func (p *pilot) collect(now time.Time) {
+	select {
+	case r := <-p.ordered:
+		p.ordered = nil
+		switch took := time.Duration(r.Seconds * float64(time.Second)); r.Result {
+		case fleet.Abandoned:
+			p.Abandon()
+		case fleet.Done:
+			p.Done(now, r.Switch, took, nil)
+		default:
+			p.Done(now, r.Switch, took, errors.New(r.Error))
+		}
+	default:
+	}
 }
 
 // logAdvice speaks when the planned mix changes. Its figures change all the time.
@@ -200,15 +196,5 @@ func (a *Autopilot) logAdvice(model string, p *pilot) {
 	if !slices.Equal(mix, p.logged) {
 		p.logged = mix
 		a.log.Info("the plan changed", "model", model, "advice", advice.String())
-	}
-}
-
-// pause reports whether ctx outlasted d.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -2,100 +2,137 @@ package autopilot
 
 import (
 	"log/slog"
-	"net/http/httptest"
-	"net/url"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/plan"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
 
-// A servingGateway has one backend, which gives a reply on whatever it has loaded
-// each time it is asked for its status. The draft of "old" is mostly rejected, so
-// "new", with none, looks worth trying.
-type servingGateway struct {
-	fakeGateway
+// A world is a gateway and a fleet in which each model has one backend. That gives a reply
+// on whatever it runs each time it is asked for its status. The draft of "old" is mostly
+// rejected, so "new", with none, looks worth trying.
+type world struct {
 	config  Config
-	backend *backends.Backend
 	newStep float64 // in ms; a step of "old" takes 10
-	replies map[string]int64
+	idle    bool    // no more replies come
+	runs    map[string]string
+	replies map[[2]string]int64
+	orders  []fleet.Order
 }
 
-func (g *servingGateway) Config() Config { return g.config }
-
-func (g *servingGateway) Status() router.Status {
-	model := router.ModelStatus{Name: "m"}
-	for _, p := range []struct {
-		name   string
-		depth  int
-		stepMS float64
-	}{{"old", 2, 10}, {"new", 0, g.newStep}} {
-		pool := router.PoolStatus{Name: p.name, DraftDepth: &p.depth}
-		pool.Expected = map[profiles.Category]float64{0: 100 / float64(100-5*p.depth)}
-		if g.backend.Loadout().Preset == p.name {
-			pool.Backends = []router.BackendStatus{{ID: "b", State: router.Up, Slots: new(1)}}
-			g.replies[p.name]++
-		}
-		if n := g.replies[p.name]; n > 0 {
-			steps := n * int64(100-5*p.depth)
-			pool.StepMillis = &p.stepMS
-			var c router.CategoryStatus
-			c.Samples, c.OutputTokens, c.Steps, c.Drafted = n, 101*n, steps, steps*int64(p.depth)
-			pool.Categories = []router.CategoryStatus{c}
-		}
-		model.Pools = append(model.Pools, pool)
+func newWorld(mode string, dwell time.Duration, newStep float64, models ...string) *world {
+	w := &world{config: Config{mode, dwell, &router.Plan{}}, newStep: newStep, runs: map[string]string{}, replies: map[[2]string]int64{}}
+	for _, name := range models {
+		w.config.Plan.Models = append(w.config.Plan.Models, router.Model{Name: name, Pools: []router.Pool{{Name: "old", Depth: 2}, {Name: "new"}}})
+		w.runs[name] = "old"
 	}
-	return router.Status{Models: []router.ModelStatus{model}}
+	return w
 }
 
-// newSteered returns an Autopilot that hasn't started, for the test to steer.
-func newSteered(t *testing.T, mode string, newStep float64, log *slog.Logger) (*Autopilot, *servingGateway) {
-	t.Helper()
-	server := httptest.NewServer(fakeServer())
-	t.Cleanup(server.Close)
-	base, _ := url.Parse(server.URL)
-	g := &servingGateway{newStep: newStep, replies: map[string]int64{}}
-	m := Model{Name: "m", Pools: []plan.Pool{{Name: "old"}, {Name: "new"}}, Presets: []string{"old", "new"}}
-	set, err := backends.NewFleet(g, nil).Prepare([]backends.Config{{ID: "b", URL: base, Presets: m.Presets}})
-	if err != nil {
-		t.Fatal(err)
+func (w *world) Config() Config                           { return w.config }
+func (*world) Leads() bool                                { return true }
+func (*world) Switches() (underWay, ended []fleet.Record) { return nil, nil }
+
+func (w *world) Choices(model string) fleet.Choices {
+	return fleet.Choices{Pools: map[string][]string{model: {"old", "new"}}, Cost: 3 * time.Second, Allowed: w.config.Mode == Switch}
+}
+
+// Switch never ends for the model "stuck".
+func (w *world) Switch(o fleet.Order) <-chan fleet.Record {
+	w.orders = append(w.orders, o)
+	ended := make(chan fleet.Record, 1)
+	if o.Backend != "stuck" {
+		w.runs[o.Backend] = o.To
+		ended <- fleet.Record{Switch: o.Switch, Result: fleet.Done, Seconds: 3}
 	}
-	g.backend = set.Get("b")
-	g.backend.Refresh(t.Context())
-	m.Switchable = map[string]*backends.Backend{"b": g.backend}
-	g.config = Config{Mode: mode, MinDwell: 20 * time.Millisecond, Models: []Model{m}}
-	return &Autopilot{gateway: g, replicas: alone{}, log: log, tracks: map[string]*history{}}, g
+	return ended
+}
+
+func (w *world) Status() (status router.Status) {
+	for _, m := range w.config.Plan.Models {
+		model := router.ModelStatus{Name: m.Name}
+		for _, p := range m.Pools {
+			pool, key := router.PoolStatus{Name: p.Name, DraftDepth: &p.Depth}, [2]string{m.Name, p.Name}
+			pool.Expected = map[profiles.Category]float64{0: 100 / float64(100-5*p.Depth)}
+			if w.runs[m.Name] == p.Name {
+				pool.Backends = []router.BackendStatus{{ID: m.Name, State: router.Up, Slots: new(1)}}
+				if !w.idle {
+					w.replies[key]++
+				}
+			}
+			if n := w.replies[key]; n > 0 {
+				steps := n * int64(100-5*p.Depth)
+				pool.StepMillis = new(map[string]float64{"old": 10, "new": w.newStep}[p.Name])
+				var c router.CategoryStatus
+				c.Samples, c.OutputTokens, c.Steps, c.Drafted = n, 101*n, steps, steps*int64(p.Depth)
+				pool.Categories = []router.CategoryStatus{c}
+			}
+			model.Pools = append(model.Pools, pool)
+		}
+		status.Models = append(status.Models, model)
+	}
+	return status
+}
+
+var start = time.Unix(1e9, 0)
+
+// run steers every two seconds, between two times after the start.
+func (a *Autopilot) run(from, to time.Duration) {
+	for at := from; at < to; at += 2 * time.Second {
+		a.steer(start.Add(at))
+	}
+}
+
+func over(w *world) *Autopilot {
+	return &Autopilot{gateway: w, fleet: w, log: slog.New(slog.DiscardHandler)}
 }
 
 func TestRollsBackASlowerSwitch(t *testing.T) {
-	a, g := newSteered(t, Switch, 30, slog.New(slog.DiscardHandler))
-	for deadline := time.Now().Add(time.Minute); len(a.Status().Switches) < 2; pause(t.Context(), time.Millisecond) {
-		if a.steer(t.Context()); time.Now().After(deadline) {
-			t.Fatalf("no rollback: %+v", a.Status())
-		}
+	w := newWorld(Switch, time.Minute, 30, "m")
+	over(w).run(0, 3*time.Minute)
+	if len(w.orders) != 2 || w.orders[0].Kind != plan.Trial || w.orders[1].Kind != plan.Rollback || w.runs["m"] != "old" {
+		t.Errorf("got %+v", w.orders)
 	}
-	back, there := a.Status().Switches[0], a.Status().Switches[1]
-	if there.Kind != plan.Trial || there.To != "new" || back.Kind != plan.Rollback || there.Result != Done || back.Result != Done {
-		t.Errorf("got %+v, and then %+v", there, back)
+}
+
+func TestASwitchThatNeverEndsHoldsUpNoOtherModel(t *testing.T) {
+	w := newWorld(Switch, time.Minute, 30, "stuck", "m")
+	over(w).run(0, 3*time.Minute)
+	if len(w.orders) != 3 || w.orders[0].Backend != "stuck" || w.orders[2].Kind != plan.Rollback {
+		t.Errorf("got %+v", w.orders)
 	}
-	if now := g.backend.Loadout(); !now.Ready || now.Preset != "old" || g.holds != 0 {
-		t.Errorf("it ended with %d holds and %+v", g.holds, now)
+}
+
+func TestAnAutomaticDwellFollowsTheCost(t *testing.T) {
+	w := newWorld(Switch, 0, 30, "m")
+	a := over(w)
+	if a.run(0, 58*time.Second); len(w.orders) > 0 {
+		t.Fatalf("switched within twenty times the cost: %+v", w.orders)
+	}
+	a.run(58*time.Second, 70*time.Second)
+	if len(w.orders) != 1 || w.orders[0].By.Before(start.Add(2*time.Minute)) {
+		t.Fatalf("want one trial that may wait a dwell for a cheap moment, got %+v", w.orders)
+	}
+	if a.run(70*time.Second, 90*time.Second); len(w.orders) != 2 || w.orders[1].Kind != plan.Rollback {
+		t.Fatalf("a trial that is three times as slow should be undone within its dwell, got %+v", w.orders)
+	}
+	w.idle = true
+	if a.run(90*time.Second, time.Hour); len(w.orders) > 3 {
+		t.Errorf("a model that nobody uses keeps being switched: %+v", w.orders)
 	}
 }
 
 func TestAdviceIsLoggedOnceAndChangesNothing(t *testing.T) {
 	var log strings.Builder
-	a, g := newSteered(t, Advise, 5, slog.New(slog.NewTextHandler(&log, nil)))
-	for range 40 {
-		a.steer(t.Context())
-		pause(t.Context(), time.Millisecond) // until the next plan is due
-	}
-	s := a.Status()
-	if s.Decides || len(s.Switches) > 0 || g.backend.Loadout().Preset != "old" || strings.Count(log.String(), "run 1 on new") != 1 {
+	w := newWorld(Advise, time.Minute, 5, "m")
+	a := over(w)
+	a.log = slog.New(slog.NewTextHandler(&log, nil))
+	a.run(0, 3*time.Minute)
+	if s := a.Status(); s.Decides || len(w.orders) > 0 || strings.Count(log.String(), "run 1 on new") != 1 {
 		t.Errorf("got %+v, and the log:\n%s", s, &log)
 	}
 }

@@ -84,6 +84,13 @@ func (b *Backend) locate(text string) error {
 // BackendIDs returns the IDs of the pools' backends at a URL, which may be
 // spelled in any way that the file allows. "URL#MODEL" picks one of several.
 func (s *Settings) BackendIDs(text string) (ids []string, err error) {
+	for _, m := range s.Models {
+		for _, b := range m.Servers() {
+			if b.SecretURL == nil && (b.ID == text || b.URL == text) { // a child process
+				return []string{b.ID}, nil
+			}
+		}
+	}
 	var wanted Backend
 	text, wanted.Model, _ = strings.Cut(text, "#")
 	if err := wanted.locate(text); err != nil {
@@ -95,11 +102,7 @@ func (s *Settings) BackendIDs(text string) (ids []string, err error) {
 		_ = secure.locate("https://" + text) // It is valid under either scheme.
 	}
 	for _, m := range s.Models {
-		listed := slices.Clone(m.Switchable)
-		for _, p := range m.Pools {
-			listed = append(listed, p.Backends...)
-		}
-		for _, b := range listed {
+		for _, b := range m.Servers() {
 			named := func(id string) bool { return id == b.ID || id == b.URL }
 			if (named(wanted.ID) || named(secure.ID)) && !slices.Contains(ids, b.ID) {
 				ids = append(ids, b.ID)

@@ -11,9 +11,10 @@ type listing struct {
 	path string
 }
 
-func (l *loader) readBackend(v yamldoc.Value, profile profiles.Profile) Backend {
+// readBackend reads a backend of a pool that adds those fields to its requests.
+func (l *loader) readBackend(v yamldoc.Value, profile profiles.Profile, request string) Backend {
 	b, f := readBackendKeys(v, profile)
-	l.list(&b, v, f)
+	l.list(&b, v, f, request)
 	return b
 }
 
@@ -26,7 +27,7 @@ func (l *loader) readSwitchable(v yamldoc.Value) Backend {
 		f.Get("engine").Warnf("is ignored, as only llama-server can switch; remove it, or move the server to a pool's backends")
 	}
 	b.Model, b.Engine = "", ""
-	l.list(&b, v, f)
+	l.list(&b, v, f, "")
 	return b
 }
 
@@ -47,13 +48,15 @@ func readBackendKeys(v yamldoc.Value, profile profiles.Profile) (Backend, yamldo
 }
 
 // list gives a backend its address, and holds it against those listed before.
-func (l *loader) list(b *Backend, address yamldoc.Value, f yamldoc.Mapping) {
+func (l *loader) list(b *Backend, address yamldoc.Value, f yamldoc.Mapping, request string) {
 	at := address.Path()
 	if address.IsMapping() {
 		address = f.Get("url")
 	}
 	l.setURL(b, address, f.Get("tls"))
-	claim(l.backendIDs, b.ID, address, "list a backend once for each model")
+	if b.ID != "" {
+		claim(l.backendIDs, b.ID+request, address, "list a backend once for each model")
+	}
 
 	first, shared := l.listings[b.ID]
 	if !shared || b.ID == "" {

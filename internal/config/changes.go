@@ -126,7 +126,7 @@ func (s *Settings) outline() *outline {
 		field{"routing.fallback.probe_interval", s.Routing.Fallback.ProbeInterval},
 		field{"routing.rules", unshown(fmt.Sprintf("%+v", s.Routing.Rules))},
 		field{"autopilot.mode", s.Autopilot.Mode},
-		field{"autopilot.min_dwell", s.Autopilot.MinDwell},
+		field{"autopilot.min_dwell", orWord(s.Autopilot.MinDwell, "auto")},
 		field{"autopilot.allow", s.Autopilot.Allow},
 		field{"queue.max_waiting", s.Queue.MaxWaiting},
 		field{"queue.max_wait", s.Queue.MaxWait},
@@ -152,6 +152,13 @@ func (s *Settings) outline() *outline {
 			o.addBackend("the switchable of "+m.Name, &m.Switchable[i])
 		}
 	}
+	for _, d := range s.Devices {
+		o.add("device "+d.Name,
+			field{"max_loaded", d.MaxLoaded},
+			field{"idle_unload", orWord(d.IdleUnload, "never")},
+			field{"max_wait", orWord(d.MaxWait, "unbounded")},
+		)
+	}
 	for _, k := range s.Keys {
 		o.add("key "+k.Name,
 			field{"key", unshown(k.Key)},
@@ -170,11 +177,18 @@ func (o *outline) addPool(model string, p *Pool) {
 	if p.Depth == profiles.UnknownDepth {
 		depth = "inferred"
 	}
+	var command Command
+	if p.Command != nil {
+		command = *p.Command
+	}
 	o.add("pool "+name,
 		field{"role", orWord(p.Role, "none")},
 		field{"draft_depth", depth},
 		field{"profile", orWord(p.Profile, "none")},
 		field{"preset", p.Preset},
+		field{"request", unshown(p.Request)},
+		field{"command", unshown(command.Digest())},
+		field{"device", orWord(command.Backend.Device, "none")},
 		field{"the draft setup", unshown(p.Fingerprint)},
 		field{"priors", unshown(fmt.Sprint(p.Prior))},
 	)

@@ -30,7 +30,7 @@ func FromBackends(specs []string, listen, adminListen string) (*Settings, error)
 		if m := rolePrefix.FindStringSubmatch(spec); m != nil {
 			role, spec = doc.Literal(flag, m[1]).Choice("role", "", roleNames()...), m[2]
 		}
-		backend := l.readBackend(doc.Literal(flag, spec), noProfile)
+		backend := l.readBackend(doc.Literal(flag, spec), noProfile, "")
 		hash.Write([]byte(role + "=" + backend.ID + "\n"))
 
 		// Backends of no known role may run different depths, so none share a pool.
@@ -54,5 +54,6 @@ func FromBackends(specs []string, listen, adminListen string) (*Settings, error)
 		return nil, err
 	}
 	l.Models, l.Warnings, l.Hash = []Model{model}, doc.Warnings(), hex.EncodeToString(hash.Sum(nil)[:8])
+	l.ModelsFromBackends = true
 	return l.Settings, nil
 }

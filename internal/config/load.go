@@ -68,7 +68,7 @@ func parse(name string, text []byte, m machine) (*Settings, error) {
 	doc.Expand = func(s string) (string, error) { return expand(s, m.lookupEnv) }
 
 	l := newLoader(filepath.Dir(file))
-	l.machine = m
+	l.name, l.machine = name, m
 	l.read(doc.Root())
 	if err := errors.Join(doc.Err(), l.catalogErr); err != nil {
 		return nil, err
@@ -89,7 +89,8 @@ func parse(name string, text []byte, m machine) (*Settings, error) {
 type loader struct {
 	*Settings
 	machine
-	dir string // that relative paths start from
+	name string // of the file, as messages give it
+	dir  string // that relative paths start from
 
 	namesCatalog bool
 	catalogErr   error
@@ -127,7 +128,7 @@ func newLoader(dir string) *loader {
 }
 
 var topKeys = []string{
-	"version", "listen", "tls", "admin", "catalog", "priors", "models", "routing", "autopilot",
+	"version", "listen", "tls", "admin", "catalog", "priors", "models", "devices", "routing", "autopilot",
 	"queue", "timeouts", "resume", "limits", "keys", "cors", "state",
 }
 
@@ -145,6 +146,7 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readCatalog(top.Get("catalog"))
 	l.priors.top = l.readPriors(top.Get("priors"))
 	l.readModels(top.Get("models"))
+	l.readDevices(top.Get("devices"))
 	l.readRouting(top.Get("routing"))
 	l.readKeys(top.Get("keys"))
 	l.readCORS(top.Get("cors"))
@@ -171,12 +173,14 @@ func (l *loader) read(root yamldoc.Value) {
 func (l *loader) readAutopilot(v yamldoc.Value) {
 	autopilot := v.Fields("mode", "min_dwell", "allow")
 	l.Autopilot.Mode = autopilot.Get("mode").Choice("mode", l.Autopilot.Mode, AutopilotOff, AutopilotAdvise, AutopilotSwitch)
-	if l.Autopilot.Mode == AutopilotSwitch && !slices.ContainsFunc(l.Models, func(m Model) bool { return len(m.Switchable) > 0 }) {
+	if l.Autopilot.Mode == AutopilotSwitch && l.FirstCommand == "" && !slices.ContainsFunc(l.Models, func(m Model) bool { return len(m.Switchable) > 0 }) {
 		autopilot.Get("mode").Warnf(`has nothing to switch; list a llama-server in router mode under a model's "switchable"`)
 	}
-	if readDuration(autopilot.Get("min_dwell"), &l.Autopilot.MinDwell); l.Autopilot.MinDwell == 0 {
+	if dwell := autopilot.Get("min_dwell"); strings.EqualFold(dwell.Text(), "auto") {
+		l.Autopilot.MinDwell = 0
+	} else if readDuration(dwell, &l.Autopilot.MinDwell); l.Autopilot.MinDwell == 0 {
 		l.Autopilot.MinDwell = defaultMinDwell
-		autopilot.Get("min_dwell").Warnf("0 stands for the default of 10m; for quick switches write a short time, such as 30s")
+		dwell.Warnf("0 stands for the default of 10m; for quick switches write a short time, such as 30s")
 	}
 	for _, item := range autopilot.Get("allow").List() {
 		if change := item.Choice("change", "", AllowWeights, AllowReasoning, AllowContext); change != "" {

@@ -41,32 +41,34 @@ func (l *loader) readModel(v yamldoc.Value) Model {
 	}
 	names, presets := map[string]string{}, map[string]string{}
 	for _, item := range pools.List() {
-		f := item.Fields("name", "profile", "role", "draft_depth", "preset", "priors", "backends")
-		p := l.readPool(f, m.Name)
+		f := item.Fields("name", "profile", "role", "draft_depth", "preset", "priors", "backends", "request", "command", "env", "device")
+		p := l.readPool(f, &m)
 		l.readPoolPriors(f, m.Name, &p)
 		claim(names, strings.ToLower(p.Name), f.Get("name"), "give each pool of a model its own name")
-		if len(m.Switchable) == 0 && len(p.Backends) == 0 {
-			f.Get("backends").Errorf("missing or empty; list a server, such as [http://127.0.0.1:8080]")
+		if len(m.Switchable) == 0 && len(p.Backends) == 0 && p.Command == nil {
+			f.Get("backends").Errorf("missing or empty; list a server, such as [http://127.0.0.1:8080], or give the pool a command")
 		}
 		if preset := f.Get("preset"); preset.Text() != "" && len(m.Switchable) == 0 {
 			preset.Warnf(`selects nothing, as the model has no switchable backend; list the router-mode server under "switchable"`)
 		}
-		if first, taken := presets[p.Preset]; taken && len(m.Switchable) > 0 {
-			f.Get("preset").Errorf("pool %q has the same preset; a switchable backend needs a different one for each pool", first)
+		if first, taken := presets[p.Preset+p.Request]; taken && len(m.Switchable) > 0 {
+			f.Get("preset").Errorf("pool %q has the same preset; a switchable backend needs a different one for each pool, or a different request", first)
 		}
-		presets[p.Preset] = p.Name
+		presets[p.Preset+p.Request] = p.Name
 		m.Pools = append(m.Pools, p)
 	}
 	return m
 }
 
-func (l *loader) readPool(f yamldoc.Mapping, model string) Pool {
+func (l *loader) readPool(f yamldoc.Mapping, model *Model) Pool {
 	name, depth := f.Get("name"), f.Get("draft_depth")
-	profile := l.readProfile(f.Get("profile"))
+	request := readRequest(f.Get("request"))
+	profile := request.applyTo(l.readProfile(f.Get("profile")), depth)
 	p := Pool{
-		Name:  name.Line(),
-		Role:  profiles.Role(f.Get("role").Choice("role", string(profile.Role), roleNames()...)),
-		Depth: depth.Int(profile.Depth, 0, profiles.MaxDepth),
+		Name:    name.Line(),
+		Request: request.text,
+		Role:    profiles.Role(f.Get("role").Choice("role", string(profile.Role), roleNames()...)),
+		Depth:   depth.Int(profile.Depth, 0, profiles.MaxDepth),
 	}
 	namesake, _ := yamldoc.Match(p.Name, roleNames())
 	p.Role = cmp.Or(p.Role, profiles.Role(namesake))
@@ -90,9 +92,11 @@ func (l *loader) readPool(f yamldoc.Mapping, model string) Pool {
 	}
 
 	p.Preset = cmp.Or(f.Get("preset").Line(), profile.ID, p.Name)
-	p.describe(model, profile)
+	p.describe(model.Name, profile)
+	p.Fingerprint += request.fingerprint()
+	l.readCommand(f, model.Name, &p, model.Pools, profile)
 	for _, item := range f.Get("backends").List() {
-		p.Backends = append(p.Backends, l.readBackend(item, profile))
+		p.Backends = append(p.Backends, l.readBackend(item, profile, p.Request))
 	}
 	return p
 }

@@ -79,7 +79,8 @@ func (p place) loadWith(t *testing.T, value any) (*Settings, error) {
 	t.Helper()
 	var config map[string]any
 	if err := yaml.Unmarshal([]byte(`
-models: {name: m, pools: {name: p, backends: {url: a:1}}}
+models: {name: m, pools: {name: p, backends: {url: a:1, device: gpu}}}
+devices: {name: gpu}
 priors: {file: b.json}
 routing: {rules: {prefer: p}}
 keys: {name: k, key: s}

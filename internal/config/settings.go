@@ -5,6 +5,7 @@ package config
 import (
 	"crypto/tls"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/draftgate/draftgate/profiles"
@@ -24,6 +25,7 @@ type Settings struct {
 	Admin     Admin
 	Catalog   *profiles.Catalog // nil without one
 	Models    []Model
+	Devices   []Device
 	Routing   Routing
 	Autopilot Autopilot
 	Queue     Queue
@@ -33,6 +35,12 @@ type Settings struct {
 	Keys      []Key // none means no client authentication
 	CORS      CORS
 	State     State
+
+	// ModelsFromBackends is set where the command line gave only backends. A server that
+	// swaps models then has each of its own served by name.
+	ModelsFromBackends bool
+	// FirstCommand says where the file first has a command, if it has any.
+	FirstCommand string
 
 	Warnings []string
 	// Hash identifies the text of the file, the catalogue and the priors. Variables
@@ -56,6 +64,22 @@ type Model struct {
 	Aliases    []string // "*" takes any name
 	Pools      []Pool
 	Switchable []Backend // each belongs to the pool whose Preset it has loaded
+
+	// These are as in router.Model. No config file sets them.
+	Capabilities              []string
+	OnlyCapabilities, Default bool
+}
+
+// Servers returns every backend of the model, of whatever kind. One that serves several
+// pools may come up more than once.
+func (m *Model) Servers() []Backend {
+	servers := slices.Clone(m.Switchable)
+	for _, p := range m.Pools {
+		if servers = append(servers, p.Backends...); p.Command != nil {
+			servers = append(servers, p.Command.Backend)
+		}
+	}
+	return servers
 }
 
 // A Pool is a set of backends that run one profile.
@@ -71,7 +95,11 @@ type Pool struct {
 	Prior       profiles.Prior
 
 	Preset   string    // its name on a switchable backend
-	Backends []Backend // empty only if the model has a switchable backend
+	Backends []Backend // empty only if it has a Command, or the model a switchable backend
+	Command  *Command  // nil unless the gateway starts a server for it
+	// Request is a JSON object of fields that are added to each request, or is empty.
+	// Pools that differ in it may share a server.
+	Request string
 }
 
 // A Backend is an inference server.
@@ -143,8 +171,8 @@ const (
 // Autopilot says what is done about a better mix of profiles.
 type Autopilot struct {
 	Mode     string
-	MinDwell time.Duration
-	Allow    []string // what a switch may change beside the draft
+	MinDwell time.Duration // zero follows from what a switch costs
+	Allow    []string      // what a switch may change beside the draft
 }
 
 // The words of Autopilot.Allow.

@@ -24,6 +24,8 @@ type Change struct {
 	Speed            float64 // in tokens per second
 	Alternative      string  // the fastest other pool
 	AlternativeSpeed float64
+
+	AskedDepth, Depth int // for IgnoresDepth
 }
 
 // A ChangeKind says what a Change is of.
@@ -34,6 +36,8 @@ const (
 	Fallback ChangeKind = iota // one started or ended
 	Verdict                    // a whole category's acceptance dropped or recovered
 	StoppedDrafting
+	IgnoresDepth // a server ignores or caps the depth in a request
+	FollowsDepth // it no longer does
 )
 
 func (p *Pool) announce(d *drop, b *Backend, c profiles.Category) {
@@ -59,6 +63,7 @@ func (p *Pool) Accept(c profiles.Category, dropped bool, replies Tally) {
 		d.settle()
 		d.active, d.from, d.level, d.probes = dropped, 0, replies, probes{}
 		p.categoryChanged(c)
+		p.shareDrop(c)
 		p.Model.compareSpeeds(c)
 	}
 }
@@ -88,7 +93,7 @@ func (p *Pool) speeds(b *Backend, c profiles.Category, length int) (own float64,
 	for _, pool := range p.Model.Pools {
 		for _, each := range pool.Backends {
 			switch speed := each.tokensPerSecond(c, length, min(beside, pool.speed.step.typical.Or(0))); {
-			case !each.Server.Usable():
+			case !each.Server.Usable() || each.sameAs != nil:
 			case each == b || b == nil && pool == p:
 				own = max(own, speed)
 			case fastest == "" || speed > theirs:

@@ -11,6 +11,8 @@ type Line struct{ Base, Slope float64 }
 // At returns the time at x.
 func (l Line) At(x float64) float64 { return l.Base + l.Slope*x }
 
+func (l Line) times(factor float64) Line { return Line{l.Base * factor, l.Slope * factor} }
+
 // A Curve learns a Line. The level is learned as a logarithm and follows the
 // machine's speed; the slope is a share of that level, and hardly changes. They are
 // learned together, so a slow reply at an unfamiliar load is put down to the load,

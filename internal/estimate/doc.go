@@ -9,7 +9,10 @@
 //
 //   - model.go is the way in: a [Model] has Pools, and those have Backends.
 //   - learn.go takes a reply apart, and speed.go and acceptance.go predict.
-//   - fallback.go decides when traffic falls back, and when it returns.
+//   - machine.go has what a server's pools share, and askeddepth.go notices a server
+//     that doesn't draft at the depth that a request asks for.
+//   - fallback.go decides when traffic falls back, and when it returns. twins.go
+//     has pools on the same servers do so together.
 //   - explore.go decides when a backend that isn't the best choice is tried.
 //   - tuning.go has every tuned number, with its reason.
 //

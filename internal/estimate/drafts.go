@@ -72,7 +72,7 @@ func (b *Backend) noteDrafts(r *Reply, steps int) {
 	wasOff, varied, depth := b.drafts.off(), b.drafts.varies, b.depth()
 	b.drafts.add(r, steps)
 	if b.drafts.off() != wasOff {
-		b.speed.step = Curve{} // A step now means something else.
+		b.forgetStep() // A step now means something else.
 	}
 	if b.drafts.varies != varied || b.depth() != depth {
 		p.Model.Refresh()

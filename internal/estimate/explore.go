@@ -52,6 +52,18 @@ func (b *Backend) doubt(r *Request, w *Work) float64 {
 	return math.Sqrt(variance)
 }
 
+// doubtAgainst is the doubt that bears on a choice between two backends. Where they are
+// one server in two pools, its speed is the same in both, however unsure.
+func (b *Backend) doubtAgainst(other *Backend, r *Request, w *Work) float64 {
+	switch {
+	case len(b.Backends) == 1:
+		return b.doubt(r, w)
+	case b.Machine != other.Machine:
+		return math.Hypot(b.doubt(r, w), b.stepCostDoubt(r, w))
+	}
+	return b.stepCostDoubt(r, w)
+}
+
 // WorthTrying reports whether a request should probe the backend, where its whole cost
 // is cost, and bestCost on the best choice, while so many others wait.
 //
@@ -60,10 +72,13 @@ func (b *Backend) doubt(r *Request, w *Work) float64 {
 // So a backend that may well be the best is tried often, one that is surely far slower
 // hardly ever, and an idle one the sooner the more requests wait.
 func (b *Backend) WorthTrying(r *Request, w *Work, best *Backend, cost, bestCost float64, waiting int) bool {
+	if b.Machine == best.Machine && r.Output < minOutput {
+		return false // The two differ only in their steps.
+	}
 	if b.LastSent == b.Pool.Model.requests || b.Pool == best.Pool && b.LastSent >= best.LastSent {
 		return false // It has just had its turn.
 	}
-	p, doubt := b.Pool, b.doubt(r, w)
+	p, doubt := b.Pool, b.doubtAgainst(best, r, w)
 	if stats := &p.categories[r.Category]; r.Output >= minOutput && !b.drafts.off() {
 		switch {
 		case p == best.Pool:
@@ -72,7 +87,7 @@ func (b *Backend) WorthTrying(r *Request, w *Work, best *Backend, cost, bestCost
 			if best.drop.lastDiffered && t.Detector >= 1 && t.sources&(1<<r.Category) != 0 {
 				return true
 			}
-		case stats.steps.lower.Detector >= dissent && b.speed.step.unanswered < Confirmations:
+		case stats.steps.lower.Detector >= dissent && max(b.speed.step.unanswered, b.stepCost.unanswered) < Confirmations:
 			doubt = math.Inf(1) // Its last reply drafted surprisingly well.
 		default:
 			doubt = math.Hypot(doubt, w.Decode*math.Sqrt(stats.expected.variance)/stats.expected.value)
@@ -83,6 +98,11 @@ func (b *Backend) WorthTrying(r *Request, w *Work, best *Backend, cost, bestCost
 	}
 	cost = max(cost, bestCost, tiny)
 	gap, forgone := math.Log(cost/max(bestCost, tiny)), &b.forgone[r.Category]
+	if b.Machine == best.Machine {
+		// The server is checked by every reply, and a probe holds up all that wait for it.
+		*forgone += expectedGain(gap, doubt/cost) / float64(len(p.Backends))
+		return *forgone >= max(gap, noise)*float64(1+waiting)
+	}
 	// The backends of a pool are alike, so they share the cost of being checked.
 	*forgone += (expectedGain(gap, doubt/cost) + routineCost) / float64(len(p.Backends))
 	// One reply can't settle a gap that is within its noise, so none is taken to be less.

@@ -286,6 +286,10 @@ func (b *Backend) judgeRecovery(r *Reply, drafts Tally) {
 		// A drop that has lasted, and moves no traffic, is the new usual.
 		stats.steps, d.active = Mean{}, false
 		p.absorb(r.Category, d.level)
+		for twin := range p.twins() {
+			twin.categories[r.Category].steps = Mean{}
+			twin.absorb(r.Category, twin.translate(p, d.level))
+		}
 	}
 }
 

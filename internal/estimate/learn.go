@@ -14,7 +14,7 @@ type Reply struct {
 	Prefill, Decode, Elapsed                 float64
 	Drafted, Accepted, Steps, Depth          int
 
-	Looping, Uncounted, CacheUnknown, VaryingDepth, Loaded bool
+	Looping, Uncounted, CacheUnknown, VaryingDepth, Loaded, OwnDrafts bool
 
 	began     time.Time
 	stepDoubt float64 // of the step time, as a share, where that gave the steps
@@ -34,6 +34,8 @@ type Setting struct {
 	Queued bool          `json:"queued,omitempty"` // it waited in the engine behind our own requests
 	// AssumedCached is the tokens that should have been cached, where the engine doesn't say.
 	AssumedCached int `json:"assumed_cached,omitempty"`
+	// AskedDepth is the draft depth in the request, if the pool has DepthInRequest.
+	AskedDepth int `json:"asked_depth,omitempty"`
 }
 
 // counts returns the tokens that came from steps, and those steps. The first token
@@ -79,6 +81,9 @@ func (b *Backend) Learn(r *Reply) Turn {
 		r.Drafted = max(r.Drafted, r.Accepted)
 	}
 	r.Uncounted = r.Uncounted && r.Drafted == 0
+	if r.OwnDrafts && r.Decode <= 0 {
+		return Turn{} // Its prefill can't be told from steps of an unknown kind.
+	}
 	sureness := b.splitElapsed(r)
 	b.learnOverhead(r)
 	if r.Prefill > 0 && !r.Queued {
@@ -89,11 +94,14 @@ func (b *Backend) Learn(r *Reply) Turn {
 		b.speed.prefill.add(m.rounds, shortness(tokens), sample, guess)
 		p.speed.prefill.add(m.rounds, shortness(tokens), sample, guess)
 	}
-	if r.Looping || r.OutputTokens < minOutput {
+	if r.Looping || r.OwnDrafts || r.OutputTokens < minOutput {
 		return Turn{}
 	}
 	if _, steps := r.counts(); r.Accepted < 0 || r.Accepted > r.Drafted || steps <= 0 {
 		b.Impossible++
+		return Turn{}
+	}
+	if !b.checkDepth(r) {
 		return Turn{}
 	}
 
@@ -106,6 +114,7 @@ func (b *Backend) Learn(r *Reply) Turn {
 	p.categories[r.Category].served = p.Model.rounds
 	if !b.drafts.off() && drafts.Weight > 0 {
 		b.judge(r, drafts)
+		p.shareDrop(r.Category)
 		m.refreshYields(p, r.Category)
 	}
 	b.learnStep(r, weight*sureness)
@@ -164,7 +173,7 @@ func (b *Backend) learnOverhead(r *Reply) {
 	switch rest := max(r.Wall.Seconds()-r.work(), 0); {
 	case r.Wall <= 0 || r.Queued:
 	case r.Loaded:
-		b.loadTime.Add(rest, 1, Confirmations)
+		b.AddLoadTime(rest)
 	case r.Elapsed > 0 || r.Prefill > 0 && (r.Decode > 0 || r.OutputTokens <= 1):
 		b.overhead.Add(m.waiting(), m.rounds, Sample{Value: rest, Weight: 1, Shared: r.Shared})
 		b.overhead.Value, b.overhead.Usual = max(b.overhead.Value, 0), 0 // Any overhead may end.
@@ -209,7 +218,7 @@ func (b *Backend) inferSteps(r *Reply, weight float64) (perToken, sureWeight flo
 		beside = usual // All that is known of a lighter load is that it is no slower.
 	}
 	// What is slower than no acceptance at all is the machine's doing.
-	if step := curve.line.At(beside); curve.measured() && r.Decode/tokens < step*(1+outlier*noise) {
+	if step := curve.line.At(beside) * b.stepFactorAt(r.Concurrency); curve.measured() && r.Decode/tokens < step*(1+outlier*noise) {
 		perToken, sureWeight = clamp(r.Decode/tokens/step, 1/float64(p.workingDepth()+1), 1), weight
 		r.stepDoubt = math.Sqrt(curve.variance(now, beside) + square(noise))
 	}
@@ -242,8 +251,9 @@ func (b *Backend) learnStep(r *Reply, weight float64) {
 	}
 	guess, _ := b.Step()
 	sample := Sample{Value: r.Decode / steps, Weight: weight, Shared: r.Shared}
-	b.speed.step.add(p.Model.rounds, r.Concurrency-1, sample, guess)
+	b.addStep(r.Concurrency, sample, guess)
 	if !b.drafts.off() || p.workingDepth() == 0 {
+		sample.Value *= b.stepFactor() / b.stepFactorAt(r.Concurrency)
 		p.speed.step.add(p.Model.rounds, r.Concurrency-1, sample, guess)
 	}
 }

@@ -50,6 +50,8 @@ type Profile struct {
 	// drafts that stop early.
 	Irregular bool
 	Prior     profiles.Prior
+	// DepthInRequest is set if each request asks for Depth, which a server may not heed.
+	DepthInRequest bool
 }
 
 // A Pool is what is known of the backends that run one profile.
@@ -75,14 +77,10 @@ type Backend struct {
 	ID     string
 	Pool   *Pool
 	Server Server
+	*Machine
 
-	speed speed
-	// overhead is the time that a request spends outside the engine's own timings: on
-	// the network, or in the engine's queue behind other clients.
-	overhead Mean
-	loadTime Average
-	// cacheHits is the share of a known prefix that was still cached, by its age.
-	cacheHits [numCacheAges]Average
+	stepCost stepCost
+	sameAs   *Pool // see SameAs
 
 	drafts draftHistory
 	drop   drop // in all categories
@@ -117,19 +115,15 @@ func (m *Model) TypicalService() float64 { return m.service.Or(0) }
 func (m *Model) Refresh() {
 	deepest := 0
 	for _, p := range m.Pools {
-		p.Depth = p.Config.Depth
-		if p.Depth == profiles.UnknownDepth {
-			for _, b := range p.Backends {
-				p.Depth = max(p.Depth, b.depth())
-			}
-		}
-		p.irregular = p.Config.Irregular || slices.ContainsFunc(p.Backends, func(b *Backend) bool { return b.drafts.varies })
+		p.refreshDepth()
 		deepest = max(deepest, p.Depth)
 	}
 	for _, p := range m.Pools {
 		was := p.Role
-		switch {
-		case p.Config.Role != "" || p.Depth == profiles.UnknownDepth:
+		switch overruled := p.overruled(); {
+		case overruled && p.Depth == profiles.UnknownDepth:
+			p.Role = ""
+		case !overruled && (p.Config.Role != "" || p.Depth == profiles.UnknownDepth):
 			p.Role = p.Config.Role
 		case p.Depth == 0:
 			p.Role = profiles.Baseline
@@ -142,6 +136,29 @@ func (m *Model) Refresh() {
 	}
 	for _, p := range m.Pools {
 		m.refreshYields(p, 0)
+	}
+}
+
+func (p *Pool) refreshDepth() {
+	for _, b := range p.Backends {
+		if !slices.ContainsFunc(b.Backends, func(o *Backend) bool { return o.Pool.Config.DepthInRequest }) {
+			b.rule = depthRule{} // No request is left to check it.
+		}
+	}
+	p.Depth = p.Config.Depth
+	p.irregular = p.Config.Irregular || slices.ContainsFunc(p.Backends, func(b *Backend) bool { return b.drafts.varies })
+	overruled := p.overruled()
+	if overruled {
+		p.Depth = profiles.UnknownDepth
+	}
+	for _, b := range p.Backends {
+		b.sameAs = b.findSameAs()
+		switch {
+		case overruled:
+			p.Depth, p.irregular = max(p.Depth, b.rule.Depth), p.irregular || b.rule.Depth == profiles.UnknownDepth
+		case p.Config.Depth == profiles.UnknownDepth:
+			p.Depth = max(p.Depth, b.depth())
+		}
 	}
 }
 
@@ -170,12 +187,16 @@ func (b *Backend) Restarted(firstContact bool) {
 	for c := range b.Pool.categories {
 		b.Pool.categories[c].drop.probes.followUp = true
 	}
-	b.speed.step.unanswered, b.speed.prefill.unanswered = 0, 0
+	b.speed.step.unanswered, b.speed.prefill.unanswered, b.stepCost.unanswered = 0, 0, 0
+	b.refusesUntil = time.Time{}
 	if b.drafts.varies && !firstContact {
 		b.drafts = draftHistory{}
 		b.Pool.Model.Refresh()
 	}
 }
+
+// AddLoadTime takes the seconds that the backend was seen to need for loading its model.
+func (b *Backend) AddLoadTime(seconds float64) { b.loadTime.Add(seconds, 1, Confirmations) }
 
 // A Request is what bears on a request's time, wherever it goes.
 type Request struct {
@@ -203,8 +224,10 @@ func (b *Backend) Sent(r *Request) {
 	b.speed.prefill.unanswered++
 	if r.Output >= minOutput {
 		b.speed.step.unanswered++
+		b.stepCost.unanswered++
 	}
 	if d := b.dropOf(r); d != nil {
 		d.probes.last, d.probes.passed, d.probes.followUp = m.now, 0, false
+		b.Pool.shareDrop(r.Category)
 	}
 }

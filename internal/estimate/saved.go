@@ -54,6 +54,9 @@ type savedBackend struct {
 	Recent   Tally                 `json:"recent"`
 	Overhead Average               `json:"overhead,omitzero"`
 	LoadTime Average               `json:"load_time,omitzero"`
+	// These two are for a server that takes the depth in a request, or is asked to.
+	StepFactor Average   `json:"step_factor,omitzero"` // its steps in this pool, over those in Speed
+	Rule       depthRule `json:"request_depth,omitzero"`
 	savedDrop
 }
 
@@ -168,7 +171,8 @@ func (p *Pool) save() savedPool {
 		backend := savedBackend{
 			ID: b.ID, Speed: b.speed.save(), Hits: b.cacheHits, LoadTime: b.loadTime,
 			Depth: uint8(b.drafts.deepest()), Bare: b.drafts.bare, Varies: b.drafts.varies,
-			Overhead: Average{b.overhead.Value * b.overhead.Weight, b.overhead.Weight},
+			Overhead:   Average{b.overhead.Value * b.overhead.Weight, b.overhead.Weight},
+			StepFactor: b.stepCost.save(), Rule: b.rule,
 		}
 		backend.savedDrop = b.drop.save(&backend.Recent)
 		saved.Backends = append(saved.Backends, backend)
@@ -182,9 +186,16 @@ func (m *Model) Restore(saved *Saved) (restored int) {
 	if saved.Lengths.Output.Weight > m.Lengths.Output.Weight {
 		m.Lengths = saved.Lengths
 	}
+	// These are counted first, since the first pool of a Machine restores it for all.
+	seen := map[*Machine]float64{}
+	for _, p := range m.Pools {
+		for _, b := range p.Backends {
+			seen[b.Machine] = b.speed.step.level.Weight + b.speed.prefill.level.Weight
+		}
+	}
 	for _, p := range m.Pools {
 		for i := range saved.Pools {
-			if from := &saved.Pools[i]; from.Name == p.Name && from.Fingerprint == p.Config.Fingerprint && p.restore(from) {
+			if from := &saved.Pools[i]; from.Name == p.Name && from.Fingerprint == p.Config.Fingerprint && p.restore(from, seen) {
 				restored++
 			}
 		}
@@ -193,12 +204,15 @@ func (m *Model) Restore(saved *Saved) (restored int) {
 	return restored
 }
 
-func (b *Backend) restore(saved *savedBackend) bool {
-	if saved.ID != b.ID || saved.Speed.Step.Weight+saved.Speed.Prefill.Weight <= b.speed.step.level.Weight+b.speed.prefill.level.Weight {
+// restore takes a saved backend that rests on more replies than its Machine had seen.
+func (b *Backend) restore(saved *savedBackend, seen float64) bool {
+	if saved.ID != b.ID || saved.Speed.Step.Weight+saved.Speed.Prefill.Weight <= seen {
 		return false
 	}
 	m := b.Pool.Model
 	b.speed.restore(&saved.Speed, m.rounds)
+	b.stepCost.restore(saved.StepFactor, m.rounds)
+	b.rule = saved.Rule
 	b.cacheHits, b.loadTime = saved.Hits, saved.LoadTime
 	b.overhead.restore(m.waiting(), saved.Overhead.Or(0), saved.Overhead.Weight, m.rounds)
 	b.overhead.Usual = 0
@@ -208,10 +222,10 @@ func (b *Backend) restore(saved *savedBackend) bool {
 	return true
 }
 
-func (p *Pool) restore(saved *savedPool) (changed bool) {
+func (p *Pool) restore(saved *savedPool, seen map[*Machine]float64) (changed bool) {
 	for _, b := range p.Backends {
 		for i := range saved.Backends {
-			changed = b.restore(&saved.Backends[i]) || changed
+			changed = b.restore(&saved.Backends[i], seen[b.Machine]) || changed
 		}
 	}
 	p.Model.Refresh() // The pool's depth may follow from them.

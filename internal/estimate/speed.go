@@ -32,13 +32,12 @@ func (p *Pool) Step() (line Line, known bool) {
 // is a guess from another pool's.
 func (b *Backend) Step() (line Line, known bool) {
 	if b.speed.step.measured() {
-		return b.speed.step.line, true
+		return b.speed.step.line.times(b.stepFactor()), b.stepCost.replies > 0 || len(b.Backends) == 1
 	}
 	depth := b.Pool.workingDepth()
 	for _, p := range b.ownPoolFirst() {
 		if line, known = p.Step(); known {
-			scale := ScaleStep(1, p.workingDepth(), depth)
-			return Line{line.Base * scale, line.Slope * scale}, p == b.Pool
+			return line.times(ScaleStep(1, p.workingDepth(), depth)), p == b.Pool
 		}
 	}
 	return guessLine(ScaleStep(guessStep, 0, depth)), false

@@ -6,9 +6,10 @@ import (
 	"net/http"
 )
 
-// The codes of the errors that [ScanRequest] returns.
+// The codes of the errors that [ScanRequest] and [ScanForm] return.
 const (
 	CodeInvalidJSON    = "invalid_json"
+	CodeInvalidForm    = "invalid_form"
 	CodeTooDeep        = "nesting_too_deep"
 	CodeNotObject      = "not_an_object"
 	CodeDuplicateModel = "duplicate_model"

@@ -50,7 +50,7 @@ func (s *ReplyScanner) Write(p []byte) (int, error) {
 	if !ended && w.begun && w.depth == 0 {
 		s.record(false, false)
 	}
-	s.finished = w.complete() && (w.event.isObject || s.endpoint == Rerank) // It may be an empty list.
+	s.finished = w.complete() && (w.event.isObject || endpoints[s.endpoint].mayList)
 	return len(p), nil
 }
 
@@ -165,6 +165,10 @@ func (s *ReplyScanner) HasUsage() bool { return s.usage[promptTokens] > 0 }
 
 // Err returns the first error that the reply has reported, or nil.
 func (s *ReplyScanner) Err() *Error { return s.err }
+
+// Unframed reports whether that error came as a line of bare JSON, which the readers
+// of a stream skip. It and all that follows it then stay [ReplyScanner.Pending].
+func (s *ReplyScanner) Unframed() bool { return s.framer.unframed }
 
 // Reply returns what has been read so far.
 func (s *ReplyScanner) Reply() Reply {

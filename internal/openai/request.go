@@ -68,6 +68,9 @@ type Request struct {
 	// are just past the opening brace.
 	modelStart, modelEnd int
 	noMembers            bool
+	// boundary is set if the body is a multipart form. The model's name has no quotes
+	// there, and without one, both its ends are zero.
+	boundary string
 }
 
 // A Prefix identifies the start of a prompt. Its hash is the same in every
@@ -82,6 +85,9 @@ type Prefix struct {
 func (r *Request) WithModel(name string) []byte {
 	if name == "" || name == r.Model {
 		return r.body
+	}
+	if r.boundary != "" {
+		return r.formWithModel(name)
 	}
 	insert := quote(name)
 	if r.modelStart == r.modelEnd {

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"slices"
 )
 
 // ScanRequest checks body and reads it in one pass. The result refers to body,
@@ -69,7 +70,7 @@ func (s *scan) field(key []byte) span {
 		s.prompt = prompt{}
 		s.prompt.conversation(&s.cursor)
 		return s.prompt.whole
-	case endpoint.holdsPlainPrompt(name):
+	case slices.Contains(endpoints[endpoint].plainPrompt, name):
 		s.prompt = prompt{}
 		s.prompt.plain(&s.cursor)
 		return s.prompt.whole
@@ -102,22 +103,6 @@ func (s *scan) field(key []byte) span {
 	}
 	s.options.set(key, s.since(start))
 	return member
-}
-
-// holdsPlainPrompt reports whether a member is the prompt, where that isn't a
-// conversation.
-func (e Endpoint) holdsPlainPrompt(name string) bool {
-	switch e {
-	case Completions, NativeCompletion:
-		return name == "prompt"
-	case Infill:
-		return name == "input_prefix"
-	case Embeddings:
-		return name == "input"
-	case Rerank:
-		return name == "documents" || name == "texts"
-	}
-	return false
 }
 
 func (s *scan) model() span {

@@ -16,6 +16,7 @@ type framer struct {
 	kind     short // the event's name
 	pending  int
 	hasError bool // in the "error:" field that older llama-servers send
+	unframed bool // see ReplyScanner.Unframed
 }
 
 type lineKind uint8
@@ -24,6 +25,7 @@ const (
 	lineName lineKind = iota // no colon yet
 	lineData
 	lineEvent
+	lineJSON // no field at all: llama-swap appends its errors like this
 	lineOther
 )
 
@@ -72,6 +74,9 @@ func (s *ReplyScanner) writeStream(p []byte) {
 func (s *ReplyScanner) continueLine(p []byte) {
 	f := &s.framer
 	f.pending += len(p)
+	if f.line == lineName && f.name.n == 0 && !f.inEvent && len(p) > 0 && p[0] == '{' {
+		f.line = lineJSON
+	}
 	if f.line == lineName {
 		name, rest, found := bytes.Cut(p, []byte{':'})
 		if f.name.add(name); !found {
@@ -89,7 +94,7 @@ func (s *ReplyScanner) continueLine(p []byte) {
 		}
 	}
 	switch f.line {
-	case lineData:
+	case lineData, lineJSON:
 		s.walker.write(p)
 	case lineEvent:
 		if f.kind.n == 0 {
@@ -104,12 +109,18 @@ var newline = []byte{'\n'}
 func (s *ReplyScanner) endLine() {
 	f := &s.framer
 	switch {
+	case f.line == lineJSON:
+		if s.err == nil && s.walker.complete() && s.walker.event.failed() {
+			s.err, f.unframed = s.walker.event.failure(0), true
+		}
+		s.walker.reset()
+		f.inEvent = true
 	case f.name.n > 0:
 		f.inEvent = true
 		if f.line == lineData {
 			s.walker.write(newline)
 		}
-	case f.line == lineName && f.inEvent: // blank
+	case f.line == lineName && f.inEvent && !f.unframed: // blank
 		s.dispatch(f.hasError || f.kind.is("error"), f.kind.is("ping"))
 		s.walker.reset()
 		f.inEvent, f.hasError, f.kind = false, false, short{}

@@ -150,7 +150,13 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 	m := p.model
 	for _, b := range p.backends {
 		c := b.check
-		if c == nil || !b.up || now.Sub(b.since) < p.dwell {
+		if c == nil || !b.up {
+			continue
+		}
+		if now.Sub(b.since) < p.dwell {
+			if s := p.cutShort(b, today); s != nil {
+				return s
+			}
 			continue
 		}
 		if p.pools[b.pool].served-c.served < minReplies && now.Sub(b.since) < p.horizon() {
@@ -168,16 +174,34 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 			gain = max(gain, (1-was/is)/float64(today.total()))
 		}
 		if gain > worthwhile/float64(today.total()) && (c.Kind == Trial || gain > worthwhile) {
-			return &Switch{
-				Backend: b.id, From: b.pool, To: c.From, Kind: Rollback, Gain: gain,
-				Reason: fmt.Sprintf("%s turned out slower: going back should give %s", b.pool, GainPhrase(gain)),
-			}
+			return b.goBack(gain)
 		}
 		if b.check = nil; c.Kind == Trial && gain < 0 {
 			p.retries = 0
 		}
 	}
 	return nil
+}
+
+// cutShort undoes a trial that is slower by more than a misjudged step could explain.
+func (p *Pilot) cutShort(b *backend, today Mix) *Switch {
+	m, c := p.model, b.check
+	old := m.index(c.From)
+	if !p.shortTrials || c.Kind != Trial || old < 0 || !p.allowed(b, c.From) || p.pools[b.pool].served-c.served < minReplies {
+		return nil
+	}
+	if gain := m.gain(today, today.moved(m.index(b.pool), old, 1)); gain > 1-leeway && !p.fleet.pool(b.pool).Keep {
+		return b.goBack(gain)
+	}
+	return nil
+}
+
+// goBack returns the Switch that undoes the backend's last one.
+func (b *backend) goBack(gain float64) *Switch {
+	return &Switch{
+		Backend: b.id, From: b.pool, To: b.check.From, Kind: Rollback, Gain: gain,
+		Reason: fmt.Sprintf("%s turned out slower: going back should give %s", b.pool, GainPhrase(gain)),
+	}
 }
 
 // improvement returns a step toward the best mix of trusted profiles, if the

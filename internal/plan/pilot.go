@@ -16,6 +16,8 @@ type Options struct {
 	// MinDwell is the least time that a backend stays on a profile, counted from
 	// when the Pilot first sees it there. Zero means ten minutes.
 	MinDwell time.Duration
+	// ShortTrials lets a trial that is plainly slower be undone before its dwell is over.
+	ShortTrials bool
 }
 
 // A Fleet is what a model's status doesn't say of it. The zero Fleet has one
@@ -91,9 +93,10 @@ const (
 // then Next; carry out a Switch that it returns, and report that with Done. To
 // only advise, never call Next. It is not safe for concurrent use.
 type Pilot struct {
-	dwell    time.Duration
-	traffic  estimate.Traffic
-	loadTime estimate.Average // in seconds
+	dwell       time.Duration
+	shortTrials bool
+	traffic     estimate.Traffic
+	loadTime    estimate.Average // in seconds
 
 	observed time.Time
 	fleet    Fleet
@@ -139,7 +142,7 @@ func NewPilot(options Options) *Pilot {
 
 // SetOptions replaces the options, and keeps what was learned.
 func (p *Pilot) SetOptions(options Options) {
-	p.dwell = cmp.Or(options.MinDwell, defaultDwell)
+	p.dwell, p.shortTrials = cmp.Or(options.MinDwell, defaultDwell), options.ShortTrials
 	p.traffic.Batch, p.traffic.Memory, p.traffic.RateMemory = minReplies, p.horizon(), p.dwell
 }
 
@@ -152,8 +155,9 @@ func (p *Pilot) Advice() *Advice { return p.advice }
 // Observe takes the model's state, and plans if that is due: plansPerDwell times in
 // a dwell, after a switch, and when the traffic changes.
 func (p *Pilot) Observe(now time.Time, fleet Fleet, status router.ModelStatus) {
-	p.observed, p.fleet = now, fleet
+	p.observed = now
 	counts, fallbacks := countsOf(&status)
+	p.fleet, status.Pools = foldShared(fleet, status.Pools)
 	p.traffic.Observe(now, counts, fallbacks)
 	// A busy fleet falls behind while a backend loads, so switches cost far less apart
 	// than back to back. But a queue that doesn't halve within a load time comes of an

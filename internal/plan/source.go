@@ -15,8 +15,9 @@ import (
 // Rate, and the mix that runs.
 func FromStatus(fleet Fleet, status *router.ModelStatus) (*Model, Mix, error) {
 	counts, _ := countsOf(status)
-	m, today, drafting := &Model{Traffic: counts.Classes()}, make(Mix, len(status.Pools)), false
-	for i, pool := range status.Pools {
+	fleet, pools := foldShared(fleet, status.Pools)
+	m, today, drafting := &Model{Traffic: counts.Classes()}, make(Mix, len(pools)), false
+	for i, pool := range pools {
 		m.Profiles = append(m.Profiles, profileOf(&fleet, &pool))
 		for _, b := range pool.Backends {
 			if b.State != router.Down {
@@ -27,7 +28,7 @@ func FromStatus(fleet Fleet, status *router.ModelStatus) (*Model, Mix, error) {
 	}
 	// An older gateway gives only what each pool has measured. What an empty pool
 	// once saw stands only if no running pool knows better.
-	for i, pool := range status.Pools {
+	for i, pool := range pools {
 		for _, c := range pool.Categories {
 			if pool.Expected == nil && c.TokensPerStep != nil && (today[i] > 0 || !drafting) {
 				m.Profiles[i].TokensPerStep[c.Category] = *c.TokensPerStep

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -48,6 +49,41 @@ func (c *Client) Presets(ctx context.Context) (Presets, error) {
 		return nil, err
 	}
 	return list.Presets()
+}
+
+// Options are how a server was started.
+type Options struct {
+	MaxLoaded int  `json:"max_instances"`   // zero for no limit
+	Autoload  bool `json:"models_autoload"` // a request loads the preset that it names
+}
+
+// Options returns the server's. One that doesn't say is taken to load one preset at a time.
+func (c *Client) Options(ctx context.Context) (Options, error) {
+	o := Options{MaxLoaded: 1, Autoload: true}
+	err := c.Get(ctx, "/props", &o)
+	if errors.Is(err, ErrNotRouter) {
+		err = nil // A proxy in front may hide the route.
+	}
+	o.MaxLoaded = max(o.MaxLoaded, 0)
+	return o, err
+}
+
+// Busy reports whether a preset is known to be at work for any client.
+func (c *Client) Busy(ctx context.Context, name string) bool {
+	p, err := c.preset(ctx, name)
+	if err != nil || p.Status != Loaded { // Asking one that sleeps would wake it.
+		return err == nil && p.Status == Loading
+	}
+	type slot struct {
+		Processing bool `json:"is_processing"`
+	}
+	var slots []slot
+	return c.Get(ctx, "/slots?autoload=false&model="+url.QueryEscape(p.Name), &slots) == nil && slices.Contains(slots, slot{true})
+}
+
+// Get decodes the JSON at a path. The error is ErrNotRouter if there is none.
+func (c *Client) Get(ctx context.Context, path string, out any) error {
+	return c.call(ctx, http.MethodGet, path, nil, out)
 }
 
 // Load starts a preset, waits until it serves, and returns it as it then is. One
@@ -180,6 +216,8 @@ func (c *Client) call(ctx context.Context, method, path string, in, out any) err
 		return errMute
 	case resp.StatusCode == http.StatusNotFound && out != nil:
 		return ErrNotRouter
+	case resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden:
+		return fmt.Errorf("%s %s answered %d %s%s; check the API key", method, path, resp.StatusCode, http.StatusText(resp.StatusCode), reason(reply))
 	case resp.StatusCode != http.StatusOK:
 		return fmt.Errorf("%s %s answered %d %s%s", method, path, resp.StatusCode, http.StatusText(resp.StatusCode), reason(reply))
 	case out != nil && json.Unmarshal(reply, out) != nil:

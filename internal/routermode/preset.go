@@ -33,6 +33,7 @@ type Preset struct {
 	SpecType   string // such as draft-mtp; empty if it doesn't draft
 	DraftModel string
 	Depth      int    // zero if it doesn't draft; profiles.UnknownDepth if left to the build
+	Irregular  bool   // it drafts n-grams, so one depth doesn't predict another
 	Slots      int    // zero if left to the server
 	Context    int    // tokens for each slot; zero if left to the model
 	Reasoning  string // on, off or auto, and any other option that shapes it
@@ -44,17 +45,25 @@ func (p Preset) Running() bool { return p.Status == Loading || p.Ready() }
 // Ready reports whether the preset takes requests.
 func (p Preset) Ready() bool { return p.Status == Loaded || p.Status == Sleeping }
 
+// Is reports whether name is the preset's, or one of its aliases.
+func (p Preset) Is(name string) bool { return p.Name == name || slices.Contains(p.Aliases, name) }
+
 // Presets are a server's presets.
 type Presets []Preset
 
 // Find returns the preset with that name or alias.
 func (ps Presets) Find(name string) (Preset, bool) {
 	for _, p := range ps {
-		if p.Name == name || slices.Contains(p.Aliases, name) {
+		if p.Is(name) {
 			return p, true
 		}
 	}
 	return Preset{}, false
+}
+
+// Any reports whether some preset has that status.
+func (ps Presets) Any(status string) bool {
+	return slices.ContainsFunc(ps, func(p Preset) bool { return p.Status == status })
 }
 
 // Names returns the presets' names.
@@ -123,31 +132,43 @@ func (p Preset) spell(options ...string) []string {
 	return words
 }
 
+// count is like arg, for a number that is zero if it is left to the server.
+func (p Preset) count(options ...string) int {
+	n, _ := strconv.Atoi(p.arg(options...))
+	return max(n, 0)
+}
+
 func (p *Preset) readArgs() {
-	count := func(options ...string) int {
-		n, _ := strconv.Atoi(p.arg(options...))
-		return max(n, 0)
-	}
 	p.Model = cmp.Or(p.arg("--model"), strings.Trim(p.arg("--hf-repo")+"/"+p.arg("--hf-file"), "/"), p.arg("--model-url", "--docker-repo"))
 	p.Adapters = strings.Join(p.spell("--lora", "--lora-scaled", "--control-vector", "--control-vector-scaled", "--mmproj"), " ")
-	p.Slots, p.Context = count("--parallel"), count("--ctx-size")
+	p.Slots, p.Context = p.count("--parallel"), p.count("--ctx-size")
 	if p.Slots > 1 && !slices.Contains(p.Args, "--kv-unified") {
 		p.Context /= p.Slots
 	}
 	shaping := p.spell("--reasoning-budget", "--reasoning-format", "--chat-template-kwargs")
 	p.Reasoning = strings.Join(append([]string{cmp.Or(p.arg("--reasoning"), "auto")}, shaping...), " ")
 
+	p.readDraft()
+}
+
+func (p *Preset) readDraft() {
 	p.DraftModel = p.arg("--spec-draft-model", "--model-draft", "--spec-draft-hf", "--hf-repo-draft")
-	if p.SpecType = p.arg("--spec-type"); p.SpecType == "none" {
-		p.SpecType = ""
+	kinds := strings.FieldsFunc(p.arg("--spec-type"), func(r rune) bool { return r == ',' })
+	if slices.Contains(p.Args, "--spec-default") && !slices.Contains(kinds, "ngram-mod") {
+		kinds = append(kinds, "ngram-mod") // It adds that to whatever else drafts.
+	}
+	if slices.Equal(kinds, []string{"none"}) {
 		return
 	}
+	p.SpecType = strings.Join(slices.DeleteFunc(kinds, func(kind string) bool { return kind == "none" }), ",")
+	p.Irregular = strings.Contains(p.SpecType, "ngram")
+
 	switch depth := []string{"--spec-draft-n-max", "--draft-max"}; {
 	case p.SpecType == "" && p.DraftModel == "":
 	case p.SpecType == "" || p.arg(depth...) == "":
 		// Whether a draft model alone drafts depends on the build, as does the default depth.
 		p.Depth = profiles.UnknownDepth
 	default:
-		p.Depth = max(count(depth...), 1) // At zero it still drafts one token.
+		p.Depth = max(p.count(depth...), 1) // At zero it still drafts one token.
 	}
 }

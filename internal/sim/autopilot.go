@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/fleet/swap"
 	"github.com/draftgate/draftgate/internal/plan"
 	"github.com/draftgate/draftgate/internal/sim/engine"
 	"github.com/draftgate/draftgate/router"
@@ -33,7 +34,7 @@ type autopilot struct {
 
 	look      time.Duration // when the pilot next observes
 	switching *plan.Switch
-	loaded    time.Duration // when that switch ends; zero while its backend drains
+	device    *device // of the backend that is switching, or last did
 }
 
 func newAutopilot(s *simulation) *autopilot {
@@ -73,11 +74,8 @@ func (a *autopilot) regroup() {
 func (a *autopilot) next() (time.Duration, bool) {
 	at, due := a.gateway.next()
 	own, busy := a.look, len(a.arrivals) > 0
-	switch {
-	case a.loaded > 0:
-		own, busy = a.loaded, true
-	case a.switching != nil:
-		own, busy = a.now, a.load[a.index[a.switching.Backend]] == 0
+	if a.switching != nil {
+		own, busy = a.device.next()
 	}
 	if busy && (!due || own < at) {
 		return own, true
@@ -87,40 +85,48 @@ func (a *autopilot) next() (time.Duration, bool) {
 
 func (a *autopilot) tick() {
 	a.gateway.tick()
-	switch {
-	case a.switching == nil && a.now >= a.look:
+	if a.switching == nil && a.now >= a.look {
 		a.decide()
-	case a.switching == nil:
-	case a.loaded == 0 && a.load[a.index[a.switching.Backend]] == 0:
-		a.loaded = a.now + LoadTime
-		a.deliver(a.router.Hold(a.clock(), a.switching.Backend, origin.Add(a.loaded)))
-	case a.loaded > 0 && a.now >= a.loaded:
-		a.rejoin()
+	}
+	a.steer()
+}
+
+func (a *autopilot) finish(c *call, timings engine.Timings, err error) {
+	a.gateway.finish(c, timings, err)
+	a.steer()
+}
+
+func (a *autopilot) steer() {
+	if a.switching != nil {
+		a.device.steer()
 	}
 }
 
+// decide orders the pilot's next switch, if it has one, to be made at once.
 func (a *autopilot) decide() {
 	a.look = a.now + lookEvery
 	a.pilot.Observe(a.clock(), a.choices, a.router.Status(a.clock()).Models[0])
-	if s, ok := a.pilot.Next(a.clock()); ok {
-		a.switching = &s
-		a.result.Switches = append(a.result.Switches, Switch{a.now, s})
-		a.deliver(a.router.Hold(a.clock(), s.Backend, a.clock().Add(LoadTime)))
+	s, ok := a.pilot.Next(a.clock())
+	if !ok {
+		return
 	}
+	a.switching = &s
+	a.result.Switches = append(a.result.Switches, Switch{a.now, s})
+	backend := &resident{Model: swap.Model{Loaded: true, SwitchBy: a.clock()}, backend: a.index[s.Backend], takes: LoadTime}
+	a.device = &device{gateway: a.gateway, models: []*resident{backend}, loaded: a.rejoin}
 }
 
 // rejoin replaces the backend with a new one, whose cache is empty.
-func (a *autopilot) rejoin() {
-	s, at := *a.switching, a.index[a.switching.Backend]
-	a.switching, a.loaded = nil, 0
-	config := a.backends[at].Config()
+func (a *autopilot) rejoin(m *resident) {
+	s := *a.switching
+	a.switching = nil
+	config := a.backends[m.backend].Config()
 	config.Depth = a.depths[s.To]
 	backend, err := engine.New(config)
 	if err == nil {
-		a.backends[at], a.fleet.Backends[at].Config = backend, config
+		a.backends[m.backend], a.fleet.Backends[m.backend].Config = backend, config
 		a.regroup()
 	}
-	a.deliver(a.router.Hold(a.clock(), s.Backend, time.Time{}))
 	a.pilot.Done(a.clock(), s, LoadTime, err)
 }
 

@@ -31,6 +31,12 @@ func PlannedFleet(plan *router.Plan, preset engine.Hardware, measured bool) (Fle
 			if _, err := engine.New(config); err != nil {
 				return Fleet{}, hardware, fmt.Errorf("pool %q: %w", pool.Name, err)
 			}
+			// A server that several pools list is started with the deepest of their drafts.
+			if at := slices.IndexFunc(fleet.Backends, func(o Backend) bool { return o.ID == b.ID }); at >= 0 {
+				first := &fleet.Backends[at].Config
+				first.Depth = max(first.Depth, config.Depth)
+				continue
+			}
 			fleet.Backends = append(fleet.Backends, Backend{b.ID, config})
 			slots += config.Slots
 		}

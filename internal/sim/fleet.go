@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -62,19 +63,20 @@ func (f Fleet) oraclePlan(collapsed bool) *router.Plan {
 		pool := &model.Pools[i]
 		for _, b := range f.Backends {
 			if len(pool.Backends) > 0 && b.ID == pool.Backends[0].ID {
-				pool.Depth, pool.Prior = b.Config.Depth, truePrior(b.Config, collapsed)
+				pool.Depth = *cmp.Or(depthIn(pool.Request), &b.Config.Depth)
+				pool.Prior = truePrior(b.Config, pool.Depth, collapsed)
 			}
 		}
 	}
 	return &plan
 }
 
-func truePrior(config engine.Config, collapsed bool) profiles.Prior {
-	hardware, depth := config.Hardware, config.Depth
+func truePrior(config engine.Config, depth int, collapsed bool) profiles.Prior {
+	hardware := config.Hardware
 	prior := profiles.Prior{
 		StepTime:    hardware.StepTime(depth, 1),
 		StepSlope:   hardware.StepTime(depth, 2) - hardware.StepTime(depth, 1),
-		PrefillRate: 1e6 / hardware.PrefillTime(depth, 1e6).Seconds(),
+		PrefillRate: 1e6 / hardware.PrefillTime(config.Depth, 1e6).Seconds(),
 	}
 	for category := range profiles.Category(profiles.NumCategories) {
 		prior.ByCategory[category] = profiles.TokensPerStep(engine.Acceptance(category), depth)

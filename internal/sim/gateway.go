@@ -25,14 +25,17 @@ type gateway struct {
 	oracle, trueLabels bool
 	collapsed          bool // as far as the oracle has been told
 
-	scorer *scorer
+	// pin, if set, returns the pool that a call asks for.
+	pin func(*call) string
+	// observe takes each reply, and the events that followed it.
+	observe func(*call, *router.Lease, []router.Event)
 }
 
 func newGateway(s *simulation, policy Policy) *gateway {
 	oracle := policy != Draftgate
 	g := &gateway{
 		simulation: s, router: router.New(s.random.Uint64()), oracle: oracle, trueLabels: policy == Oracle, index: map[string]int{},
-		tickets: map[router.Ticket]*call{}, leases: map[*call]*router.Lease{}, scorer: newScorer(s, oracle),
+		tickets: map[router.Ticket]*call{}, leases: map[*call]*router.Lease{}, observe: newScorer(s, oracle).score,
 	}
 	plan := s.fleet.Plan
 	if oracle {
@@ -64,6 +67,9 @@ func (g *gateway) describe(c *call) router.Request {
 	req := router.Request{Model: g.fleet.Plan.Models[0].Name, Category: g.turn(c).Label, PromptTokens: system + c.prompt}
 	if g.trueLabels {
 		req.Category = conversation.Category
+	}
+	if g.pin != nil {
+		req.Pin = g.pin(c)
 	}
 	switch g.workload.Scenario {
 	case Embeddings:
@@ -104,7 +110,7 @@ func (g *gateway) deliver(grants []router.Grant) {
 			g.refuse(c)
 			continue
 		}
-		g.leases[c] = grant.Lease
+		g.leases[c], c.depth = grant.Lease, depthIn(grant.Lease.Request)
 		g.send(c, g.index[grant.Lease.Backend])
 	}
 }
@@ -122,7 +128,7 @@ func (g *gateway) finish(c *call, t engine.Timings, err error) {
 		return
 	}
 	g.deliver(g.router.Finish(g.clock(), lease, g.measure(c, t)))
-	g.scorer.score(c, lease, g.router.Events())
+	g.observe(c, lease, g.router.Events())
 }
 
 // measure returns what the real gateway would learn from a reply. Where the reply

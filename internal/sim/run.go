@@ -48,6 +48,8 @@ type call struct {
 	sent         time.Duration // to its backend
 	firstToken   time.Duration // as the balancer sees it
 	backend      int
+	depth        *int // that its request asks for, if any
+	after        int  // the replies that had ended when it was sent
 }
 
 // A balancer decides where calls go, and tells the simulation by its send.
@@ -212,7 +214,7 @@ func (s *simulation) turn(c *call) *Turn {
 
 // send gives a call to a backend, which queues it silently if it must.
 func (s *simulation) send(c *call, backend int) {
-	c.backend, c.sent = backend, s.now
+	c.backend, c.sent, c.after = backend, s.now, len(s.latencies)
 	s.load[backend]++
 	s.travel(backend, func() { s.submit(c) })
 }
@@ -226,7 +228,7 @@ func (s *simulation) submit(c *call) {
 	request := engine.Request{
 		ID: c.id, Seed: c.id, OutputTokens: s.turn(c).Output, Slowness: s.turn(c).Slowness,
 		Prompt:     append(prompt, engine.Span{Key: uint64(c.conversation) + 2, Tokens: c.prompt}),
-		Acceptance: w.acceptanceOf(c),
+		Acceptance: w.acceptanceOf(c), Depth: c.depth,
 	}
 	if c.backend == w.Upset.Backend && !s.warm {
 		s.warm, request.Delay = true, w.Upset.ColdStart

@@ -53,6 +53,8 @@ type Workload struct {
 	BestDepth int
 	// From CollapseStart until CollapseEnd, some drafts fail. The scenario says which.
 	CollapseStart, CollapseEnd time.Duration
+	// Collapsing are the categories that fail, where the scenario goes by category.
+	Collapsing []profiles.Category
 
 	Noise Noise
 	Upset Upset
@@ -101,7 +103,7 @@ const (
 // Acceptance returns a turn's true acceptance if it is sent at that time, to any
 // backend but a bad one.
 func (w *Workload) Acceptance(c *Conversation, turn int, at time.Duration) float64 {
-	fails := w.collapsed(at) && slices.Contains(collapsing, c.Category)
+	fails := w.collapsed(at) && slices.Contains(w.Collapsing, c.Category)
 	switch w.Scenario {
 	case BadBackend:
 		fails = false
@@ -130,7 +132,7 @@ func (w *Workload) collapsed(at time.Duration) bool {
 // Generate draws the traffic's requests.
 func (t *Traffic) Generate() *Workload {
 	random := rand.New(rand.NewPCG(t.Seed, requestStream))
-	w := &Workload{Scenario: t.Scenario, Noise: t.noise(), seed: t.Seed}
+	w := &Workload{Scenario: t.Scenario, Collapsing: collapsing, Noise: t.noise(), seed: t.Seed}
 	if t.Scenario == Agents {
 		w.System = agentSystem
 	}

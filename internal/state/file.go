@@ -25,6 +25,12 @@ type Dispatcher interface {
 	News() <-chan struct{}
 }
 
+// A Fleet knows the pool on which each backend that has a choice should start, by its ID.
+type Fleet interface {
+	Pools() map[string]string
+	Resume(pools map[string]string)
+}
+
 func snapshot(d Dispatcher) (s *router.Snapshot) {
 	d.Do(func(_ time.Time, r *router.Router) []router.Grant {
 		s = new(r.Snapshot())
@@ -48,6 +54,7 @@ const saveEvery = 10 * time.Second
 type File struct {
 	path       string
 	dispatcher Dispatcher
+	fleet      Fleet
 	log        *slog.Logger
 	saved      []byte // the state that needs no writing
 
@@ -61,9 +68,9 @@ type File struct {
 // OpenFile restores the router from the file at path, and saves to it until
 // Close. A gateway is more use without its memory than not at all, so trouble
 // with the file goes to the log and the status, and stops nothing.
-func OpenFile(path string, d Dispatcher, log *slog.Logger) *File {
+func OpenFile(path string, d Dispatcher, fleet Fleet, log *slog.Logger) *File {
 	ctx, stop := context.WithCancel(context.Background())
-	f := &File{path: path, dispatcher: d, log: log.With("file", path), stop: stop}
+	f := &File{path: path, dispatcher: d, fleet: fleet, log: log.With("file", path), stop: stop}
 	if f.err = f.load(); f.err != nil {
 		f.log.Warn("state.file is left alone, and nothing is saved; fix it or name another file, and restart", "error", f.err)
 		return f
@@ -106,6 +113,7 @@ func (f *File) load() error {
 	if err != nil {
 		return f.setAside(err)
 	}
+	f.fleet.Resume(stored.Pools)
 	pools := restore(f.dispatcher, stored.Learned)
 	f.log.Info("restored what was learned", "pools", pools)
 	if pools == 0 {
@@ -129,7 +137,7 @@ func (f *File) setAside(damage error) error {
 }
 
 func (f *File) encode() ([]byte, error) {
-	data, err := json.Marshal(record{Version: version, Learned: snapshot(f.dispatcher)})
+	data, err := json.Marshal(record{Version: version, Learned: snapshot(f.dispatcher), Pools: f.fleet.Pools()})
 	return append(data, '\n'), err
 }
 

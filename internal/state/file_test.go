@@ -21,7 +21,7 @@ func stateFile(t *testing.T, content string) string {
 
 func reopened(t *testing.T, path string) *rig {
 	g := newRig(t)
-	OpenFile(path, g, g.log).Close()
+	OpenFile(path, g, new(startingPools), g.log).Close()
 	return g
 }
 
@@ -46,7 +46,7 @@ func TestFileIsSavedWhenChanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "new folder", "state.json")
 		g := newRig(t)
-		f := OpenFile(path, g, g.log)
+		f := OpenFile(path, g, new(startingPools), g.log)
 		later := func() os.FileInfo {
 			time.Sleep(saveEvery)
 			synctest.Wait()
@@ -105,7 +105,7 @@ func TestEmptyFileIsAFreshStart(t *testing.T) { reopened(t, stateFile(t, "")).wa
 func TestNewerFileIsLeftAlone(t *testing.T) {
 	const newer = `{"version":2,"learned":"in another shape"}`
 	path, g := stateFile(t, newer), newRig(t)
-	f := OpenFile(path, g, g.log)
+	f := OpenFile(path, g, new(startingPools), g.log)
 	g.start()()
 	f.Close()
 	g.wantLogged("WARN", 1)
@@ -131,7 +131,7 @@ func TestUnwritableFileIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, g := filepath.Join(t.TempDir(), "state"), newRig(t)
 		path := filepath.Join(dir, "state.json")
-		f := OpenFile(path, g, g.log)
+		f := OpenFile(path, g, new(startingPools), g.log)
 		// A file in the folder's place stops even root.
 		if err := os.RemoveAll(dir); err != nil || os.WriteFile(dir, nil, 0o600) != nil {
 			t.Fatal("can't block the folder")
@@ -160,9 +160,14 @@ func TestLinkIsKept(t *testing.T) {
 	}
 	for n := range int64(2) {
 		g := newRig(t)
-		f := OpenFile(link, g, g.log)
+		f := OpenFile(link, g, new(startingPools), g.log)
 		g.start()()
 		f.Close()
 		reopened(t, filepath.Join(dir, "target.json")).wantSamples(n + 1)
 	}
 }
+
+type startingPools struct{ pools map[string]string }
+
+func (s *startingPools) Pools() map[string]string       { return s.pools }
+func (s *startingPools) Resume(pools map[string]string) { s.pools = pools }

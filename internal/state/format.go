@@ -15,9 +15,10 @@ const version = 1
 
 // A record is what is stored, in the file or in Redis.
 type record struct {
-	Version int              `json:"version"`
-	Learned *router.Snapshot `json:"learned"`
-	Drains  map[string]order `json:"drains,omitempty"` // in Redis only
+	Version int               `json:"version"`
+	Learned *router.Snapshot  `json:"learned"`
+	Drains  map[string]order  `json:"drains,omitempty"` // in Redis only
+	Pools   map[string]string `json:"pools,omitempty"`  // in the file only; see Fleet
 }
 
 // A message is what one replica publishes to the others.

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -30,8 +31,31 @@ type Notice struct {
 	// Switch names the switch that it is making, for which all must drain Backend.
 	Switch  string `json:"switch,omitempty"`
 	Backend string `json:"backend,omitempty"`
+	// More holds the backends of further switches, by their names. A replica that doesn't
+	// know the field drains for each when it becomes the first.
+	More map[string]string `json:"more,omitempty"`
 	// Drained lists the others' switches for which it has done so.
 	Drained []string `json:"drained,omitempty"`
+}
+
+// NewNotice returns the Notice that asks for those drains; see Notice.Drains.
+func NewNotice(drains map[string]string, drained []string) Notice {
+	n := Notice{Drained: drained}
+	if len(drains) > 0 {
+		n.Switch = slices.Min(slices.Collect(maps.Keys(drains)))
+		n.Backend, n.More = drains[n.Switch], maps.Clone(drains)
+		delete(n.More, n.Switch)
+	}
+	return n
+}
+
+// Drains returns the backends that the Notice asks to have drained, by the switch's name.
+func (n Notice) Drains() map[string]string {
+	drains := map[string]string{}
+	if maps.Copy(drains, n.More); n.Switch != "" {
+		drains[n.Switch] = n.Backend
+	}
+	return drains
 }
 
 // Post replaces this replica's Notice.

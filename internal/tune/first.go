@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/draftgate/draftgate/internal/gguf"
+	"github.com/draftgate/draftgate/internal/llamaserver"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -17,31 +19,23 @@ import (
 // defaultContext is enough for a chat, and fits beside the weights on most GPUs.
 const defaultContext = 8192
 
-var (
-	defaultDepths = []int{1, 2, 3, 4}
-	notInName     = regexp.MustCompile(`[^a-z0-9.]+`)
-	shardSuffix   = regexp.MustCompile(`-\d{5}-of-\d{5}$`)
-)
+var notInName = regexp.MustCompile(`[^a-z0-9.]+`)
 
 // modelName returns what clients will call the model in a file.
 func modelName(path string) string {
-	stem := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".gguf")
-	return cmp.Or(strings.Trim(notInName.ReplaceAllString(shardSuffix.ReplaceAllString(stem, ""), "-"), "-."), "model")
+	return cmp.Or(strings.Trim(notInName.ReplaceAllString(strings.ToLower(gguf.Name(path)), "-"), "-."), "model")
 }
 
 // firstCatalog returns an unmeasured catalogue of the ways to run a GGUF file.
 // Its paths are absolute, so that llama-server may start in any folder.
 func (o Options) firstCatalog() ([]byte, error) {
-	h, err := readHeader(o.File)
+	file, err := gguf.Read(o.File)
 	if err != nil {
 		return nil, err
 	}
-	model, err := filepath.Abs(o.File)
-	if err != nil {
-		return nil, err
-	}
+	model := gguf.WithCompanions(file)
 	slots := max(o.Slots, 1)
-	perSlot := cmp.Or(o.Context, min(cmp.Or(h.context, defaultContext), defaultContext))
+	perSlot := cmp.Or(o.Context, min(cmp.Or(model.Context, defaultContext), defaultContext))
 	common := map[string]string{"CTX_SIZE": strconv.Itoa(slots * perSlot), "PARALLEL": strconv.Itoa(slots)}
 
 	var out strings.Builder
@@ -50,7 +44,7 @@ func (o Options) firstCatalog() ([]byte, error) {
 		env := maps.Clone(common)
 		maps.Copy(env, draft)
 		maps.Copy(env, o.Set)
-		fmt.Fprintf(&out, "  - id: %s\n    status: %s\n    artifact: %q\n    command_env:\n", id, statusUnmeasured, model)
+		fmt.Fprintf(&out, "  - id: %s\n    status: %s\n    artifact: %q\n    command_env:\n", id, statusUnmeasured, model.Path)
 		for _, name := range slices.Sorted(maps.Keys(env)) {
 			fmt.Fprintf(&out, "      %s: %q\n", name, env[name])
 		}
@@ -59,7 +53,7 @@ func (o Options) firstCatalog() ([]byte, error) {
 
 	depths := o.Sweep
 	if len(depths) == 0 {
-		depths = defaultDepths
+		depths = slices.Sorted(slices.Values(llamaserver.Depths()))
 	}
 	addDepths := func(name string, draft map[string]string) {
 		for _, depth := range depths {
@@ -68,24 +62,24 @@ func (o Options) firstCatalog() ([]byte, error) {
 			add(fmt.Sprintf("%s_depth%d", name, depth), draft)
 		}
 	}
-	if h.hasMTP {
+	if model.HasMTP {
 		o.say("%s has an MTP head", o.File)
-		addDepths("mtp", map[string]string{"SPEC_TYPE": "draft-mtp"})
+		addDepths("mtp", map[string]string{"SPEC_TYPE": llamaserver.DraftMTP})
+	} else if model.Head != nil {
+		o.say("%s has an MTP head beside it, in %s", o.File, filepath.Base(model.Head.Path))
+		addDepths("mtp", map[string]string{"SPEC_TYPE": llamaserver.DraftMTP, "SPEC_DRAFT_MODEL": model.Head.Path})
 	}
 	if o.Draft != "" {
-		if _, err := readHeader(o.Draft); err != nil {
-			return nil, err
-		}
-		draft, err := filepath.Abs(o.Draft)
+		draft, err := gguf.Read(o.Draft)
 		if err != nil {
 			return nil, err
 		}
-		addDepths("draft", map[string]string{"SPEC_TYPE": "draft-simple", "SPEC_DRAFT_MODEL": draft})
+		addDepths("draft", map[string]string{"SPEC_TYPE": llamaserver.DraftSimple, "SPEC_DRAFT_MODEL": draft.Path})
 	}
-	if !h.hasMTP && o.Draft == "" {
+	if !model.CanDraftWithMTP() && o.Draft == "" {
 		o.say("%s has no MTP head, so trying n-gram drafts, which pay where a reply repeats its prompt; give a draft model with --draft", o.File)
-		add("ngram_simple", map[string]string{"SPEC_TYPE": "ngram-simple"})
-		add("ngram_mod", map[string]string{"SPEC_TYPE": "ngram-mod"})
+		add("ngram_simple", map[string]string{"SPEC_TYPE": llamaserver.NgramSimple})
+		add("ngram_mod", map[string]string{"SPEC_TYPE": llamaserver.NgramMod})
 	}
 	return []byte(out.String()), nil
 }
@@ -101,12 +95,12 @@ const (
 
 // writeDeployment writes what runs the measured profiles on one server, and
 // returns the commands that start it.
-func writeDeployment(dir, program, model string, catalog *profiles.Catalog) (files, commands []string, err error) {
+func writeDeployment(dir, program, model string, accepts func(string) bool, catalog *profiles.Catalog) (files, commands []string, err error) {
 	measured := slices.DeleteFunc(slices.Clone(catalog.Profiles), func(p profiles.Profile) bool { return p.Measured.TokensPerSecond == nil })
 	slices.SortStableFunc(measured, func(a, b profiles.Profile) int {
 		return cmp.Compare(*b.Measured.TokensPerSecond, *a.Measured.TokensPerSecond)
 	})
-	presets, _, err := profiles.Export(measured, profiles.FormatPreset)
+	presets, _, err := profiles.ExportFor(measured, profiles.FormatPreset, accepts)
 	if err != nil {
 		return nil, nil, err
 	}

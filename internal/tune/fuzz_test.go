@@ -1,8 +1,6 @@
 package tune
 
 import (
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/draftgate/draftgate/internal/textfile"
@@ -37,17 +35,6 @@ func FuzzEdit(f *testing.F) {
 			if q := after.Profiles[i]; q.ID != p.ID || q.Fingerprint != p.Fingerprint || i > 0 && q.Prior != p.Prior {
 				t.Fatalf("%s changed in:\n%s", p.ID, edited)
 			}
-		}
-	})
-}
-
-func FuzzGGUF(f *testing.F) {
-	f.Add(gguf(1))
-	path := filepath.Join(f.TempDir(), "model.gguf")
-	f.Fuzz(func(t *testing.T, data string) {
-		mustWrite(t, path, data)
-		if h, err := readHeader(path); h.context < 0 || h.context > profiles.MaxContext || err != nil && !strings.HasPrefix(err.Error(), path+": ") {
-			t.Fatalf("got %+v, %v", h, err)
 		}
 	})
 }

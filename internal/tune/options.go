@@ -2,6 +2,7 @@ package tune
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/llamaserver"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -57,6 +59,7 @@ type input struct {
 
 	server  *url.URL
 	program string
+	accepts func(option string) bool // nil if the program's options are unknown
 
 	output   string
 	replaces []byte // what was at output
@@ -65,7 +68,7 @@ type input struct {
 var variableName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 
 // prepare finds every mistake that it can before time is spent on measuring.
-func (o *Options) prepare() (in *input, err error) {
+func (o *Options) prepare(ctx context.Context) (in *input, err error) {
 	in = &input{first: isGGUF(o.File)}
 	if err := o.check(in.first); err != nil {
 		return nil, err
@@ -99,8 +102,14 @@ func (o *Options) prepare() (in *input, err error) {
 
 	if o.Server == "" {
 		o.Program = cmp.Or(o.Program, "llama-server")
-		in.program, err = findProgram(o.Program)
-		return in, err
+		if in.program, err = findProgram(o.Program); err != nil {
+			return nil, err
+		}
+		// A program that can't list its options says more when it fails to start.
+		if program, err := llamaserver.Inspect(ctx, in.program); err == nil {
+			in.accepts = program.Has
+		}
+		return in, nil
 	}
 	address := o.Server
 	if !strings.Contains(address, "://") {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +39,7 @@ type Report struct {
 // finished, and returns their report beside the error. The report is nil if
 // nothing was written.
 func Run(ctx context.Context, o Options) (*Report, error) {
-	in, err := o.prepare()
+	in, err := o.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +105,7 @@ func (r *Report) write(path string, data []byte) error {
 
 // runOwnServer starts llama-server, measures on it, and stops it.
 func (s *session) runOwnServer(ctx context.Context, in *input, stem string) (*schedule, error) {
-	text, notes, err := profiles.Export(withReferences(in.chosen, in.sweep), profiles.FormatPreset)
+	text, notes, err := profiles.ExportFor(withReferences(in.chosen, in.sweep), profiles.FormatPreset, in.accepts)
 	if err != nil {
 		return nil, err
 	}
@@ -120,13 +119,13 @@ func (s *session) runOwnServer(ctx context.Context, in *input, stem string) (*sc
 	if err := textfile.Write(presets, []byte(text), 0o644); err != nil {
 		return nil, err
 	}
-	server, err := launch(in.program, filepath.Dir(s.File), presets, stem+".log")
+	server, err := startServer(in.program, filepath.Dir(s.File), presets, stem+".log")
 	if err != nil {
 		return nil, err
 	}
 	defer server.stop()
-	s.server.URL, _ = url.Parse(server.url)
-	s.say("started llama-server at %s, with its log in %s", server.url, server.log)
+	s.server.URL = server.url
+	s.say("started llama-server at %s, with its log in %s", server.url, server.log.Name())
 
 	var plan *schedule
 	err = server.await(ctx, func(ctx context.Context) error {
@@ -181,7 +180,7 @@ func (o Options) writeCatalog(in *input, report *Report, evidence []change, part
 	if strings.ContainsRune(program, filepath.Separator) {
 		program = in.program
 	}
-	files, commands, err := writeDeployment(filepath.Dir(output), program, modelName(o.File), tuned)
+	files, commands, err := writeDeployment(filepath.Dir(output), program, modelName(o.File), in.accepts, tuned)
 	report.Files, report.Commands = slices.Concat(report.Files, files), commands
 	return err
 }

@@ -1,8 +1,6 @@
 package tune
 
 import (
-	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/bench"
 	"github.com/draftgate/draftgate/internal/bench/compare"
+	"github.com/draftgate/draftgate/internal/gguf/gguftest"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -237,30 +236,14 @@ func TestKeepsAWindowsFileAsSaved(t *testing.T) {
 	}
 }
 
-// gguf returns a file with a vocabulary, a context of 4096, and an MTP head of so many layers.
-func gguf(layers uint32) string {
-	out := bytes.NewBufferString("GGUF")
-	for _, field := range []any{
-		uint32(3), uint64(0), uint64(3),
-		"tokenizer.ggml.tokens", uint32(ggufArray), uint32(ggufString), uint64(2), "a", "b",
-		"qwen35.context_length", uint32(4), uint32(4096),
-		"qwen35.nextn_predict_layers", uint32(4), layers,
-	} {
-		if text, ok := field.(string); ok {
-			field = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
-		}
-		_ = binary.Write(out, binary.LittleEndian, field)
-	}
-	return out.String()
-}
-
 func TestFirstCatalog(t *testing.T) {
 	dir := t.TempDir()
-	headed, plain := filepath.Join(dir, "my 'model': é.gguf"), filepath.Join(dir, "plain.gguf")
-	mustWrite(t, headed, gguf(1))
-	mustWrite(t, plain, gguf(0))
+	headed, plain := gguftest.MTP().Write(t, dir, "my 'model': é.gguf"), gguftest.Chat().Write(t, dir, "plain.gguf")
+	besideHead := gguftest.Chat().Write(t, dir, "split.gguf")
+	gguftest.Head().Write(t, dir, "mtp-split.gguf")
 	for _, test := range []struct{ file, draft, want string }{
 		{headed, "", "target_only mtp_depth1 mtp_depth2"},
+		{besideHead, "", "target_only mtp_depth1 mtp_depth2"},
 		{plain, headed, "target_only draft_depth1 draft_depth2"},
 		{plain, "", "target_only ngram_simple ngram_mod"},
 	} {
@@ -271,12 +254,6 @@ func TestFirstCatalog(t *testing.T) {
 		c := mustParse(t, string(text))
 		if p := c.Profiles[1]; strings.Join(c.IDs(), " ") != test.want || p.Artifact != test.file || p.Context != 4096 || len(c.Warnings) > 0 {
 			t.Errorf("want %s and no warnings %q in:\n%s", test.want, c.Warnings, text)
-		}
-	}
-	for n := range len(gguf(1)) {
-		mustWrite(t, plain, gguf(1)[:n])
-		if _, err := readHeader(plain); err == nil {
-			t.Errorf("a file cut at %d bytes was read", n)
 		}
 	}
 }

@@ -72,6 +72,9 @@ func (h *History) markOutages(now time.Time, status router.Status) {
 		for _, p := range m.Pools {
 			for _, b := range p.Backends {
 				k := backend{m.Name, b.ID}
+				if _, marked := down[k]; marked {
+					continue // An earlier pool lists it too.
+				}
 				was, seen := h.down[k]
 				// One that is loading or draining counts as it did before.
 				down[k] = b.State == router.Down || was && b.State != router.Up

@@ -63,12 +63,23 @@ func pool(fields string, mocks []*mock) string {
 // start runs a gateway until the test ends. Settings are top-level YAML.
 func start(t *testing.T, settings string, pools ...string) *gateway {
 	t.Helper()
+	return startOn(t, nil, settings, pools...)
+}
+
+// startOn is start on the given network, or on the system's if that is nil.
+func startOn(t *testing.T, network app.Network, settings string, pools ...string) *gateway {
+	t.Helper()
 	parsed, err := config.Parse("draftgate.yaml", []byte(configText(settings, pools...)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := &gateway{t: t, client: &http.Client{Transport: &http.Transport{}, Timeout: 3 * patience}}
-	if g.app, err = app.Start(t.Context(), parsed, app.Options{Logger: slog.New(slog.NewTextHandler(&g.log, nil))}); err != nil {
+	transport := &http.Transport{}
+	if network != nil {
+		transport.DialContext = network.DialContext
+	}
+	g := &gateway{t: t, client: &http.Client{Transport: transport, Timeout: 3 * patience}}
+	options := app.Options{Logger: slog.New(slog.NewTextHandler(&g.log, nil)), Network: network}
+	if g.app, err = app.Start(t.Context(), parsed, options); err != nil {
 		t.Fatal(err)
 	}
 	g.stop = sync.OnceValue(func() error {

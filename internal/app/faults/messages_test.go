@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -66,77 +65,70 @@ func (a *agent) turn(headers ...string) result {
 	return r
 }
 
-func startSimulated(t *testing.T, depth int, speed float64) (*server.Server, string) {
-	t.Helper()
-	s, err := server.New(server.Options{Hardware: "strix-dense", Depth: depth, Speed: speed, Seed: 1})
-	if err != nil {
-		t.Fatal(err)
-	}
-	listener := httptest.NewServer(s)
-	t.Cleanup(listener.Close)
-	return s, listener.URL
-}
-
-// The backends take real time. A reply from the plain one takes about 0.25 s, which
-// is 1.7 times the other's while that is healthy, and 0.6 times after the collapse.
 func TestCollapseIsCaughtFromMessagesAlone(t *testing.T) {
 	each(t, map[string]bool{"stream": true, "whole": false}, func(t *testing.T, stream bool) {
-		const promptTokens, bound = 3000, 60
-		drafting, fastURL := startSimulated(t, 3, 50)
-		_, baseURL := startSimulated(t, 0, 65)
-		g := start(t, "routing: {fallback: {probe_interval: 100ms}}",
-			fmt.Sprintf("{name: fast, role: speed, draft_depth: 3, backends: [%q]}", fastURL),
-			fmt.Sprintf("{name: base, role: baseline, backends: [%q]}", baseURL))
-		fallen := func() bool { return g.code("fast").State == router.CategoryFallback }
-
-		// One conversation begins on the slower pool, where only its cache keeps it.
-		onFast, onBase := g.newAgent(stream, promptTokens), g.newAgent(stream, promptTokens)
-		onFast.turn(pin("fast"))
-		onBase.turn(pin("base"))
-		stays := func(a *agent) {
-			t.Helper()
-			was := a.pool
-			if r := a.turn(); r.pool != was || a.cached < promptTokens*3/4 {
-				t.Fatalf("turn %d left %s for %s (%s), and found %d tokens cached", len(a.history)/2, was, r.pool, r.reason, a.cached)
-			}
-		}
-		for i := range 10 {
-			if stays(onFast); i%3 == 0 {
-				stays(onBase)
-			}
-		}
-		if c := g.code("fast"); fallen() || !c.Inferred || c.Acceptance != nil {
-			t.Fatalf("before the collapse: %+v", c)
-		}
-
-		drafting.Collapse()
-		turns := 0
-		for ; !fallen(); turns++ {
-			if turns == bound {
-				t.Fatalf("no fallback in %d turns", bound)
-			}
-			stays(onFast)
-		}
-		t.Logf("caught after %d turns", turns)
-		reasons := map[string]int{}
-		for range 4 {
-			r := g.newAgent(stream, 0).turn()
-			reasons[r.pool+" "+r.reason]++
-		}
-		if reasons["base fallback"] == 0 || reasons["base fallback"]+reasons["fast probe"] != 4 {
-			t.Errorf("new conversations went %v", reasons)
-		}
-
-		drafting.Recover()
-		for turns = 0; fallen(); turns++ {
-			if turns == bound {
-				t.Fatalf("no recovery in %d requests", bound)
-			}
-			g.newAgent(stream, 0).turn()
-		}
-		t.Logf("recovered after %d requests", turns)
-		if r := g.newAgent(stream, 0).turn(); r.pool != "fast" && r.reason != "probe" {
-			t.Errorf("after the recovery: %v", r)
-		}
+		inVirtualTime(t, func(t *testing.T, network *memoryNetwork) { collapseUnderAgents(t, network, stream) })
 	})
+}
+
+// A reply from the plain backend takes about 0.25 s, which is 1.7 times the other's
+// while that is healthy, and 0.6 times after the collapse.
+func collapseUnderAgents(t *testing.T, network *memoryNetwork, stream bool) {
+	const promptTokens, bound = 3000, 10
+	drafting, fastURL := network.simulate(t, server.Options{Hardware: "strix-dense", Depth: 3, Speed: 50, Seed: 1})
+	_, baseURL := network.simulate(t, server.Options{Hardware: "strix-dense", Speed: 65, Seed: 1})
+	g := startOn(t, network, "routing: {fallback: {probe_interval: 100ms}}",
+		fmt.Sprintf("{name: fast, role: speed, draft_depth: 3, backends: [%q]}", fastURL),
+		fmt.Sprintf("{name: base, role: baseline, backends: [%q]}", baseURL))
+	fallen := func() bool { return g.code("fast").State == router.CategoryFallback }
+
+	// One conversation begins on the slower pool, where only its cache keeps it.
+	onFast, onBase := g.newAgent(stream, promptTokens), g.newAgent(stream, promptTokens)
+	onFast.turn(pin("fast"))
+	onBase.turn(pin("base"))
+	stays := func(a *agent) {
+		t.Helper()
+		was := a.pool
+		if r := a.turn(); r.pool != was || a.cached < promptTokens*3/4 {
+			t.Fatalf("turn %d left %s for %s (%s), and found %d tokens cached", len(a.history)/2, was, r.pool, r.reason, a.cached)
+		}
+	}
+	for i := range 10 {
+		if stays(onFast); i%3 == 0 {
+			stays(onBase)
+		}
+	}
+	if c := g.code("fast"); fallen() || !c.Inferred || c.Acceptance != nil {
+		t.Fatalf("before the collapse: %+v", c)
+	}
+
+	drafting.Collapse()
+	turns := 0
+	for ; !fallen(); turns++ {
+		if turns == bound {
+			t.Fatalf("no fallback in %d turns", bound)
+		}
+		stays(onFast)
+	}
+	t.Logf("caught after %d turns", turns)
+	reasons := map[string]int{}
+	for range 4 {
+		r := g.newAgent(stream, 0).turn()
+		reasons[r.pool+" "+r.reason]++
+	}
+	if reasons["base fallback"] == 0 || reasons["base fallback"]+reasons["fast probe"] != 4 {
+		t.Errorf("new conversations went %v", reasons)
+	}
+
+	drafting.Recover()
+	for turns = 0; fallen(); turns++ {
+		if turns == bound {
+			t.Fatalf("no recovery in %d requests", bound)
+		}
+		g.newAgent(stream, 0).turn()
+	}
+	t.Logf("recovered after %d requests", turns)
+	if r := g.newAgent(stream, 0).turn(); r.pool != "fast" && r.reason != "probe" {
+		t.Errorf("after the recovery: %v", r)
+	}
 }

@@ -44,7 +44,7 @@ func TestFailedStartFreesItsPort(t *testing.T) {
 	noError(t, err)
 	noError(t, free.Close())
 	settings.Listen, settings.Admin.Listen = free.Addr().String(), free.Addr().String()
-	if _, err := app.Start(t.Context(), settings, app.Options{}); err == nil || !strings.Contains(err.Error(), "admin.listen") {
+	if _, err := app.Start(t.Context(), settings, app.Options{}); err == nil || !strings.Contains(err.Error(), "--admin-listen") {
 		t.Fatalf("got %v, want an error about the admin port", err)
 	}
 	again, err := net.Listen("tcp", settings.Listen)

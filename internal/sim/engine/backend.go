@@ -49,6 +49,7 @@ type work struct {
 
 type job struct {
 	Request
+	depth      int
 	timings    Timings
 	since      time.Duration // when it began to read, and then to write
 	stepsLeft  int
@@ -64,8 +65,8 @@ func New(config Config) (*Backend, error) {
 	switch {
 	case len(config.Hardware.Steps) < 3 || config.Hardware.PrefillRate <= 0:
 		return nil, errors.New("hardware needs a prefill rate, and step times for depth 0 and two drafts")
-	case config.Depth < 0 || config.Depth > maxDepth:
-		return nil, fmt.Errorf("depth must be from 0 to %d, not %d", maxDepth, config.Depth)
+	case config.Depth < 0 || config.Depth > MaxDepth:
+		return nil, fmt.Errorf("depth must be from 0 to %d, not %d", MaxDepth, config.Depth)
 	case config.Slots < 1:
 		return nil, fmt.Errorf("slots must be 1 or more, not %d", config.Slots)
 	case config.Context < 0:
@@ -96,7 +97,11 @@ func (b *Backend) Submit(now time.Duration, r Request) error {
 		r.OutputTokens = min(r.OutputTokens, limit-prompt)
 	}
 	b.run(now)
-	b.waiting = append(b.waiting, &job{Request: r})
+	j := &job{Request: r, depth: b.config.Depth}
+	if r.Depth != nil && j.depth > 0 {
+		j.depth = *r.Depth
+	}
+	b.waiting = append(b.waiting, j)
 	b.schedule(now)
 	return nil
 }
@@ -203,7 +208,7 @@ func (b *Backend) finishPrefill(now time.Duration) {
 	j.timings.PromptTime, j.since = now-j.since, now
 
 	// Drawing the whole reply now tells how many steps can be skipped.
-	j.replay = newDrafter(b.config.Seed, b.config.Depth, j.Request)
+	j.replay = newDrafter(b.config.Seed, j.depth, j.Request)
 	whole := j.replay
 	for ; whole.left > 0; j.stepsLeft++ {
 		whole.step()
@@ -227,8 +232,24 @@ func (b *Backend) startSteps(now time.Duration) {
 			steps = min(steps, j.ReportEvery-j.unreported)
 		}
 	}
-	step := b.config.Hardware.StepTime(b.config.Depth, len(b.writing))
-	b.work = work{busy: true, start: now, end: now + time.Duration(steps)*step, steps: steps}
+	b.work = work{busy: true, start: now, end: now + time.Duration(steps)*b.stepTime(), steps: steps}
+}
+
+// stepTime returns how long a step of all the running replies takes. The deepest draft
+// sets the time of a lone step, and each further reply adds what its own depth costs.
+func (b *Backend) stepTime() time.Duration {
+	hardware, deepest := &b.config.Hardware, 0
+	for _, j := range b.writing {
+		deepest = max(deepest, j.depth)
+	}
+	extra := func(depth int) time.Duration { return hardware.StepTime(depth, 2) - hardware.StepTime(depth, 1) }
+	step := hardware.StepTime(deepest, len(b.writing))
+	for _, j := range b.writing {
+		if j.depth != deepest {
+			step -= extra(deepest) - extra(j.depth)
+		}
+	}
+	return step
 }
 
 func (b *Backend) finishSteps(now time.Duration, steps int) {

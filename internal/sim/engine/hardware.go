@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// maxDepth is the deepest draft that a Backend runs.
-const maxDepth = 16
+// MaxDepth is the deepest draft that a Backend runs.
+const MaxDepth = 16
 
 // draftPrefillCost is how many times as long prefill takes with a draft.
 const draftPrefillCost = 1.15

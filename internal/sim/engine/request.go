@@ -15,6 +15,9 @@ type Request struct {
 	OutputTokens int     // cut to what the context has room for; at least 1
 	Acceptance   float64 // the chance that each drafted token is accepted
 	Seed         uint64  // with the backend's, decides which are
+	// Depth, if set, replaces the backend's draft depth. The drafter reads the prompt
+	// all the same, and a backend without one drafts nothing.
+	Depth *int
 
 	// Slowness multiplies the prefill's time and the number of steps, but not the
 	// draft counts. Zero means 1. It can't be used with ReportEvery.

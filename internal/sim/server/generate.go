@@ -35,6 +35,10 @@ func (s *Server) generate(chat bool) http.HandlerFunc {
 		if req.Stream {
 			job.ReportEvery = s.reportEvery
 		}
+		if job.Depth, err = s.depthFor(req); err != nil {
+			writeRefusal(w, err)
+			return
+		}
 		c, err := s.submit(job, req.category(), req.Acceptance)
 		if err != nil {
 			writeRefusal(w, err)

@@ -39,6 +39,7 @@ type request struct {
 	// that a gateway passes on unread.
 	Acceptance   *float64 `json:"sim_acceptance"`
 	OutputTokens int      `json:"sim_output_tokens"`
+	depthFields
 
 	chat bool
 }

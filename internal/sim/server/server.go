@@ -39,6 +39,8 @@ type Options struct {
 	Speed    float64 // how many times as fast as the hardware it runs
 	Seed     uint64
 
+	RequestDepth RequestDepth // empty means IgnoreDepth
+
 	ColdStart  time.Duration // added to the first request's prefill, in real time at any speed
 	Embeddings bool          // serve embeddings too
 }
@@ -69,6 +71,10 @@ func New(options Options) (*Server, error) {
 	options.Context = cmp.Or(options.Context, DefaultContext)
 	options.Model = cmp.Or(options.Model, DefaultModel)
 	options.Speed = cmp.Or(options.Speed, 1)
+	options.RequestDepth = cmp.Or(options.RequestDepth, IgnoreDepth)
+	if err := options.RequestDepth.check(); err != nil {
+		return nil, err
+	}
 	if err := CheckSpeed(options.Speed); err != nil {
 		return nil, err
 	}

@@ -8,9 +8,12 @@ const worthwhile = 1.02;
 const drafts = (pool) => pool.draft_depth !== 0 && pool.role !== "baseline";
 const fastest = (cells) => cells.reduce((best, c) => (c.tokens_per_second > (best?.tokens_per_second ?? 0) ? c : best), null);
 
-export const usable = (backend) => backend.state === "up" && backend.breaker !== "open";
+// An unloaded backend is loaded for the next request.
+export const usable = (backend) => (backend.state === "up" && backend.breaker !== "open") || backend.state === "unloaded";
 export const speedOnly = (cell) => drafts(cell.pool) && cell.acceptance == null;
-export const backendsOf = (model) => model.pools.flatMap((pool) => pool.backends);
+// Pools may share a backend, which counts once.
+export const backendsOf = (model, which = () => true) =>
+  [...new Map(model.pools.flatMap((pool) => pool.backends).filter(which).map((backend) => [backend.id, backend])).values()];
 
 // assess returns a row for each category, and the gain over no draft across them.
 // A gain is null unless a pool without a draft has been measured.

@@ -3,7 +3,7 @@
 import { h, show } from "./dom.js";
 import { bar, count, host, poolName, state } from "./parts.js";
 
-const tones = { up: "good", loading: "warn", draining: "warn", down: "bad" };
+const tones = { up: "good", unloaded: "idle", loading: "warn", draining: "warn", down: "bad" };
 
 export function showBackends(status, model) {
   show("queue", model.queued > 0 ? state("warn", `${count(model.queued, "request")} queued`) : "Nothing queued");
@@ -31,6 +31,8 @@ function notes(b) {
     b.state !== "up" && b.detail,
     b.fallback && "In fallback: its acceptance has dropped, whatever the category.",
     b.not_drafting && "It should draft, but its replies carry no draft counts.",
+    b.same_as && `It drafts just as it does in ${b.same_as}, which gets its requests.`,
+    b.in_other_pools > 0 && `${b.in_other_pools} sent through its other pools.`,
     b.slot_limit && `Held to ${b.slot_limit} at a time: with more, its replies came back empty.`,
     b.on_other_replicas > 0 && `${b.on_other_replicas} sent by other replicas.`,
     b.looping_replies + b.empty_replies + b.impossible_replies > 0 &&

@@ -24,6 +24,9 @@ const verdict = (tone, headline, detail) => ({ tone, headline, detail });
 function judge(model, { rows, gain }, switching) {
   if (!backendsOf(model).some(usable)) {
     if (switching) return verdict("warn", `Switching to ${switching.to}`, "Requests wait in the queue until the backend is ready.");
+    if (backendsOf(model).some((backend) => backend.state === "loading")) {
+      return verdict("warn", "Loading the model", "A backend will serve as soon as it has loaded.");
+    }
     return verdict("bad", "No backend can serve", "The list of backends says what is wrong with each. They rejoin as soon as they answer.");
   }
   if (rows.length === 0) {
@@ -72,7 +75,9 @@ function findings({ config, state: shared }, model, { rows }, switching) {
   const found = [
     config.error && ["bad", "Config refused", `The one before it is still serving.\n${config.error}`],
     out.length > 0 && ["bad", "Not serving", list(out.map((b) => `${host(b.url)} ${b.state === "up" ? "has an open breaker" : `is ${b.state}`}`))],
-    ...backendsOf(model).filter((backend) => backend.fallback).map((backend) =>
+    ...backendsOf(model, (backend) => backend.request_depth).map((backend) =>
+      ["warn", "Depth", `${host(backend.url)} ${backend.request_depth === "capped" ? "caps" : "ignores"} speculative.n_max in a request, so pools that draft alike there are treated as one.`]),
+    ...backendsOf(model, (backend) => backend.fallback).map((backend) =>
       ["bad", "Fallback", `Acceptance on ${host(backend.url)} has dropped${forLong(backend)}, whatever the category.`]),
     ...rows.filter((row) => row.fallen.length > 0).map((row) => ["bad", "Fallback", fallback(row)]),
     switching && ["warn", "Autopilot", `${switchText(switching.backend, switching.to, switching.result)}.`],

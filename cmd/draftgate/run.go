@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/app"
+	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/gguf"
+	"github.com/draftgate/draftgate/internal/llamaserver"
+	"github.com/draftgate/draftgate/internal/state"
+	"github.com/draftgate/draftgate/internal/textfile"
+)
+
+// keyVariable holds the clients' keys, separated by commas. It is llama-server's
+// own, so that a server that was protected by it stays protected under run.
+const keyVariable = "LLAMA_API_KEY"
+
+type runFlags struct {
+	logFlags
+	config  string
+	program string
+	set     []string
+	files   config.Files
+}
+
+// fileFlags go with model files. A config file has its own way to say each.
+var fileFlags = []string{"llama-server", "set", "max-loaded", "idle-unload", "max-wait", "dir", "listen", "admin-listen"}
+
+func newRunCommand() *cobra.Command {
+	f := runFlags{files: config.Files{Device: config.DefaultDevice("local")}}
+	cmd := &cobra.Command{
+		Use:   "run (MODEL.gguf... | FOLDER... | --config FILE)",
+		Short: "Start llama-server and the gateway, for one model or several",
+		Long: `Run serves each GGUF file as a model, named after the file. It starts llama-server
+for a model when a request needs it, and swaps models without cutting a reply. It
+learns from the replies which draft settings are fastest, and remembers them.
+
+Run tells chat, embedding and rerank models apart, and finds an MTP head or a
+projector beside a model. If LLAMA_API_KEY is set, clients must send that key.
+
+With --config, run is serve, and also starts the pools that have a command.`,
+		Example: `  draftgate run coder.gguf chat.gguf embed.gguf
+  draftgate run ~/models --max-loaded 2 --idle-unload 30m
+  draftgate run coder.gguf --set CACHE_TYPE_K=q8_0 --set coder:CTX_SIZE=131072
+  draftgate run --config draftgate.yaml`,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			log, err := f.logger(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			settings, err := f.settings(cmd, paths)
+			if err != nil {
+				return err
+			}
+			redirectLibraryLog(log)
+			options := app.Options{Logger: log, ConfigFile: f.config, RunCommands: true}
+			return serve(cmd.Context(), settings, options, func(gateway *app.App) {
+				listening := *settings // The settings may have left the ports to the system.
+				listening.Listen, listening.Admin.Listen = gateway.Addr(), gateway.AdminAddr()
+				printWelcome(cmd.OutOrStdout(), &listening, f.config == "")
+			})
+		},
+	}
+	flags, device := cmd.Flags(), &f.files.Device
+	flags.SortFlags = false
+	flags.StringVar(&f.program, "llama-server", "llama-server", "the `PROGRAM` to start")
+	flags.StringArrayVar(&f.set, "set", nil, "give llama-server an option, as `[MODEL:]NAME=VALUE`; may be repeated")
+	flags.IntVar(&device.MaxLoaded, "max-loaded", device.MaxLoaded, "the `NUMBER` of models that may be loaded at once")
+	flags.DurationVar(&device.IdleUnload, "idle-unload", 0, "unload a model that has been idle for this `DURATION` (default never)")
+	flags.DurationVar(&device.MaxWait, "max-wait", device.MaxWait, "the `DURATION` within which a waiting request's model gets its turn")
+	flags.StringVar(&f.files.Dir, "dir", "", "the `FOLDER` for what is learned (default draftgate in your state folder)")
+	flags.StringVar(&f.files.Listen, "listen", config.DefaultListen, "the `ADDRESS` for clients")
+	flags.StringVar(&f.files.AdminListen, "admin-listen", config.DefaultAdminListen, "the admin `ADDRESS`")
+	flags.StringVarP(&f.config, "config", "c", "", "the config `FILE`, in place of model files and the flags above")
+	f.add(cmd)
+	return cmd
+}
+
+func (f *runFlags) settings(cmd *cobra.Command, paths []string) (*config.Settings, error) {
+	switch device := f.files.Device; {
+	case (f.config == "") == (len(paths) == 0):
+		return nil, errors.New("name GGUF files or folders, or else give --config FILE; see 'draftgate run --help'")
+	case device.MaxLoaded < 1:
+		return nil, errors.New("--max-loaded must be 1 or more")
+	case device.IdleUnload < 0 || device.MaxWait < 0:
+		return nil, errors.New("--idle-unload and --max-wait can't be negative; 0 turns either off")
+	case f.config == "":
+		return f.settingsForFiles(cmd.Context(), paths, cmd.ErrOrStderr())
+	}
+	for _, flag := range fileFlags {
+		if cmd.Flags().Changed(flag) {
+			return nil, fmt.Errorf("--%s goes with model files; with --config, the file holds every setting", flag)
+		}
+	}
+	settings, err := config.Load(f.config)
+	if err != nil {
+		return nil, listProblems(cmd.ErrOrStderr(), f.config, err)
+	}
+	return settings, nil
+}
+
+// settingsForFiles warns of the files that can't be served, and fails only if none can.
+func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warnings io.Writer) (*config.Settings, error) {
+	files := f.files
+	found, problems := gguf.Find(paths)
+	if len(found) > 0 {
+		llama, aloneOnGPU, err := f.inspect(ctx, found)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range found {
+			if model, err := llama.Model(file, files.Device.Name, aloneOnGPU); err != nil {
+				problems = append(problems, err)
+			} else {
+				files.Models = append(files.Models, model)
+			}
+		}
+	}
+	var lines []string
+	for _, problem := range problems {
+		lines = append(lines, textfile.Printable(problem.Error()))
+	}
+	if len(files.Models) == 0 {
+		return nil, errors.New(strings.Join(lines, "\n"))
+	}
+	printWarnings(warnings, lines)
+	files.Incomplete = len(problems) > 0
+
+	if files.Dir == "" {
+		base, err := userStateDir()
+		if err != nil {
+			return nil, fmt.Errorf("%w; name a folder for what is learned with --dir", err)
+		}
+		files.Dir = filepath.Join(base, "draftgate")
+	}
+	files.Keys = strings.Fields(strings.ReplaceAll(os.Getenv(keyVariable), ",", " "))
+	settings, err := config.FromFiles(files)
+	if err == nil {
+		state.Inherit(settings.State.File, config.StateFiles)
+	}
+	return settings, err
+}
+
+// inspect asks llama-server what it can do, and checks --set against the answer.
+func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model) (_ *llamaserver.Settings, aloneOnGPU bool, err error) {
+	program, err := llamaserver.Inspect(ctx, f.program)
+	if errors.Is(err, llamaserver.ErrNotFound) {
+		err = fmt.Errorf("%w; install llama.cpp, or give the program's path with --llama-server", err)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	var names []string
+	for _, model := range models {
+		names = append(names, model.Name)
+	}
+	settings, err := program.ParseSettings(f.set, names, os.Getenv)
+	alone := min(f.files.Device.MaxLoaded, len(models)) == 1
+	return settings, alone && program.HasGPU(ctx), err
+}
+
+// userStateDir returns where this system keeps a user's application state.
+func userStateDir() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		return os.UserConfigDir()
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}

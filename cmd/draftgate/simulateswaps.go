@@ -1,0 +1,30 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/draftgate/draftgate/internal/sim"
+	"github.com/draftgate/draftgate/internal/sim/study"
+)
+
+// runSwaps measures several models that take turns on one device.
+func (s *simulation) runSwaps(cmd *cobra.Command) error {
+	others := []string{
+		"suite", "upsets", "autopilot", "per-request", "hardware", "noise", "scenario", "policy", "load", "depths",
+		"config", "trace", "sizes", "requests", "svg", "save-workload",
+	}
+	if at := slices.IndexFunc(others, cmd.Flags().Changed); at >= 0 {
+		return fmt.Errorf("--swaps sets its own devices, traffic and output; leave out --%s", others[at])
+	}
+	report, err := study.RunSwaps(cmd.Context(), sim.SwapCases(), s.seedList(), simulationProgress(cmd.ErrOrStderr()))
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	return report.WriteTable(cmd.OutOrStdout())
+}

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/textfile/yamldoc"
+)
+
+// StateFiles matches the names of the state files in Files.Dir.
+const StateFiles = "state-*.json"
+
+// Files is what the command line says when it names model files.
+type Files struct {
+	Models []Model // with distinct names, and a command on Device in each pool
+	// Incomplete is set if a file that was named can't be served.
+	Incomplete bool
+	Device     Device
+	// Dir is where what is learned is kept.
+	Dir string
+	// Listen and AdminListen may be empty, for the defaults.
+	Listen, AdminListen string
+	// Keys admit clients. With none, every client is admitted.
+	Keys []string
+}
+
+// FromFiles returns the settings for models that the gateway starts by itself,
+// and whose profiles it may switch.
+func FromFiles(f Files) (*Settings, error) {
+	doc, l := &yamldoc.Doc{}, newLoader("")
+	for i, key := range f.Keys {
+		l.Keys = append(l.Keys, Key{Name: fmt.Sprintf("key-%d", i+1), Key: key})
+	}
+	admin := doc.Literal("--admin-listen", f.AdminListen)
+	if l.readListeners(doc.Literal("--listen", f.Listen), admin) {
+		admin.Errorf("beyond loopback the admin port needs a token; listen on 127.0.0.1, or set admin.token in a config file")
+	}
+	if err := doc.Err(); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(f.Dir)
+	if err != nil {
+		return nil, err
+	}
+
+	l.Models, l.Devices, l.Warnings = withAliases(f.Models, f.Incomplete), []Device{f.Device}, doc.Warnings()
+	// The profiles ask for the same context, but one that is fitted to free memory varies by load.
+	l.Autopilot = Autopilot{Mode: AutopilotSwitch, Allow: []string{AllowContext}}
+	// A device's bound is held to half of the queue's, which must not shorten it here.
+	l.Queue.MaxWait = max(l.Queue.MaxWait, 2*f.Device.MaxWait)
+
+	var names, fingerprints []string
+	for _, m := range f.Models {
+		names = append(names, m.Name)
+		for _, p := range m.Pools {
+			fingerprints = append(fingerprints, m.Name+" "+p.Fingerprint)
+		}
+	}
+	l.Hash = digest([]byte(strings.Join(fingerprints, "\n")))
+	// Each set of models has a file of its own, so that gateways that share the
+	// folder don't overwrite each other's.
+	slices.Sort(names)
+	l.State.File = filepath.Join(dir, strings.Replace(StateFiles, "*", digest([]byte(strings.Join(names, "\n"))), 1))
+	return l.Settings, nil
+}
+
+// withAliases makes the first chat model the default, unless a file has that name.
+// Only a lone model answers to any name: among several, a mistyped name must get an
+// error rather than another model's answer, and so must that of a file that was left out.
+func withAliases(models []Model, incomplete bool) []Model {
+	models = slices.Clone(models)
+	firstChat := slices.IndexFunc(models, func(m Model) bool { return slices.Contains(m.Capabilities, "completion") })
+	named := func(m Model) bool { return m.Name == "default" || slices.Contains(m.Aliases, "default") }
+	if firstChat >= 0 && !slices.ContainsFunc(models, named) {
+		models[firstChat].Default = true
+	}
+	if len(models) == 1 && !incomplete {
+		models[0].Aliases = append(slices.Clip(models[0].Aliases), "*")
+	}
+	return models
+}

@@ -1,0 +1,100 @@
+package fleet
+
+import (
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/routermode"
+)
+
+// servedModels returns the models of the settings. Where those gave only backends, there
+// is one model that answers to any name, and each model of a server that swaps them is
+// split off from it.
+func (f *Fleet) servedModels() []config.Model {
+	if !f.settings.ModelsFromBackends {
+		return f.settings.Models
+	}
+	anyName := f.settings.Models[0]
+	presetsOf := func(b config.Backend) routermode.Presets {
+		if s := f.servers[b.URL]; s != nil && s.listing != nil {
+			return s.listing.presets
+		}
+		return nil
+	}
+	// Beside fixed servers, one with a single model is just another backend.
+	least := 1
+	if slices.ContainsFunc(anyName.Servers(), func(b config.Backend) bool { return len(presetsOf(b)) == 0 }) {
+		least = 2
+	}
+
+	var models []config.Model
+	rest := config.Model{Name: anyName.Name, Aliases: anyName.Aliases}
+	for _, pool := range anyName.Pools {
+		for _, b := range pool.Backends {
+			presets := presetsOf(b)
+			if len(presets) < least {
+				addBackend(&rest, pool, b)
+				continue
+			}
+			for _, preset := range presets {
+				models = addPreset(models, pool, b, preset)
+			}
+			if l := f.servers[b.URL].listing; l.onRequest && !l.lone() {
+				addBackend(&rest, pool, b) // llama-swap may have a peer's models, and ones that it doesn't list.
+			}
+		}
+	}
+	switch {
+	case slices.ContainsFunc(models, func(m config.Model) bool { return answersTo(&m, rest.Name) }):
+		return models // A server has its own model of that name.
+	case len(rest.Pools) > 0:
+		return append(models, rest)
+	case len(models) == 1:
+		models[0].Aliases = append(models[0].Aliases, "*")
+	}
+	chat := max(slices.IndexFunc(models, func(m config.Model) bool { return slices.Contains(m.Capabilities, "completion") }), 0)
+	models[chat].Default = true
+	return models
+}
+
+func answersTo(m *config.Model, name string) bool {
+	return m.Name == name || slices.Contains(m.Aliases, name)
+}
+
+// addPreset adds a server's preset to the model of that name.
+func addPreset(models []config.Model, pool config.Pool, b config.Backend, preset routermode.Preset) []config.Model {
+	at := slices.IndexFunc(models, func(m config.Model) bool { return m.Name == preset.Name })
+	if at < 0 {
+		at = len(models)
+		models = append(models, config.Model{Name: preset.Name, Aliases: slices.Clone(preset.Aliases), Capabilities: capabilities(preset)})
+	}
+	b.ID, b.Model, b.Context = b.ID+"#"+preset.Name, preset.Name, preset.Context
+	addBackend(&models[at], pool, b)
+	return models
+}
+
+// addBackend adds a backend to the model's copy of a pool.
+func addBackend(m *config.Model, pool config.Pool, b config.Backend) {
+	at := slices.IndexFunc(m.Pools, func(p config.Pool) bool { return p.Name == pool.Name })
+	if at < 0 {
+		pool.Backends = nil
+		at, m.Pools = len(m.Pools), append(m.Pools, pool)
+	}
+	m.Pools[at].Backends = append(m.Pools[at].Backends, b)
+}
+
+// capabilities returns what a preset's arguments show that it can do.
+func capabilities(preset routermode.Preset) []string {
+	has := func(options ...string) bool {
+		return slices.ContainsFunc(preset.Args, func(arg string) bool { return slices.Contains(options, arg) })
+	}
+	switch {
+	case len(preset.Args) == 0:
+		return nil
+	case has("--reranking", "--rerank"):
+		return []string{"rerank"}
+	case has("--embeddings", "--embedding"):
+		return []string{"embedding"}
+	}
+	return []string{"completion"}
+}

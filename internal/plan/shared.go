@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// foldShared returns a fleet and its pools with each backend in one pool only.
+//
+// A backend that takes the depth in the request is in several pools at once, and the
+// router picks one for each request. There is nothing to move it between, and it is one
+// backend and not several. So those pools become one here, which is as fast in each
+// category as the best of them.
+func foldShared(fleet Fleet, pools []router.PoolStatus) (Fleet, []router.PoolStatus) {
+	listedIn := map[string][]*router.PoolStatus{}
+	for i := range pools {
+		for _, b := range pools[i].Backends {
+			listedIn[b.ID] = append(listedIn[b.ID], &pools[i])
+		}
+	}
+	isShared := func(b router.BackendStatus) bool { return len(listedIn[b.ID]) > 1 }
+	isAlone := func(b router.BackendStatus) bool { return !isShared(b) }
+
+	var folded []router.PoolStatus
+	for i := range pools {
+		pool := pools[i]
+		stays := len(pool.Backends) == 0 || slices.ContainsFunc(pool.Backends, isAlone)
+		if stays {
+			pool.Backends = slices.DeleteFunc(slices.Clone(pool.Backends), isShared)
+			folded = append(folded, pool)
+		}
+		for _, b := range pools[i].Backends {
+			group := listedIn[b.ID]
+			if len(group) == 1 || group[0] != &pools[i] {
+				continue
+			}
+			joint, described := joinPools(&fleet, group)
+			if fleet.Switchable[b.ID] != nil && !stays {
+				joint.Name = pool.Name // A Switch must name a pool that exists.
+			}
+			at := slices.IndexFunc(folded, func(p router.PoolStatus) bool { return p.Name == joint.Name })
+			if at < 0 {
+				described.Name = joint.Name
+				fleet.Pools = append([]Pool{described}, fleet.Pools...)
+				folded, at = append(folded, joint), len(folded)
+			}
+			b.StepMillis = nil // It is that of one of the pools.
+			folded[at].Backends = append(folded[at].Backends, b)
+		}
+	}
+	return fleet, folded
+}
+
+// joinPools returns the pool, without backends, that stands for several.
+func joinPools(fleet *Fleet, group []*router.PoolStatus) (router.PoolStatus, Pool) {
+	joint := router.PoolStatus{Expected: map[profiles.Category]float64{}}
+	described := Pool{Irregular: true} // It has no one depth to predict another from.
+	var names []string
+	for _, p := range group {
+		names, joint.Categories = append(names, p.Name), append(joint.Categories, p.Categories...)
+		described.Keep = described.Keep || fleet.pool(p.Name).Keep
+		// Yields are scaled to the shortest step, so that none falls under one token.
+		if step := valueOr(p.StepMillis, 0); step > 0 && (joint.StepMillis == nil || step < *joint.StepMillis) {
+			joint.StepMillis, joint.StepSlopeMillis, joint.PrefillRate = p.StepMillis, p.StepSlopeMillis, p.PrefillRate
+		}
+	}
+	for _, p := range group {
+		for category, tokens := range p.Expected {
+			if step := valueOr(p.StepMillis, 0); step > 0 {
+				joint.Expected[category] = max(joint.Expected[category], tokens**joint.StepMillis/step)
+			}
+		}
+	}
+	joint.Name = strings.Join(names, "+")
+	return joint, described
+}

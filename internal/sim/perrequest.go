@@ -1,0 +1,138 @@
+package sim
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/profiles"
+	"github.com/draftgate/draftgate/router"
+)
+
+// This file runs one server that takes the draft depth in each request.
+
+// NewSharedFleet returns one such server, in a pool for each depth that the hardware was
+// measured at. As with NewFleet, the gateway gets the default settings and no priors.
+func NewSharedFleet(hardware engine.Hardware) Fleet {
+	fleet := NewFleet(hardware, []int{hardware.Deepest()})
+	model := &fleet.Plan.Models[0]
+	server := model.Pools[0].Backends
+	model.Pools = nil
+	for _, step := range slices.Backward(hardware.Steps) {
+		request := fmt.Sprintf(`{"speculative.n_max":%d}`, step.Depth)
+		model.Pools = append(model.Pools, router.Pool{Name: poolName(step.Depth), Depth: step.Depth, Request: request, Backends: server})
+	}
+	return fleet
+}
+
+// depthIn returns the depth in the fields that a lease adds to its request, or nil.
+func depthIn(request string) *int {
+	if request == "" {
+		return nil
+	}
+	var fields struct {
+		Dotted *int `json:"speculative.n_max"`
+		Nested struct {
+			Depth *int `json:"n_max"`
+		} `json:"speculative"`
+	}
+	_ = json.Unmarshal([]byte(request), &fields) // A server passes over what it can't read.
+	if fields.Dotted != nil {
+		return fields.Dotted
+	}
+	return fields.Nested.Depth
+}
+
+// A DepthTable gives each category a draft depth.
+type DepthTable [profiles.NumCategories]int
+
+// bestDepth returns the measured depth with the least time for each token, at an
+// acceptance and with so many requests running.
+func bestDepth(hardware engine.Hardware, acceptance float64, running int) int {
+	perToken := func(s engine.Step) float64 {
+		return hardware.StepTime(s.Depth, running).Seconds() / profiles.TokensPerStep(acceptance, s.Depth)
+	}
+	best := hardware.Steps[0]
+	for _, step := range hardware.Steps {
+		if perToken(step) < perToken(best) {
+			best = step
+		}
+	}
+	return best.Depth
+}
+
+// BestDepths returns each category's best depth, from its true acceptance. With several
+// slots that depends on how many are busy, so there is a table for each way that it can be.
+func BestDepths(hardware engine.Hardware) []DepthTable {
+	var tables []DepthTable
+	for running := 1; running <= hardware.Slots; running++ {
+		var table DepthTable
+		for c := range table {
+			table[c] = bestDepth(hardware, engine.Acceptance(profiles.Category(c)), running)
+		}
+		tables = append(tables, table)
+	}
+	return slices.Compact(tables)
+}
+
+// A Served is one reply of a RunShared.
+type Served struct {
+	ID              uint64            // of its request, which is the same in every run of a workload
+	Category, Label profiles.Category // the true one, and the one that the router was told
+	Depth           int
+	Probe           bool
+	// Fallback is set if it made its category fall back.
+	Fallback bool
+	// Collapsed is set if it arrived during the workload's collapse.
+	Collapsed bool
+	Latency   float64 // in seconds
+	// After is how many replies had ended when it was sent.
+	After int
+}
+
+// A SharedRun is what happened on a NewSharedFleet.
+type SharedRun struct {
+	Replies []Served // in the order in which they ended
+	Events  []router.Event
+}
+
+// RunShared serves a workload on a NewSharedFleet. With a table, each request is pinned to
+// its label's depth, and the router only queues.
+func RunShared(workload *Workload, hardware engine.Hardware, table *DepthTable, seed uint64) (*SharedRun, error) {
+	s, err := newSimulation(workload, NewSharedFleet(hardware), seed)
+	if err != nil {
+		return nil, err
+	}
+	run, g := &SharedRun{}, newGateway(s, Draftgate)
+	if table != nil {
+		g.pin = func(c *call) string { return poolName(table[s.turn(c).Label]) }
+	}
+	g.observe = func(c *call, lease *router.Lease, events []router.Event) {
+		run.Events = append(run.Events, events...)
+		run.Replies = append(run.Replies, Served{
+			ID: c.id, Category: workload.Conversations[c.conversation].Category, Label: lease.Category,
+			Depth: *c.depth, Probe: lease.Reason == router.ReasonProbe, Collapsed: workload.collapsed(c.arrived),
+			Latency: (s.now - c.arrived).Seconds(), After: c.after,
+			Fallback: slices.ContainsFunc(events, func(e router.Event) bool { return e.Kind == router.EventFallback }),
+		})
+	}
+	s.balancer = g
+	for s.step() {
+	}
+	return run, nil
+}
+
+// WithTrueLabels returns the workload with each request filed under its true category.
+func (w *Workload) WithTrueLabels() *Workload {
+	labelled := *w
+	labelled.Conversations = slices.Clone(w.Conversations)
+	for i := range labelled.Conversations {
+		c := &labelled.Conversations[i]
+		c.Turns = slices.Clone(c.Turns)
+		for t := range c.Turns {
+			c.Turns[t].Label = c.Category
+		}
+	}
+	return &labelled
+}
