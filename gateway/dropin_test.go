@@ -227,6 +227,19 @@ func TestUnnamedModelIsListedByItsBackendsName(t *testing.T) {
 	}
 }
 
+func TestANameThatOnlySomeBackendsHaveIsNotListed(t *testing.T) {
+	for other, want := range map[string][]string{"coder": {"coder.gguf", "default"}, "chat": {"default"}} {
+		first, second := newLlama(t, "coder"), newLlama(t, other)
+		first.Name, first.Aliases, second.Name = "default", []string{"*"}, "second"
+		first.Pools[0].Backends = append(first.Pools[0].Backends, second.Pools[0].Backends...)
+		d := newDevice(t, first, second)
+		d.load(first, second)
+		if got := d.do("GET", "/v1/models", "").modelNames(); !slices.Equal(got, append(want, "second")) {
+			t.Errorf("with coder beside %s, the models are %q", other, got)
+		}
+	}
+}
+
 func TestDefaultModelCanDoTheWork(t *testing.T) {
 	embed, rerank := newLlama(t, "embed", "embedding"), newLlama(t, "rerank", "rerank")
 	other, chat := newLlama(t, "other", "completion"), newLlama(t, "chat", "completion")

@@ -19,7 +19,7 @@ type modelInfo struct {
 	context int          // the largest, since the router sends a long prompt there; zero if unknown
 	slots   int          // of the backends in that state; zero if unknown
 
-	ownNames     []string        // under which its backends list it
+	ownNames     []string        // that its backends list, and that reach only those which do
 	props        json.RawMessage // a llama-server's /props, or nil
 	capabilities []string        // none if nothing is known
 }
@@ -35,22 +35,41 @@ func (g *Gateway) modelInfos(plan *router.Plan) []modelInfo {
 		m := &infos[i]
 		m.Model, m.state = &plan.Models[i], router.Down
 		m.capabilities = slices.Clone(m.Capabilities)
-		seen := map[string]bool{} // Its pools may share a backend.
+		var ids []string
 		for _, pool := range m.Pools {
 			for _, b := range pool.Backends {
-				if !seen[b.ID] {
-					seen[b.ID] = true
-					d := g.description(b.ID)
-					m.add(statuses[b.ID], d.Names, d.Props)
+				if !slices.Contains(ids, b.ID) { // Its pools may share a backend.
+					ids = append(ids, b.ID)
+					m.add(statuses[b.ID], g.description(b.ID).Props)
 				}
 			}
 		}
+		m.ownNames = g.commonNames(ids)
 	}
 	return infos
 }
 
+// commonNames returns the names that a model's backends agree on. Any of them may answer
+// a request, so a name that only some list could get another model's reply. An adapter's
+// name can't, since its requests go only where it is listed.
+func (g *Gateway) commonNames(ids []string) (names []string) {
+	set := g.config.Load().Backends
+	for _, id := range ids {
+		for _, name := range g.description(id).Names {
+			disputed := slices.ContainsFunc(ids, func(other string) bool {
+				theirs := g.description(other).Names
+				return len(theirs) > 0 && !slices.Contains(theirs, name)
+			})
+			if b := set.Get(id); !disputed || b != nil && b.KnowsAdapter(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // add takes in one of the model's backends.
-func (m *modelInfo) add(status router.BackendStatus, names []string, props json.RawMessage) {
+func (m *modelInfo) add(status router.BackendStatus, props json.RawMessage) {
 	closer := slices.Index(byReadiness, status.State) > slices.Index(byReadiness, m.state)
 	if closer {
 		m.state, m.slots = status.State, 0
@@ -61,7 +80,6 @@ func (m *modelInfo) add(status router.BackendStatus, names []string, props json.
 	if status.Context != nil {
 		m.context = max(m.context, *status.Context)
 	}
-	m.ownNames = append(m.ownNames, names...)
 	if props == nil {
 		return
 	}
