@@ -52,7 +52,7 @@ func (r *Router) bind(j *job) error {
 		return fmt.Errorf("%w %.64q", ErrUnknownModel, j.Model)
 	}
 	if j.Pin != "" && !m.has(j.Pin) {
-		return fmt.Errorf("%w %.64q; choose one of %s", ErrUnknownPool, j.Pin, strings.Join(m.choices(), ", "))
+		return m.unknownPool(j.Pin)
 	}
 	j.model = m
 	r.applyRules(j)
@@ -81,6 +81,16 @@ func (j *job) limit(n float64) float64 { return min(n, cmp.Or(float64(j.MaxOutpu
 // longest returns the most tokens that the prompt and the reply may come to.
 func (j *job) longest() float64 {
 	return j.prompt + cmp.Or(float64(j.MaxOutput), patienceFactor*j.text.Output)
+}
+
+// unknownPool returns the error for a pin that means none of the model's pools.
+func (m *model) unknownPool(pin string) error {
+	var why string
+	if slices.Contains(profiles.Roles(), profiles.Role(pin)) &&
+		slices.ContainsFunc(m.members, func(each *member) bool { return each.DepthHandling() != estimate.Followed }) {
+		why = ": a server ignores or caps the depth in a request, and no pool drafts as that role does"
+	}
+	return fmt.Errorf("%w %.64q%s; choose one of %s", ErrUnknownPool, pin, why, strings.Join(m.choices(), ", "))
 }
 
 // choices lists the names that a pin may use.
@@ -138,6 +148,8 @@ func (j *job) fitContext() error {
 	switch {
 	case inPool && largest < j.MinPromptTokens:
 		return fmt.Errorf("%w: it has at least %d tokens, and the largest context holds %d", ErrTooLong, j.MinPromptTokens, largest)
+	case !inPool && j.only != "" && j.Backend == "":
+		return fmt.Errorf("%w in pool %q of model %q: no server runs that pool now, and a pin or a rule doesn't switch one to it", ErrNoBackend, j.only, j.Model)
 	case largestUsable == 0 && j.only != "":
 		return fmt.Errorf("%w in pool %q of model %q%s", ErrNoBackend, j.only, j.Model, j.refusal())
 	case largestUsable == 0:

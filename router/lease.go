@@ -38,7 +38,7 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	case j.only != "" || j.Backend != "":
 		reason = j.onlyReason
 	}
-	asked := m.DepthToAsk(now)
+	asked := m.DepthToAsk(now, j.only != "" || j.Features&Logprobs != 0)
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: reason, Attempt: j.attempt, Request: m.requestFields(asked),

@@ -1,8 +1,10 @@
 package router
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -302,6 +304,46 @@ func TestDraftsThatStopEarly(t *testing.T) {
 	r.wantEvents(EventDepthIgnored)
 	if none := r.pool("none"); none.DraftDepth != nil || none.Role != nil || none.Backends[0].SameAs != "deep" {
 		t.Errorf("on a server that ignores the depth, none is %+v", none)
+	}
+}
+
+// N-grams draft only where the text repeats, so the first replies may look like a cap of 0.
+func TestDraftsRefuteACapAmongRepliesWithoutThem(t *testing.T) {
+	r := newSharedRig(t, "gpu")
+	r.drafts = func(int) int { return 0 }
+	r.warmUp()
+	r.wantEvents(EventDepthIgnored)
+	for turn := range 6 {
+		lease, outcome := r.start(code()), reply(0, 0)
+		if turn%2 == 1 {
+			outcome.Drafted, outcome.Accepted = 60, 50
+			outcome.OutputTokens += outcome.Accepted
+		}
+		r.end(lease, outcome)
+	}
+	r.wantEvents(EventDepthFollowed)
+}
+
+func TestARequestThatCountsOnItsDepthDoesNotCheckTheServer(t *testing.T) {
+	r := newSharedRig(t, "gpu")
+	r.drafts = func(int) int { return 0 }
+	r.warmUp()
+	logprobs := code()
+	logprobs.Features |= Logprobs
+	for _, req := range []Request{pinned(code(), "none"), logprobs} {
+		lease := r.start(req)
+		if r.answer(lease); requestedDepth(lease.Request) != 0 {
+			t.Errorf("%+v was sent with %s", req, lease.Request)
+		}
+	}
+}
+
+func TestAPinToARoleThatTheServerOverruledSaysWhy(t *testing.T) {
+	r := newSharedRig(t, "gpu")
+	r.drafts = func(int) int { return 2 }
+	r.warmUp()
+	if _, err := r.Explain(r.now, pinned(code(), "baseline")); !errors.Is(err, ErrUnknownPool) || !strings.Contains(err.Error(), "ignores or caps") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -103,7 +103,11 @@ func (b *Backend) checkDepth(r *Reply) bool {
 	}
 	if b.explains(c) {
 		// A request for the depth that the server has anyway says nothing of the others.
-		b.misses = slices.DeleteFunc(b.misses, func(miss draftCounts) bool { return varies || miss.asked == c.asked })
+		// Nor does a short draft excuse one that went past a cap.
+		b.misses = slices.DeleteFunc(b.misses, func(miss draftCounts) bool {
+			pastCap := b.rule.Handling == Capped && miss.exceeds(b.rule.Depth)
+			return !pastCap && (varies || miss.asked == c.asked)
+		})
 		return true
 	}
 	if b.misses = append(b.misses, c); len(b.misses) >= needed {
@@ -232,7 +236,8 @@ func (b *Backend) findSameAs() *Pool {
 // A server that ignores or caps the depth is asked for one that it didn't give. That costs
 // nothing, and the replies show at once when it has been replaced by one that does as
 // asked. But replies without draft counts would never show it, so those get their pool's.
-func (b *Backend) DepthToAsk(now time.Time) int {
+// So does a request that counts on its pool's depth, in case the server does follow.
+func (b *Backend) DepthToAsk(now time.Time, countsOnDepth bool) int {
 	switch c := &b.Pool.Config; {
 	case !c.DepthInRequest:
 		return 0
@@ -240,7 +245,7 @@ func (b *Backend) DepthToAsk(now time.Time) int {
 		return c.Depth
 	case b.rule.Handling == Capped && now.Before(b.refusesUntil):
 		return b.rule.Depth
-	case b.counted:
+	case b.counted && !countsOnDepth:
 		return b.rule.Asked
 	default:
 		return c.Depth
