@@ -23,8 +23,7 @@ func TestMain(m *testing.M) {
 }
 
 // runEngine answers with its name. The name "huge" fails to load, "deaf" takes another
-// port, and the prompts "crash"
-// and "address" do as they say.
+// port, and "brittle" crashes on any prompt. The prompts "crash" and "address" do as they say.
 func runEngine(port, name string) {
 	if name == "huge" {
 		fmt.Fprintln(os.Stderr, "error: out of memory")
@@ -39,7 +38,7 @@ func runEngine(port, name string) {
 		switch {
 		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+os.Getenv("LLAMA_API_KEY"):
 			w.WriteHeader(http.StatusUnauthorized)
-		case body.Prompt == "crash":
+		case body.Prompt == "crash", body.Prompt != "" && name == "brittle":
 			fmt.Fprintln(os.Stderr, "choked on a secret prompt")
 			os.Exit(4)
 		case body.Prompt == "address":
@@ -118,6 +117,29 @@ func TestACrashedChildIsStartedAgain(t *testing.T) {
 	if log := g.log.String(); !strings.Contains(log, "exit status 4") || strings.Contains(log, "secret") {
 		t.Errorf("the log should give the exit status, and none of the output:\n%s", log)
 	}
+}
+
+func TestADraftThatKeepsCrashingIsGivenUp(t *testing.T) {
+	t.Parallel()
+	g := serve(t, "models: [{name: a, pools: [{name: deep, draft_depth: 3, %s}, {name: plain, draft_depth: 0, %s}]}]",
+		engine(t, "brittle", "gpu"), engine(t, "plain", "gpu"))
+	for failed := 0; g.ask("a", "hello").text != "plain"; failed++ {
+		if failed == 2 {
+			t.Fatal("three requests failed")
+		}
+	}
+	g.expectRefusal("a@deep", "no server runs that pool now")
+}
+
+func TestAFailedLoadNamesTheModelsBesideIt(t *testing.T) {
+	t.Parallel()
+	g := serve(t, `
+models:
+  - {name: a, pools: [{name: p, %s}]}
+  - {name: huge, pools: [{name: p, %s}]}
+devices: [{name: gpu, max_loaded: 2}]`, engine(t, "a", "gpu"), engine(t, "huge", "gpu"))
+	g.expect("a", "a")
+	g.expectRefusal("huge", "it shared the device with a, so it may fit with a lower max_loaded")
 }
 
 func TestAChildThatDiesWhileLoading(t *testing.T) {

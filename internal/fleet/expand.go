@@ -1,7 +1,10 @@
 package fleet
 
 import (
+	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/routermode"
@@ -9,7 +12,7 @@ import (
 
 // servedModels returns the models of the settings. Where those gave only backends, there
 // is one model that answers to any name, and each model of a server that swaps them is
-// split off from it.
+// split off from it. A fixed server also serves those of them that it lists.
 func (f *Fleet) servedModels() []config.Model {
 	if !f.settings.ModelsFromBackends {
 		return f.settings.Models
@@ -44,6 +47,15 @@ func (f *Fleet) servedModels() []config.Model {
 			}
 		}
 	}
+	for _, pool := range rest.Pools {
+		for _, b := range pool.Backends {
+			for i := range models {
+				if slices.ContainsFunc(f.fixedNames[b.ID], func(name string) bool { return namesModel(name, &models[i]) }) {
+					addBackend(&models[i], pool, b)
+				}
+			}
+		}
+	}
 	switch {
 	case slices.ContainsFunc(models, func(m config.Model) bool { return answersTo(&m, rest.Name) }):
 		return models // A server has its own model of that name.
@@ -55,6 +67,31 @@ func (f *Fleet) servedModels() []config.Model {
 	chat := max(slices.IndexFunc(models, func(m config.Model) bool { return slices.Contains(m.Capabilities, "completion") }), 0)
 	models[chat].Default = true
 	return models
+}
+
+// followFixedNames takes in what the fixed servers list, where servedModels depends on it.
+func (f *Fleet) followFixedNames() {
+	if !f.settings.ModelsFromBackends || len(f.servers) == 0 {
+		return
+	}
+	names := map[string][]string{}
+	for _, b := range f.settings.Models[0].Servers() {
+		switch s, backend := f.servers[b.URL], f.set.Get(b.ID); {
+		case s == nil && backend != nil:
+			names[b.ID] = backend.Description().Names
+		case s != nil && s.listing != nil && s.listing.lone(): // It has nothing to swap.
+			names[b.ID] = s.listing.presets.Names()
+		}
+	}
+	if !maps.EqualFunc(names, f.fixedNames, slices.Equal) {
+		f.fixedNames, f.dirty = names, true
+	}
+}
+
+// namesModel reports whether a name that a server lists is the model's. Without an alias,
+// llama-server lists its file, and router mode names a preset after that.
+func namesModel(listed string, m *config.Model) bool {
+	return answersTo(m, listed) || answersTo(m, strings.TrimSuffix(path.Base(listed), ".gguf"))
 }
 
 func answersTo(m *config.Model, name string) bool {

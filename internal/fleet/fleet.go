@@ -70,6 +70,8 @@ type Fleet struct {
 	instances []*instance // in the settings' order
 	replicas  Replicas    // nil until Start
 	notice    notice
+	// fixedNames are the models that each fixed backend lists; see Fleet.servedModels.
+	fixedNames map[string][]string
 
 	// dirty is set when these three no longer follow from the above.
 	dirty    bool

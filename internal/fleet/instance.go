@@ -48,6 +48,8 @@ type instance struct {
 	failures  int // in a row, of loads and of processes that didn't last
 	notBefore time.Time
 	failure   error // of its last load, until one succeeds
+	// noDraftsUntil bars the profiles that draft; see Fleet.giveUpDrafts.
+	noDraftsUntil time.Time
 
 	// The following two are for llama-swap; see Fleet.followOnRequest.
 	confirmed   bool // the server has listed it as loaded

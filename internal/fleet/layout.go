@@ -208,7 +208,7 @@ func (l *layout) instance(model string, b config.Backend, s *server, all []*prof
 		in.loads, in.lastLoad, in.reference = 0, 0, routermode.Preset{}
 	}
 	if !slices.EqualFunc(in.profiles, all, sameName) { // The new ones may well load.
-		in.failure, in.failures, in.notBefore = nil, 0, time.Time{}
+		in.failure, in.failures, in.notBefore, in.noDraftsUntil = nil, 0, time.Time{}, time.Time{}
 	}
 	in.backend, in.model, in.server, in.profiles = b, model, s, all
 	if same := in.find(in.profile.name); same != nil {

@@ -134,6 +134,10 @@ func (f *Fleet) awaitUp(in *instance) error {
 
 // fail has an instance's requests refused for a while, after none of its profiles loaded.
 func (f *Fleet) fail(in *instance, err error) {
+	_, started := errors.AsType[*startError](err)
+	if beside := f.loadedBeside(in); started && len(beside) > 0 {
+		err = fmt.Errorf("%w; it shared the device with %s, so it may fit with a lower max_loaded", err, strings.Join(beside, ", "))
+	}
 	repeated := in.failure != nil
 	in.failure = err
 	// A child that has never run is started again only for a request.
@@ -149,6 +153,16 @@ func (f *Fleet) fail(in *instance, err error) {
 	} else {
 		f.log.Error("the model failed to load", "model", in.model, "error", explain(err, !repeated), "next_try_after", wait)
 	}
+}
+
+// loadedBeside returns the other models that are in memory on an instance's device.
+func (f *Fleet) loadedBeside(in *instance) (models []string) {
+	for _, other := range f.instances {
+		if other != in && other.loaded() && in.backend.Device != "" && other.backend.Device == in.backend.Device {
+			models = append(models, other.model)
+		}
+	}
+	return models
 }
 
 // explain words a failure to load, with or without the child's own last lines.

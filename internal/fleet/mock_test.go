@@ -167,7 +167,13 @@ func (s *swapper) complete(w http.ResponseWriter, r *http.Request, model, prompt
 }
 
 func fixedServer(t *testing.T, name string) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { complete(w, name) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/models" {
+			fmt.Fprintf(w, `{"data":[{"id":%q}]}`, name)
+			return
+		}
+		complete(w, name)
+	}))
 	t.Cleanup(server.Close)
 	return server.URL
 }

@@ -198,6 +198,24 @@ func TestBackendFlagServesTheServersModels(t *testing.T) {
 		g.expect("b", "b")
 		g.expect("gpt-4o", "fixed")
 	})
+	t.Run("beside a fixed server and one of a single model", func(t *testing.T) {
+		g := serveBackends(t, routerMode(t, "a", "b").URL, routerMode(t, "b").URL, fixedServer(t, "fixed"))
+		g.expect("b@backend-2", "b")
+		g.expect("gpt-4o@backend-2", "b")
+	})
+	for _, listed := range []string{"b", "models/b.gguf"} {
+		t.Run("beside a fixed server of "+listed, func(t *testing.T) {
+			s := routerMode(t, "a", "b")
+			g := serveBackends(t, "speed="+s.URL, "baseline="+fixedServer(t, listed))
+			g.expect("b@speed", "b")
+			g.expect("b@baseline", listed)
+			if got := g.ask("a@baseline", "hello"); got.status != http.StatusBadRequest {
+				t.Errorf("a model that the fixed server lacks got %+v", got)
+			}
+			s.Close()
+			g.expect("b", listed)
+		})
+	}
 }
 
 func TestDefaultNeverReachesThePresetWithoutAModel(t *testing.T) {

@@ -159,6 +159,7 @@ func (f *Fleet) findServers() {
 		}
 	}
 	f.servers = found
+	f.followFixedNames()
 }
 
 // The engines that swap models, as backends.Backend.Swapper names them.

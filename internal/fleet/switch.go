@@ -58,6 +58,8 @@ func (f *Fleet) maySwitch(in *instance) bool {
 func (f *Fleet) bars(in *instance, p *profile) string {
 	from := in.reference
 	switch to, listed := in.preset(p); {
+	case p.depth != 0 && time.Now().Before(in.noDraftsUntil):
+		return "the model kept crashing with drafts"
 	case in.server.kind == spawned:
 	case !listed:
 		return fmt.Sprintf("the server has no preset %q", p.name)
