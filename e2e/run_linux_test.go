@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -78,6 +80,33 @@ func TestRunLeavesNothingWhenKilled(t *testing.T) {
 			if _, _, alive := readProcess(d.pid); alive {
 				return fmt.Errorf("%v still runs", d)
 			}
+		}
+		return nil
+	})
+}
+
+func TestRunEndsWithItsTerminal(t *testing.T) {
+	// A signal that is caught here isn't inherited as ignored, even if the tests run under nohup.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGHUP)
+	defer signal.Stop(caught)
+
+	_, file, _ := harness.ThreeModels(t)
+	g := runModels(t, t.TempDir(), file)
+	g.Signal(t, syscall.SIGHUP)
+	if code := g.Wait(t); code != 0 {
+		t.Errorf("it exited with %d", code)
+	}
+
+	nohup := filepath.Join(t.TempDir(), "nohup")
+	if err := os.WriteFile(nohup, fmt.Appendf(nil, "#!/bin/sh\nexec nohup '%s' \"$@\"\n", harness.Binary(t)), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	g = harness.RunModels(t, nohup, t.TempDir(), file)
+	g.Signal(t, syscall.SIGHUP)
+	harness.Eventually(t, "SIGHUP to be ignored under nohup", func() error {
+		if !strings.Contains(g.Log(t), "SIGHUP ignored") {
+			return errors.New("the log doesn't say so")
 		}
 		return nil
 	})

@@ -47,7 +47,8 @@ learns from the replies which draft settings are fastest, and remembers them.
 Run tells chat, embedding and rerank models apart, and finds an MTP head or a
 projector beside a model. If LLAMA_API_KEY is set, clients must send that key.
 
-With --config, run is serve, and also starts the pools that have a command.`,
+With --config, run is serve, and also starts the pools that have a command. The
+file's keys then decide who is admitted, and LLAMA_API_KEY does not.`,
 		Example: `  draftgate run coder.gguf chat.gguf embed.gguf
   draftgate run ~/models --max-loaded 2 --idle-unload 30m
   draftgate run coder.gguf --set CACHE_TYPE_K=q8_0 --set coder:CTX_SIZE=131072
@@ -92,7 +93,7 @@ func (f *runFlags) settings(cmd *cobra.Command, paths []string) (*config.Setting
 	case device.MaxLoaded < 1:
 		return nil, errors.New("--max-loaded must be 1 or more")
 	case device.IdleUnload < 0 || device.MaxWait < 0:
-		return nil, errors.New("--idle-unload and --max-wait can't be negative; 0 turns either off")
+		return nil, errors.New("--idle-unload and --max-wait can't be negative")
 	case f.config == "":
 		return f.settingsForFiles(cmd.Context(), paths, cmd.ErrOrStderr())
 	}
@@ -105,16 +106,21 @@ func (f *runFlags) settings(cmd *cobra.Command, paths []string) (*config.Setting
 	if err != nil {
 		return nil, listProblems(cmd.ErrOrStderr(), f.config, err)
 	}
+	if os.Getenv(keyVariable) != "" && len(settings.Keys) == 0 {
+		printWarnings(cmd.ErrOrStderr(), []string{fmt.Sprintf(
+			"%s is ignored with --config, and %s has no keys, so every client is admitted; add keys to the file", keyVariable, f.config)})
+	}
 	return settings, nil
 }
 
 // settingsForFiles warns of the files that can't be served, and fails only if none can.
 func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warnings io.Writer) (*config.Settings, error) {
 	files := f.files
-	found, problems := gguf.Find(paths)
+	found, unread, problems := gguf.Find(paths)
 	if len(found) > 0 {
-		llama, aloneOnGPU, err := f.inspect(ctx, found)
+		llama, aloneOnGPU, err := f.inspect(ctx, found, unread)
 		if err != nil {
+			printWarnings(warnings, printable(problems)) // One of them may be the cause.
 			return nil, err
 		}
 		for _, file := range found {
@@ -125,14 +131,10 @@ func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warning
 			}
 		}
 	}
-	var lines []string
-	for _, problem := range problems {
-		lines = append(lines, textfile.Printable(problem.Error()))
-	}
 	if len(files.Models) == 0 {
-		return nil, errors.New(strings.Join(lines, "\n"))
+		return nil, errors.New(strings.Join(printable(problems), "\n"))
 	}
-	printWarnings(warnings, lines)
+	printWarnings(warnings, printable(problems))
 	files.Incomplete = len(problems) > 0
 
 	if files.Dir == "" {
@@ -150,8 +152,16 @@ func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warning
 	return settings, err
 }
 
+func printable(problems []error) (lines []string) {
+	for _, problem := range problems {
+		lines = append(lines, textfile.Printable(problem.Error()))
+	}
+	return lines
+}
+
 // inspect asks llama-server what it can do, and checks --set against the answer.
-func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model) (_ *llamaserver.Settings, aloneOnGPU bool, err error) {
+// A setting for a file that can't be read is no mistake, and must not stop the others.
+func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model, unread []string) (_ *llamaserver.Settings, aloneOnGPU bool, err error) {
 	program, err := llamaserver.Inspect(ctx, f.program)
 	if errors.Is(err, llamaserver.ErrNotFound) {
 		err = fmt.Errorf("%w; install llama.cpp, or give the program's path with --llama-server", err)
@@ -159,9 +169,12 @@ func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model) (_ *llamas
 	if err != nil {
 		return nil, false, err
 	}
-	var names []string
+	var names [][]string
 	for _, model := range models {
-		names = append(names, model.Name)
+		names = append(names, append([]string{model.Name}, model.Aliases...))
+	}
+	for _, name := range unread {
+		names = append(names, []string{name})
 	}
 	settings, err := program.ParseSettings(f.set, names, os.Getenv)
 	alone := min(f.files.Device.MaxLoaded, len(models)) == 1

@@ -34,6 +34,9 @@ func printWelcome(w io.Writer, s *config.Settings, fromFiles bool) {
 			context, textfile.Printable(strings.Join(pools, ", ")))
 	}
 	_ = table.Flush() // The gateway serves whether or not this can be printed.
+	if fromFiles {
+		printProjectors(w, s.Models)
+	}
 
 	url := s.ClientEndpoint().URL
 	fmt.Fprintf(w, "\nOpenAI API: %s/v1\nDashboard:  %s\n\nTry it:\n  %s", url, s.AdminEndpoint().URL, exampleRequest(url, s.Models))
@@ -48,6 +51,18 @@ func printWelcome(w io.Writer, s *config.Settings, fromFiles bool) {
 		fmt.Fprintf(w, ` -H "Authorization: Bearer ${%s}"`, variable)
 	}
 	fmt.Fprint(w, "\n\n")
+}
+
+// printProjectors names each model's projector. The user may never have asked for
+// it, and one that llama-server can't load takes the model down.
+func printProjectors(w io.Writer, models []config.Model) {
+	for _, model := range models {
+		args := model.Pools[0].Command.Args
+		if at := slices.Index(args[:len(args)-1], "--mmproj"); at >= 0 {
+			fmt.Fprintf(w, "\n%s uses the projector %s; --set %s turns it off.\n",
+				model.Name, textfile.Printable(args[at+1]), profiles.ShellQuote(model.Name+":MMPROJ="))
+		}
+	}
 }
 
 // exampleRequest returns a curl command for a POSIX shell. It asks the first chat

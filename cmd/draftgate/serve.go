@@ -107,6 +107,9 @@ func (f *logFlags) logger(w io.Writer) (*slog.Logger, error) {
 // serve runs a gateway until ctx ends or the gateway fails. It calls started, if
 // that is not nil, once the ports are open.
 func serve(ctx context.Context, settings *config.Settings, options app.Options, started func(*app.App)) error {
+	// With no file to reload, run ends with its terminal, or its models would hold
+	// their memory unseen. Notify forgets that nohup had the signal ignored, so ask first.
+	hangupStops := options.RunCommands && options.ConfigFile == "" && !signal.Ignored(syscall.SIGHUP)
 	hangup, terminate := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	// SIGHUP would kill the process, so it is caught from the start to the drain's end.
 	signal.Notify(hangup, syscall.SIGHUP)
@@ -121,9 +124,13 @@ func serve(ctx context.Context, settings *config.Settings, options app.Options, 
 	if started != nil {
 		started(gateway)
 	}
-	for ctx.Err() == nil && err == nil {
+	hungUp := false
+	for ctx.Err() == nil && err == nil && !hungUp {
 		select {
 		case <-hangup:
+			if hungUp = hangupStops; hungUp {
+				break
+			}
 			// The gateway logs the outcome of a reload that it could try.
 			if _, err := gateway.Reload(ctx); errors.Is(err, admin.ErrNoFile) {
 				options.Logger.Warn("SIGHUP ignored", "cause", err)
@@ -136,7 +143,7 @@ func serve(ctx context.Context, settings *config.Settings, options app.Options, 
 	ctx = context.WithoutCancel(ctx)
 	// SIGTERM comes from an orchestrator, which has load balancers to tell.
 	// Ctrl-C comes from a person, who shouldn't be kept waiting.
-	if len(terminate) > 0 {
+	if len(terminate) > 0 || hungUp {
 		gateway.Withdraw(ctx)
 	}
 	return errors.Join(err, gateway.Shutdown(ctx))

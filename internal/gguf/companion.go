@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,10 +37,23 @@ func nameWords(path string) []string {
 	return slices.DeleteFunc(words, func(word string) bool { return word == "model" || word == "ggml" })
 }
 
+// names holds the nameWords of each name that one file goes by.
+type names [][]string
+
+func (n names) has(words []string) bool {
+	return slices.ContainsFunc(n, func(name []string) bool { return slices.Equal(name, words) })
+}
+
 // A folder holds what is known about the GGUF files in one directory.
 type folder struct {
 	companions []*File
-	others     []string // the paths of the rest
+	others     []listing // the rest, each file once however many links lead to it
+}
+
+// A listing is a file with its names in one folder.
+type listing struct {
+	info  fs.FileInfo // nil for a broken link
+	names names
 }
 
 // readFolder opens only the files whose names suggest a companion, since a folder
@@ -52,40 +66,99 @@ func readFolder(dir string) (f folder) {
 		}
 		path := filepath.Join(dir, entry.Name())
 		if !companionWord.MatchString(entry.Name()) {
-			f.others = append(f.others, path)
+			f.addOther(path)
 		} else if file, err := Read(path); err == nil && file.Kind.IsModel() {
-			f.others = append(f.others, path)
+			f.addOther(path)
 		} else if err == nil {
 			f.companions = append(f.companions, file)
 		}
 	}
+	f.others = slices.DeleteFunc(f.others, func(other listing) bool {
+		return slices.ContainsFunc(f.companions, func(c *File) bool { return os.SameFile(c.info, other.info) })
+	})
 	return f
+}
+
+func (f *folder) addOther(path string) {
+	info, _ := os.Stat(path)
+	if at := f.index(info); at >= 0 {
+		f.others[at].names = append(f.others[at].names, nameWords(path))
+	} else {
+		f.others = append(f.others, listing{info, names{nameWords(path)}})
+	}
+}
+
+func (f *folder) index(info fs.FileInfo) int {
+	return slices.IndexFunc(f.others, func(other listing) bool { return os.SameFile(other.info, info) })
 }
 
 // isListed leaves out hidden files, such as the "._" files that macOS adds.
 func isListed(name string) bool { return hasExtension(name) && !strings.HasPrefix(name, ".") }
 
 // WithCompanions returns the model in a file, with the projector and the MTP head
-// that lie beside it.
+// that lie beside it, or beside the file that it is a link to.
 func WithCompanions(file *File) *Model {
-	return readFolder(filepath.Dir(file.Path)).model(file)
+	m := &Model{File: file, Name: Name(file.Path)}
+	folders{}.addCompanions(m, file.Path)
+	return m
 }
 
-func (f folder) model(file *File) *Model {
-	m := &Model{File: file, Name: Name(file.Path)}
-	if file.Kind == Chat {
-		m.Projector = f.companion(file, Projector)
-		if !file.HasMTP {
-			m.Head = f.companion(file, MTPHead)
+// folders holds those that have been read, by path.
+type folders map[string]folder
+
+// addCompanions looks for the companions that a model lacks, from one of its paths.
+func (read folders) addCompanions(m *Model, path string) {
+	if m.Kind != Chat {
+		return
+	}
+	paths := followLinks(path)
+	var ours names
+	for _, path := range paths {
+		ours = append(ours, nameWords(path))
+	}
+	for _, path := range paths {
+		dir := filepath.Dir(path)
+		if _, done := read[dir]; !done {
+			read[dir] = readFolder(dir)
+		}
+		f := read[dir]
+		if at := f.index(m.info); at >= 0 {
+			ours = append(ours, f.others[at].names...)
+		}
+		m.Projector = cmp.Or(m.Projector, f.companion(Projector, m.File, ours))
+		if !m.HasMTP {
+			m.Head = cmp.Or(m.Head, f.companion(MTPHead, m.File, ours))
 		}
 	}
-	return m
+}
+
+// followLinks returns a path, and each that it leads to. The last alone won't do:
+// in Hugging Face's cache it is a nameless blob, and the link before it has the
+// model's name and lies beside the companions.
+func followLinks(path string) (paths []string) {
+	for !slices.Contains(paths, path) {
+		paths = append(paths, path)
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		dir, name := filepath.Split(target)
+		if !filepath.IsAbs(target) {
+			// Join would take ".." as text, which is wrong in a linked folder.
+			dir = filepath.Dir(path) + string(filepath.Separator) + dir
+		}
+		if dir, err = filepath.EvalSymlinks(dir); err != nil {
+			break
+		}
+		path = filepath.Join(dir, name)
+	}
+	return paths
 }
 
 // companion returns the file whose name has the most in common with the model's,
 // and among equals the smallest.
-func (f folder) companion(model *File, kind Kind) *File {
-	matches := slices.DeleteFunc(slices.Clone(f.companions), func(c *File) bool { return c.Kind != kind || !f.belongs(c, model) })
+func (f *folder) companion(kind Kind, model *File, ours names) *File {
+	matches := slices.DeleteFunc(slices.Clone(f.companions), func(c *File) bool { return c.Kind != kind || !f.belongs(c, model, ours) })
 	if len(matches) == 0 {
 		return nil
 	}
@@ -95,8 +168,8 @@ func (f folder) companion(model *File, kind Kind) *File {
 }
 
 // belongs is cautious, because llama-server doesn't start with another model's projector.
-func (f folder) belongs(companion, model *File) bool {
-	ours, theirs := nameWords(model.Path), nameWords(companion.Path)
+func (f *folder) belongs(companion, model *File, ours names) bool {
+	theirs := nameWords(companion.Path)
 	sameWidth := companion.width == 0 || companion.width == model.width
 	switch {
 	case companion.Kind == MTPHead && !strings.HasPrefix(companion.architecture, model.architecture):
@@ -104,10 +177,12 @@ func (f folder) belongs(companion, model *File) bool {
 	case len(theirs) == 0:
 		// A name such as mmproj-F16.gguf will do where the folder holds one model,
 		// in however many quantizations.
-		return sameWidth && !slices.ContainsFunc(f.others, func(path string) bool { return !slices.Equal(nameWords(path), ours) })
-	case slices.Equal(ours, theirs):
+		return sameWidth && !slices.ContainsFunc(f.others, func(other listing) bool { return !slices.ContainsFunc(other.names, ours.has) })
+	case ours.has(theirs):
 		return true // Older projectors state a width that isn't their model's.
 	default:
-		return sameWidth && len(theirs) < len(ours) && slices.Equal(ours[:len(theirs)], theirs)
+		return sameWidth && slices.ContainsFunc(ours, func(name []string) bool {
+			return len(theirs) < len(name) && slices.Equal(name[:len(theirs)], theirs)
+		})
 	}
 }

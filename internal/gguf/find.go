@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,11 +15,14 @@ import (
 
 // Find returns the models in the given files and folders, in order, each under a
 // name of its own. A path that can't be served is a problem, and stops no other.
-func Find(paths []string) (models []*Model, problems []error) {
-	s := search{folders: map[string]folder{}}
+// A file that can't be read still takes its name, which is returned in unread.
+func Find(paths []string) (models []*Model, unread []string, problems []error) {
+	s := search{folders: folders{}}
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			s.addFolder(path)
+			if !s.addFolder(path, &[]fs.FileInfo{info}) {
+				s.problems = append(s.problems, fmt.Errorf("%s: the folder holds no model in a .gguf file", path))
+			}
 		} else if file := s.addFile(path); file != nil && !file.Kind.IsModel() {
 			s.named = append(s.named, file)
 		}
@@ -29,14 +33,15 @@ func Find(paths []string) (models []*Model, problems []error) {
 			s.problems = append(s.problems, notAModel(file))
 		}
 	}
-	return s.models, s.problems
+	return s.models, s.unread, s.problems
 }
 
 type search struct {
 	models   []*Model
+	unread   []string
 	problems []error
-	named    []*File           // files that were asked for by name, but are not models
-	folders  map[string]folder // by path
+	named    []*File // files that were asked for by name, but are not models
+	folders  folders
 }
 
 func same(a, b *File) bool { return a != nil && os.SameFile(a.info, b.info) }
@@ -49,27 +54,35 @@ func notAModel(file *File) error {
 	return fmt.Errorf("%s: it is %s, and no model is using it; to give it to one, add --set MODEL:%s=FILE", file.Path, file.Kind, option)
 }
 
-// addFolder looks in subfolders too, as download tools give each model its own.
-func (s *search) addFolder(root string) {
-	found := false
-	// The callback returns no error, so neither does the walk.
-	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(root, name)
-		switch {
-		case err != nil:
-			found = true
-			s.problems = append(s.problems, fmt.Errorf("%s: %w", root, err))
-		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
-			return fs.SkipDir
-		case !entry.IsDir() && isListed(entry.Name()):
+// addFolder looks in subfolders too, as download tools give each model its own. It
+// follows links, but enters no folder twice. It reports whether it found a model or
+// a problem.
+func (s *search) addFolder(dir string, entered *[]fs.FileInfo) (found bool) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		s.problems = append(s.problems, err)
+		return true
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		switch info, err := os.Stat(path); {
+		case err == nil && info.IsDir():
+			if !slices.ContainsFunc(*entered, func(known fs.FileInfo) bool { return os.SameFile(known, info) }) {
+				*entered = append(*entered, info)
+				found = s.addFolder(path, entered) || found
+			}
+		case isListed(entry.Name()):
 			file := s.addFile(path)
 			found = found || file == nil || file.Kind.IsModel()
+		case err != nil: // It may be a link to a folder on a disk that isn't mounted.
+			s.problems = append(s.problems, fmt.Errorf("%s: %w", path, errors.Unwrap(err)))
+			found = true
 		}
-		return nil
-	})
-	if !found {
-		s.problems = append(s.problems, fmt.Errorf("%s: the folder holds no model in a .gguf file", root))
 	}
+	return found
 }
 
 // addFile returns nil for a file that can't be read.
@@ -79,41 +92,41 @@ func (s *search) addFile(path string) *File {
 		// Each of a model's shards leads to the same error.
 		if !slices.ContainsFunc(s.problems, func(known error) bool { return known.Error() == err.Error() }) {
 			s.problems = append(s.problems, err)
+			s.unread = append(s.unread, s.freeName(path))
 		}
 		return nil
 	}
 	if !file.Kind.IsModel() {
 		return file
 	}
-	dir := filepath.Dir(file.Path)
-	if at := slices.IndexFunc(s.models, func(m *Model) bool { return same(m.File, file) }); at >= 0 {
-		if name := textfile.Printable(Name(file.Path)); name != "" && !s.taken(name) {
-			s.models[at].Aliases = append(s.models[at].Aliases, name)
-		}
-		return file
+	at := slices.IndexFunc(s.models, func(m *Model) bool { return same(m.File, file) })
+	if at < 0 {
+		at = len(s.models)
+		s.models = append(s.models, &Model{File: file, Name: s.freeName(file.Path)})
+	} else if name := textfile.Printable(Name(file.Path)); name != "" && !s.taken(name) {
+		s.models[at].Aliases = append(s.models[at].Aliases, name)
 	}
-	if _, read := s.folders[dir]; !read {
-		s.folders[dir] = readFolder(dir)
-	}
-	model := s.folders[dir].model(file)
-	model.Name = s.freeName(model.Name, filepath.Base(dir))
-	s.models = append(s.models, model)
+	s.folders.addCompanions(s.models[at], file.Path)
 	return file
 }
 
 // taken also holds for "*", which the gateway reads as any name.
 func (s *search) taken(name string) bool {
-	return name == "*" || slices.ContainsFunc(s.models, func(m *Model) bool { return m.Name == name || slices.Contains(m.Aliases, name) })
+	return name == "*" || slices.Contains(s.unread, name) ||
+		slices.ContainsFunc(s.models, func(m *Model) bool { return m.Name == name || slices.Contains(m.Aliases, name) })
 }
 
 // freeName tells a model from an earlier one of the same name by its folder, and
 // failing that by a number.
-func (s *search) freeName(name, folder string) string {
-	name = textfile.Printable(cmp.Or(strings.TrimSpace(name), "model"))
+func (s *search) freeName(path string) string {
+	name := textfile.Printable(cmp.Or(strings.TrimSpace(Name(path)), "model"))
 	if !s.taken(name) {
 		return name
 	}
-	qualified := textfile.Printable(folder) + "/" + name
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	qualified := textfile.Printable(filepath.Base(filepath.Dir(path))) + "/" + name
 	name = qualified
 	for number := 2; s.taken(name); number++ {
 		name = fmt.Sprintf("%s-%d", qualified, number)

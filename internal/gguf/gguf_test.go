@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -86,6 +87,29 @@ func TestCacheSize(t *testing.T) {
 	}
 }
 
+func TestSlidingLayersDoNotGrow(t *testing.T) {
+	// This is the shape of Gemma 3 12B, where a layer takes 8 KiB for each token.
+	shape := keys{".block_count": 48, ".attention.head_count_kv": 8, ".attention.key_length": 256, ".attention.value_length": 256}
+	for _, test := range []struct {
+		architecture           string
+		window, period, layers int
+	}{
+		{"gemma3", 1024, 0, 8},
+		{"gemma3", 1024, 4, 12},
+		{"gemma3", 0, 0, 48},
+		{"gpt-oss", 128, 0, 24},
+		{"phi3", 2048, 0, 48},
+	} {
+		file := gguftest.File{Architecture: test.architecture, Keys: shape}.With(keys{".attention.sliding_window": test.window})
+		if test.period > 0 {
+			file.Keys[".attention.sliding_window_pattern"] = test.period
+		}
+		if got := mustRead(t, file).CacheBytesPerToken; got != int64(test.layers)*8<<10 {
+			t.Errorf("%+v: %d bytes for each token", test, got)
+		}
+	}
+}
+
 func TestACutFileIsRefused(t *testing.T) {
 	path, whole := filepath.Join(t.TempDir(), "cut.gguf"), gguftest.MTP().Bytes()
 	const lastTensor = 32 // Only llama-server knows how long that should be.
@@ -153,7 +177,8 @@ func TestFind(t *testing.T) {
 			files{"x/m.gguf": chat, "y/m.gguf": chat, "z/y/m.gguf": chat},
 			"x/m.gguf . x/m.gguf", []string{"m", "y/m", "y/m-2"},
 		},
-		"odd names": {files{"d/*.gguf": chat, "d/-$a\x1b{port}.gguf": chat}, "d", []string{"d/*", "-$a\uFFFD{port}"}},
+		"the name of a bad file": {files{"y/m.gguf": chat}, "x/m.gguf y", []string{"y/m", "x/m.gguf: no such file or directory"}},
+		"odd names":              {files{"d/*.gguf": chat, "d/-$a\x1b{port}.gguf": chat}, "d", []string{"d/*", "-$a\uFFFD{port}"}},
 		"bad paths among good": {
 			files{"a.gguf": chat, "empty/notes.txt": chat},
 			"absent.gguf a.gguf empty", []string{"a", "absent.gguf: no such file or directory", "empty: the folder holds no model in a .gguf file"},
@@ -165,20 +190,7 @@ func TestFind(t *testing.T) {
 			for name, file := range test.files {
 				file.Write(t, dir, name)
 			}
-			models, problems := Find(strings.Fields(test.paths))
-			var got []string
-			for _, m := range models {
-				line := m.Name
-				for _, companion := range []*File{m.Projector, m.Head} {
-					if companion != nil {
-						line += " " + filepath.Base(companion.Path)
-					}
-				}
-				got = append(got, line)
-			}
-			for _, problem := range problems {
-				got = append(got, strings.TrimPrefix(fmt.Sprint(problem), dir+"/"))
-			}
+			got := describeFind(test.paths, dir)
 			if diff := cmp.Diff(test.want, got); diff != "" {
 				t.Error(diff)
 			}
@@ -192,8 +204,71 @@ func TestALinkIsAnotherNameOfItsModel(t *testing.T) {
 	if err := os.Symlink("coder.gguf", filepath.Join(dir, "gpt-4o.gguf")); err != nil {
 		t.Fatal(err)
 	}
-	models, problems := Find([]string{dir, filepath.Join(dir, "coder.gguf")})
+	models, _, problems := Find([]string{dir, filepath.Join(dir, "coder.gguf")})
 	if len(problems) > 0 || len(models) != 1 || models[0].Name != "coder" || strings.Join(models[0].Aliases, " ") != "gpt-4o" {
 		t.Errorf("got %+v, %v", models, problems)
+	}
+}
+
+// describeFind returns each model's name and companions, and then each problem.
+func describeFind(paths, dir string) (lines []string) {
+	models, _, problems := Find(strings.Fields(paths))
+	for _, m := range models {
+		line := m.Name
+		for _, companion := range []*File{m.Projector, m.Head} {
+			if companion != nil {
+				line += " " + filepath.Base(companion.Path)
+			}
+		}
+		lines = append(lines, line)
+	}
+	for _, problem := range problems {
+		lines = append(lines, strings.TrimPrefix(fmt.Sprint(problem), dir+"/"))
+	}
+	return lines
+}
+
+func TestFindFollowsLinks(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	chat, projector, head := gguftest.Chat(), gguftest.Projector(128), gguftest.Head()
+	for name, file := range map[string]gguftest.File{
+		"q/qwen-Q4_K_M.gguf": chat, "q/qwen-Q2_K.gguf": chat, "q/mtp-qwen.gguf": head, "q/mmproj-F16.gguf": projector,
+		"hub/blobs/1a": chat, "hub/blobs/2b": projector, "hub/blobs/3c": head,
+		"two/a.gguf": chat, "two/b.gguf": chat, "two/mmproj-F16.gguf": projector, "two/mtp-z.gguf": head,
+	} {
+		file.Write(t, dir, name)
+	}
+	for link, target := range map[string]string{
+		"q/coder.gguf": "qwen-Q4_K_M.gguf", "q/fast.gguf": "qwen-Q2_K.gguf", "q/vision.gguf": "mmproj-F16.gguf",
+		"hub/snapshots/r/gemma-Q8_0.gguf": "../../blobs/1a",
+		"hub/snapshots/r/mmproj-F16.gguf": "../../blobs/2b",
+		"hub/snapshots/r/mtp-gemma.gguf":  "../../blobs/3c",
+		"two/z.gguf":                      "a.gguf",
+		"mine/coder.gguf":                 filepath.Join(dir, "q/qwen-Q4_K_M.gguf"),
+		"mine/chat.gguf":                  "../hub/snapshots/r/gemma-Q8_0.gguf",
+		"deep/er/mine":                    "../../mine",
+		"models/gemma":                    "../hub/snapshots/r",
+		"models/loop":                     ".",
+		"models/unmounted":                "../absent",
+		"hub/snapshots/r/back":            "../../../models",
+	} {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(target, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const qwen, gemma = " mmproj-F16.gguf mtp-qwen.gguf", " mmproj-F16.gguf mtp-gemma.gguf"
+	for paths, want := range map[string][]string{
+		"q":                           {"coder" + qwen, "fast" + qwen},
+		"q/qwen-Q4_K_M.gguf":          {"qwen-Q4_K_M" + qwen},
+		"mine":                        {"chat" + gemma, "coder" + qwen},
+		"deep":                        {"chat" + gemma, "coder" + qwen},
+		"hub/blobs/1a mine/chat.gguf": {"1a" + gemma},
+		"two":                         {"a mtp-z.gguf", "b"},
+		"models":                      {"gemma-Q8_0" + gemma, "models/unmounted: no such file or directory"},
+	} {
+		if diff := cmp.Diff(want, describeFind(paths, dir)); diff != "" {
+			t.Errorf("%s: %s", paths, diff)
+		}
 	}
 }

@@ -32,6 +32,26 @@ func (h *header) hasTensor(part string) bool {
 	return slices.ContainsFunc(h.tensors, func(name string) bool { return strings.Contains(name, part) })
 }
 
+// slidingPeriods are built into llama.cpp, as swa_period in src/models, so the files
+// of these architectures need not state them. One layer in each period attends to
+// the whole context, and the others to a sliding window.
+var slidingPeriods = map[string]int{
+	"gemma2": 2, "gpt-oss": 2,
+	"afmoe": 4, "cohere2": 4, "exaone-moe": 4, "olmo2": 4, "smallthinker": 4,
+	"gemma3n": 5, "gemma3": 6, "plamo3": 8,
+}
+
+// slides reports whether a layer attends only to a sliding window. A file's pattern
+// is either a flag for each layer, or a period.
+func (h *header) slides(layer int) bool {
+	pattern := h.parameters("attention.sliding_window_pattern")
+	if len(pattern) > 1 {
+		return forLayer(pattern, layer) != 0
+	}
+	period := cmp.Or(int(forLayer(pattern, 0)), slidingPeriods[h.architecture()], 1)
+	return h.parameter("attention.sliding_window") > 0 && (layer+1)%period != 0
+}
+
 // cacheBytesPerToken adds up the keys and values of the layers whose cache grows
 // with the context. Where the file doesn't say which those are, it errs high.
 func (h *header) cacheBytesPerToken() int64 {
@@ -44,11 +64,9 @@ func (h *header) cacheBytesPerToken() int64 {
 
 	// In a hybrid model, the layers between those that attend are recurrent.
 	interval := max(h.parameter("full_attention_interval"), 1)
-	sliding := h.parameters("attention.sliding_window_pattern")
 	var values int64
 	for layer := range min(h.parameter("block_count"), maxLayers) {
-		slides := len(sliding) > 1 && forLayer(sliding, layer) != 0
-		if (layer+1)%interval == 0 && !slides {
+		if (layer+1)%interval == 0 && !h.slides(layer) {
 			values += forLayer(heads, layer) * int64(width)
 		}
 	}

@@ -53,12 +53,12 @@ func (l launch) model(t *testing.T, dir string) config.Model {
 	for name, file := range l.beside {
 		write(name, file)
 	}
-	found, problems := gguf.Find([]string{filepath.Join(dir, "m.gguf")})
+	found, _, problems := gguf.Find([]string{filepath.Join(dir, "m.gguf")})
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
 	texts := strings.Fields(strings.ReplaceAll(l.set, "DIR", dir))
-	settings, err := b9222(t, l.without...).ParseSettings(texts, []string{"m", "other"}, func(name string) string { return l.env[name] })
+	settings, err := b9222(t, l.without...).ParseSettings(texts, [][]string{{"m"}, {"other"}}, func(name string) string { return l.env[name] })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -209,6 +209,8 @@ func TestSettings(t *testing.T) {
 		"MLOCK=off":                          "",
 		"CONTROL_VECTOR_LAYER_RANGE=1 9":     "--control-vector-layer-range|1|9",
 		"OT=a b=CPU":                         "--override-tensor|a b=CPU",
+		"link:TEMP=0.5":                      "--temp|0.5",
+		"coder:TEMP=0.5":                     "",
 		"a=b:c:TEMP=0.5":                     "--temp|0.5",
 		`CHAT_TEMPLATE_KWARGS={"a": "$(b)"}`: `--chat-template-kwargs|{"a": "$(b)"}`,
 
@@ -220,7 +222,7 @@ func TestSettings(t *testing.T) {
 		"API_KEY=secret": `--set "API_KEY": the gateway depends on that option; give the clients' key in the variable LLAMA_API_KEY`,
 		"codr:TEMP=1":    `--set "codr:TEMP": no model is named "codr"; did you mean "coder"?`,
 	} {
-		settings, err := program.ParseSettings([]string{text}, []string{"coder", "a=b:c"}, func(string) string { return "" })
+		settings, err := program.ParseSettings([]string{text}, [][]string{{"coder"}, {"a=b:c", "link"}}, func(string) string { return "" })
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = strings.Join(settings.commandLine("a=b:c").arguments(), "|")

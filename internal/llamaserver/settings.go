@@ -65,7 +65,9 @@ func (o *option) remedy() string {
 // ParseSettings reads each [MODEL:]NAME=VALUE that was given with --set. It also
 // notes the options that a child would inherit from the environment, so that no
 // argument that is chosen for the user overrules them.
-func (p *Program) ParseSettings(texts, models []string, getenv func(string) string) (*Settings, error) {
+//
+// Models has the names of each model: its own, and then its aliases.
+func (p *Program) ParseSettings(texts []string, models [][]string, getenv func(string) string) (*Settings, error) {
 	inherited, problems := p.inheritedSettings(getenv)
 	var shared, particular []setting
 	for _, text := range texts {
@@ -106,22 +108,23 @@ func (p *Program) inheritedSettings(getenv func(string) string) (settings []sett
 	return settings, problems
 }
 
-func (p *Program) parseSetting(text string, models []string) (s setting, err error) {
+func (p *Program) parseSetting(text string, models [][]string) (s setting, err error) {
 	// A model's name may hold "=" or ":" itself.
-	for _, model := range models {
-		if strings.HasPrefix(text, model+":") && len(model) > len(s.model) {
-			s.model = model
+	var prefix string
+	for _, names := range models {
+		for _, name := range names {
+			if strings.HasPrefix(text, name+":") && len(name) >= len(prefix) {
+				s.model, prefix = names[0], name+":"
+			}
 		}
 	}
-	if s.model != "" {
-		text = text[len(s.model)+1:]
-	}
+	text = text[len(prefix):]
 	name, value, ok := strings.Cut(text, "=")
 	if !ok {
 		return s, errors.New("write it as NAME=VALUE, such as GPU_LAYERS=99")
 	}
 	if at := strings.LastIndexByte(name, ':'); at >= 0 {
-		return s, fmt.Errorf("no model is named %q; %s", name[:at], yamldoc.Suggest(name[:at], models))
+		return s, fmt.Errorf("no model is named %q; %s", name[:at], yamldoc.Suggest(name[:at], slices.Concat(models...)))
 	}
 	var negated bool
 	switch s.option, negated = p.lookUp(name); {
