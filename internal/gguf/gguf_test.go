@@ -98,7 +98,8 @@ func TestSlidingLayersDoNotGrow(t *testing.T) {
 		{"gemma3", 1024, 4, 12},
 		{"gemma3", 0, 0, 48},
 		{"gpt-oss", 128, 0, 24},
-		{"phi3", 2048, 0, 48},
+		{"phi3", 512, 0, 48},
+		{"olmo2", 4096, 4, 48},
 	} {
 		file := gguftest.File{Architecture: test.architecture, Keys: shape}.With(keys{".attention.sliding_window": test.window})
 		if test.period > 0 {

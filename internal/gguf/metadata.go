@@ -36,20 +36,25 @@ func (h *header) hasTensor(part string) bool {
 // of these architectures need not state them. One layer in each period attends to
 // the whole context, and the others to a sliding window.
 var slidingPeriods = map[string]int{
-	"gemma2": 2, "gpt-oss": 2,
-	"afmoe": 4, "cohere2": 4, "exaone-moe": 4, "olmo2": 4, "smallthinker": 4,
-	"gemma3n": 5, "gemma3": 6, "plamo3": 8,
+	"gpt-oss": 2, "exaone-moe": 4, "gemma3n": 5, "gemma3": 6,
 }
 
-// slides reports whether a layer attends only to a sliding window. A file's pattern
+// smallWindow is the largest window whose cache doesn't grow with the context. Each of
+// llama-server's four slots has a window, so a larger one isn't full at 4,096 tokens.
+const smallWindow = 1024
+
+// slides reports whether a layer attends only to a small sliding window. A file's pattern
 // is either a flag for each layer, or a period.
 func (h *header) slides(layer int) bool {
-	pattern := h.parameters("attention.sliding_window_pattern")
+	window, pattern := h.parameter("attention.sliding_window"), h.parameters("attention.sliding_window_pattern")
+	if window > smallWindow {
+		return false
+	}
 	if len(pattern) > 1 {
 		return forLayer(pattern, layer) != 0
 	}
 	period := cmp.Or(int(forLayer(pattern, 0)), slidingPeriods[h.architecture()], 1)
-	return h.parameter("attention.sliding_window") > 0 && (layer+1)%period != 0
+	return window > 0 && (layer+1)%period != 0
 }
 
 // cacheBytesPerToken adds up the keys and values of the layers whose cache grows
