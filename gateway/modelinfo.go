@@ -19,7 +19,7 @@ type modelInfo struct {
 	context int          // the largest, since the router sends a long prompt there; zero if unknown
 	slots   int          // of the backends in that state; zero if unknown
 
-	ownNames     []string        // that its backends list, and that reach only those which do
+	ownNames     []string        // see commonNames; none if it has been given a name
 	props        json.RawMessage // a llama-server's /props, or nil
 	capabilities []string        // none if nothing is known
 }
@@ -44,7 +44,9 @@ func (g *Gateway) modelInfos(plan *router.Plan) []modelInfo {
 				}
 			}
 		}
-		m.ownNames = g.commonNames(ids)
+		if m.Name == router.DefaultModel { // Nobody has named it, as under serve --backend.
+			m.ownNames = g.commonNames(ids)
+		}
 	}
 	return infos
 }
@@ -114,11 +116,9 @@ func (m *modelInfo) chats() bool { return len(m.capabilities) == 0 || m.can(open
 // names returns the names under which the model is listed, the most telling first. Aliases
 // are among them, since some clients offer only what is listed.
 func (m *modelInfo) names(plan *router.Plan) (names []string) {
-	if m.Name == router.DefaultModel { // Nobody has named it, as under serve --backend.
-		for _, name := range m.ownNames {
-			if model, pin, _ := plan.Resolve(name); model == m.Name && pin == "" && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
+	for _, name := range m.ownNames {
+		if model, pin, _ := plan.Resolve(name); model == m.Name && pin == "" && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	for _, name := range slices.Concat([]string{m.Name}, m.Aliases) {

@@ -148,8 +148,6 @@ func (j *job) fitContext() error {
 	switch {
 	case inPool && largest < j.MinPromptTokens:
 		return fmt.Errorf("%w: it has at least %d tokens, and the largest context holds %d", ErrTooLong, j.MinPromptTokens, largest)
-	case !inPool && j.only != "" && j.Backend == "":
-		return fmt.Errorf("%w in pool %q of model %q: no server runs that pool now, and a pin or a rule doesn't switch one to it", ErrNoBackend, j.only, j.Model)
 	case largestUsable == 0 && j.only != "":
 		return fmt.Errorf("%w in pool %q of model %q%s", ErrNoBackend, j.only, j.Model, j.refusal())
 	case largestUsable == 0:

@@ -177,6 +177,9 @@ func (r *Router) awaitsLoad(j *job) bool {
 
 // refusal returns, ready to append to an error, why the job's backends can't be loaded.
 func (j *job) refusal() string {
+	if j.only != "" && !slices.ContainsFunc(j.model.members, j.isMeantFor) {
+		return ": no server runs that pool now, and a pin or a rule doesn't switch one to it"
+	}
 	for _, m := range j.model.members {
 		if why := m.host.residency.Refusal; why != "" && j.permits(m) {
 			return ": " + why

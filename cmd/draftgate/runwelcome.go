@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -68,12 +69,12 @@ func printProjectors(w io.Writer, models []config.Model) {
 // exampleRequest returns a curl command for a POSIX shell. It asks the first chat
 // model, or the first model if none chats.
 func exampleRequest(url string, models []config.Model) string {
-	model := models[max(slices.IndexFunc(models, func(m config.Model) bool { return slices.Contains(m.Capabilities, "completion") }), 0)]
+	model := models[max(config.FirstChat(models), 0)]
 	route, fields := "chat/completions", `"messages":[{"role":"user","content":"Hello"}],"max_tokens":500`
 	switch {
-	case slices.Contains(model.Capabilities, "embedding"):
+	case slices.Contains(model.Capabilities, openai.CanEmbed):
 		route, fields = "embeddings", `"input":"Hello"`
-	case slices.Contains(model.Capabilities, "rerank"):
+	case slices.Contains(model.Capabilities, openai.CanRerank):
 		route, fields = "rerank", `"query":"fruit","documents":["a pear","a chair"]`
 	}
 	name, _ := json.Marshal(model.Name) // Every string can be encoded.

@@ -136,11 +136,18 @@ func (s *simulation) setSuiteDefaults(cmd *cobra.Command) {
 	}
 }
 
+// refuseFlags returns an error, which begins with why, for the first of the flags that was given.
+func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
+	if at := slices.IndexFunc(names, cmd.Flags().Changed); at >= 0 {
+		return fmt.Errorf("%s; leave out --%s", why, names[at])
+	}
+	return nil
+}
+
 func (s *simulation) runAutopilot(cmd *cobra.Command) error {
-	for _, name := range []string{"suite", "upsets", "noise", "scenario", "policy", "load", "depths", "config", "trace", "requests", "svg", "save-workload"} {
-		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--autopilot sets its own fleets, traffic and output; leave out --%s", name)
-		}
+	if err := refuseFlags(cmd, "--autopilot sets its own fleets, traffic and output",
+		"suite", "upsets", "noise", "scenario", "policy", "load", "depths", "config", "trace", "requests", "svg", "save-workload"); err != nil {
+		return err
 	}
 	names, err := chooseNames("hardware", s.hardware, engine.PresetNames())
 	if err != nil {
@@ -182,15 +189,13 @@ func simulationProgress(stderr io.Writer) func(done, total int) {
 // check finds what it can before a run that may take minutes.
 func (s *simulation) check(cmd *cobra.Command) error {
 	const maxRequests, maxSeeds = 10_000_000, 1000
-	for _, name := range []string{"hardware", "scenario", "policy", "load", "depths", "config"} {
-		if s.suite && cmd.Flags().Changed(name) {
-			return fmt.Errorf("--suite sets its own fleets and traffic; leave out --%s", name)
-		}
+	if err := refuseFlags(cmd, "--suite sets its own fleets and traffic",
+		"hardware", "scenario", "policy", "load", "depths", "config"); s.suite && err != nil {
+		return err
 	}
-	for _, name := range []string{"suite", "policy", "depths", "config", "trace"} {
-		if s.upsets && cmd.Flags().Changed(name) {
-			return fmt.Errorf("--upsets sets its own fleets, traffic and policies; leave out --%s", name)
-		}
+	if err := refuseFlags(cmd, "--upsets sets its own fleets, traffic and policies",
+		"suite", "policy", "depths", "config", "trace"); s.upsets && err != nil {
+		return err
 	}
 	switch {
 	case s.config != "" && s.depths != nil:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,10 +12,9 @@ import (
 
 // runPerRequest measures one server that takes the depth in each request.
 func (s *simulation) runPerRequest(cmd *cobra.Command) error {
-	for _, name := range []string{"suite", "upsets", "autopilot", "scenario", "policy", "depths", "config", "trace", "svg", "save-workload"} {
-		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--per-request sets its own server, traffic and output; leave out --%s", name)
-		}
+	if err := refuseFlags(cmd, "--per-request sets its own server, traffic and output",
+		"suite", "upsets", "autopilot", "scenario", "policy", "depths", "config", "trace", "svg", "save-workload"); err != nil {
+		return err
 	}
 	s.setSuiteDefaults(cmd)
 	names, err := chooseNames("hardware", s.hardware, engine.PresetNames())

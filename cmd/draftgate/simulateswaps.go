@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/sim"
@@ -12,12 +9,10 @@ import (
 
 // runSwaps measures several models that take turns on one device.
 func (s *simulation) runSwaps(cmd *cobra.Command) error {
-	others := []string{
+	if err := refuseFlags(cmd, "--swaps sets its own devices, traffic and output",
 		"suite", "upsets", "autopilot", "per-request", "hardware", "noise", "scenario", "policy", "load", "depths",
-		"config", "trace", "sizes", "requests", "svg", "save-workload",
-	}
-	if at := slices.IndexFunc(others, cmd.Flags().Changed); at >= 0 {
-		return fmt.Errorf("--swaps sets its own devices, traffic and output; leave out --%s", others[at])
+		"config", "trace", "sizes", "requests", "svg", "save-workload"); err != nil {
+		return err
 	}
 	report, err := study.RunSwaps(cmd.Context(), sim.SwapCases(), s.seedList(), simulationProgress(cmd.ErrOrStderr()))
 	if err != nil {

@@ -33,10 +33,7 @@ func FromFiles(f Files) (*Settings, error) {
 	for i, key := range f.Keys {
 		l.Keys = append(l.Keys, Key{Name: fmt.Sprintf("key-%d", i+1), Key: key})
 	}
-	admin := doc.Literal("--admin-listen", f.AdminListen)
-	if l.readListeners(doc.Literal("--listen", f.Listen), admin) {
-		admin.Errorf("beyond loopback the admin port needs a token; listen on 127.0.0.1, or set admin.token in a config file")
-	}
+	l.readListenFlags(doc, f.Listen, f.AdminListen)
 	if err := doc.Err(); err != nil {
 		return nil, err
 	}
@@ -71,7 +68,7 @@ func FromFiles(f Files) (*Settings, error) {
 // error rather than another model's answer, and so must that of a file that was left out.
 func withAliases(models []Model, incomplete bool) []Model {
 	models = slices.Clone(models)
-	firstChat := slices.IndexFunc(models, func(m Model) bool { return slices.Contains(m.Capabilities, "completion") })
+	firstChat := FirstChat(models)
 	named := func(m Model) bool { return m.Name == "default" || slices.Contains(m.Aliases, "default") }
 	if firstChat >= 0 && !slices.ContainsFunc(models, named) {
 		models[firstChat].Default = true

@@ -46,14 +46,19 @@ func FromBackends(specs []string, listen, adminListen string) (*Settings, error)
 		}
 		model.Pools[at].Backends = append(model.Pools[at].Backends, backend)
 	}
-	admin := doc.Literal("--admin-listen", adminListen)
-	if l.readListeners(doc.Literal("--listen", listen), admin) {
-		admin.Errorf("beyond loopback the admin port needs a token; listen on 127.0.0.1, or set admin.token in a config file")
-	}
+	l.readListenFlags(doc, listen, adminListen)
 	if err := doc.Err(); err != nil {
 		return nil, err
 	}
 	l.Models, l.Warnings, l.Hash = []Model{model}, doc.Warnings(), hex.EncodeToString(hash.Sum(nil)[:8])
 	l.ModelsFromBackends = true
 	return l.Settings, nil
+}
+
+// readListenFlags reads --listen and --admin-listen, where there is no file to give a token.
+func (l *loader) readListenFlags(doc *yamldoc.Doc, listen, adminListen string) {
+	admin := doc.Literal("--admin-listen", adminListen)
+	if l.readListeners(doc.Literal("--listen", listen), admin) {
+		admin.Errorf("beyond loopback the admin port needs a token; listen on 127.0.0.1, or set admin.token in a config file")
+	}
 }

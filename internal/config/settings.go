@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -68,6 +69,11 @@ type Model struct {
 	// These are as in router.Model. No config file sets them.
 	Capabilities              []string
 	OnlyCapabilities, Default bool
+}
+
+// FirstChat returns the index of the first model that is known to chat, or -1.
+func FirstChat(models []Model) int {
+	return slices.IndexFunc(models, func(m Model) bool { return slices.Contains(m.Capabilities, openai.CanComplete) })
 }
 
 // Servers returns every backend of the model, of whatever kind. One that serves several

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/internal/routermode"
 )
 
@@ -47,14 +48,8 @@ func (f *Fleet) servedModels() []config.Model {
 			}
 		}
 	}
-	for _, pool := range rest.Pools {
-		for _, b := range pool.Backends {
-			for i := range models {
-				if slices.ContainsFunc(f.fixedNames[b.ID], func(name string) bool { return namesModel(name, &models[i]) }) {
-					addBackend(&models[i], pool, b)
-				}
-			}
-		}
+	for i := range models {
+		f.addFixed(&models[i], rest.Pools)
 	}
 	switch {
 	case slices.ContainsFunc(models, func(m config.Model) bool { return answersTo(&m, rest.Name) }):
@@ -64,9 +59,19 @@ func (f *Fleet) servedModels() []config.Model {
 	case len(models) == 1:
 		models[0].Aliases = append(models[0].Aliases, "*")
 	}
-	chat := max(slices.IndexFunc(models, func(m config.Model) bool { return slices.Contains(m.Capabilities, "completion") }), 0)
-	models[chat].Default = true
+	models[max(config.FirstChat(models), 0)].Default = true
 	return models
+}
+
+// addFixed gives a model those of the pools' backends that list it.
+func (f *Fleet) addFixed(m *config.Model, pools []config.Pool) {
+	for _, pool := range pools {
+		for _, b := range pool.Backends {
+			if slices.ContainsFunc(f.fixedNames[b.ID], func(name string) bool { return namesModel(name, m) }) {
+				addBackend(m, pool, b)
+			}
+		}
+	}
 }
 
 // followFixedNames takes in what the fixed servers list, where servedModels depends on it.
@@ -129,9 +134,9 @@ func capabilities(preset routermode.Preset) []string {
 	case len(preset.Args) == 0:
 		return nil
 	case has("--reranking", "--rerank"):
-		return []string{"rerank"}
+		return []string{openai.CanRerank}
 	case has("--embeddings", "--embedding"):
-		return []string{"embedding"}
+		return []string{openai.CanEmbed}
 	}
-	return []string{"completion"}
+	return []string{openai.CanComplete}
 }

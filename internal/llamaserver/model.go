@@ -8,6 +8,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/gguf"
+	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -28,13 +29,13 @@ func (s *Settings) Model(file *gguf.Model, device string, aloneOnGPU bool) (conf
 	}
 	switch kind {
 	case gguf.Embedding:
-		model.Capabilities = []string{"embedding"}
+		model.Capabilities = []string{openai.CanEmbed}
 		c.choosePassageOptions(file, kind)
 	case gguf.Rerank:
-		model.Capabilities = []string{"rerank"}
+		model.Capabilities = []string{openai.CanRerank}
 		c.choosePassageOptions(file, kind)
 	default:
-		model.Capabilities = []string{"completion"}
+		model.Capabilities = []string{openai.CanComplete}
 		if file.Projector != nil && c.value("mmproj-auto") != "0" {
 			c.choose("mmproj", file.Projector.Path)
 		}
@@ -56,10 +57,10 @@ func (s *Settings) Model(file *gguf.Model, device string, aloneOnGPU bool) (conf
 		}
 		identities[c.value(option)] = companion.Identity
 		if companion.Vision {
-			model.Capabilities = append(model.Capabilities, "vision")
+			model.Capabilities = append(model.Capabilities, openai.CanSee)
 		}
 		if companion.Audio {
-			model.Capabilities = append(model.Capabilities, "audio")
+			model.Capabilities = append(model.Capabilities, openai.CanHear)
 		}
 	}
 
