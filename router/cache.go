@@ -56,10 +56,20 @@ type promptFacts struct {
 	key      string
 	session  uint64
 	parts    []Part
+	// conversation is the ticket of its first turn. It is zero for another replica's.
+	conversation Ticket
 }
 
 func (j *job) facts() *promptFacts {
-	return &promptFacts{j.prompt, j.Shared, j.Priority, j.Key, j.Session, j.Parts}
+	return &promptFacts{j.prompt, j.Shared, j.Priority, j.Key, j.Session, j.Parts, j.conversation()}
+}
+
+// conversation returns the ticket of the first turn of the job's conversation.
+func (j *job) conversation() Ticket {
+	if p := j.last.prompt; j.continued && p != nil && p.conversation != 0 {
+		return p.conversation
+	}
+	return j.ticket
 }
 
 func (p *cachedPrompt) size() float64 { return p.tokens + p.output }

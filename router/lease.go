@@ -40,6 +40,7 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: reason, Attempt: j.attempt, Request: m.requestFields(asked),
+		Depth: p.Depth, Conversation: j.conversation(), Strayed: j.strays(),
 		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.Service()),
 		held: reservation{
 			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),
@@ -104,6 +105,7 @@ func (r *Router) finish(now time.Time, lease *Lease, outcome *Outcome) bool {
 		concurrency = max((h.device.area-held.area)/elapsed, 1)
 	}
 	concurrency += float64(h.foreign())
+	lease.Concurrency = concurrency
 
 	j := held.job
 	// A backend's stall isn't the key's doing.

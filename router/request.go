@@ -50,6 +50,10 @@ type Request struct {
 	// recognised when it comes again. Zero means unknown.
 	Digest uint64
 
+	// Control, if set, has the request routed as an experiment's control would: by
+	// LeastConnections, or to the pool of that name. Pins and rules with Only still hold.
+	Control string
+
 	Skip []string // backends that must not get it
 	// Backend, if set, holds state that the request refers to, so only it may serve.
 	// That beats rules and pins.
@@ -93,6 +97,7 @@ const (
 	ReasonRule     Reason = "rule"
 	ReasonPinned   Reason = "pinned"
 	ReasonFailover Reason = "failover" // an earlier attempt failed
+	ReasonControl  Reason = "control"  // an experiment's control chose; see Request.Control
 )
 
 // A Lease is a choice and its reserved slot. Its holder passes it to Finish or
@@ -106,6 +111,14 @@ type Lease struct {
 	Category profiles.Category
 	Reason   Reason
 	Attempt  int // from 1
+	Depth    int // of the drafts that it asks for or should get, or profiles.UnknownDepth
+	// Conversation is the Ticket of its conversation's first turn, as far as this router knows.
+	Conversation Ticket
+	// Strayed is set if its Request had a Control that could not be followed.
+	Strayed bool
+	// Concurrency is the mean number of requests that ran on its device, itself included.
+	// Finish and Retry set it.
+	Concurrency float64
 	// Request is a JSON object of fields to add to the request, unless the client set
 	// them. It is empty if there are none, and no other pool shares the backend.
 	Request string

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/admin/dashboard"
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
@@ -33,7 +33,7 @@ type Gateway interface {
 	Metrics() http.Handler
 	// Decisions returns a copy of the latest, newest first.
 	Decisions() []router.Decision
-	History() *history.History
+	Timeline() *timeline.Timeline
 	// Demo returns nil unless the backends are the demo's.
 	Demo() Demo
 }
@@ -83,7 +83,7 @@ func New(gateway Gateway) http.Handler {
 	mux.Handle("GET /metrics", gateway.Metrics())
 	mux.Handle("GET /api/status", s.guard(s.status))
 	mux.Handle("GET /api/decisions", s.guard(s.decisions))
-	mux.Handle("GET /api/history", s.guard(s.history))
+	mux.Handle("GET /api/history", s.guard(s.timeline))
 	mux.Handle("POST /api/explain", s.guard(s.explain))
 	mux.Handle("POST /api/reload", s.guard(s.reload))
 	mux.Handle("POST /api/drain", s.guard(s.drain(true)))

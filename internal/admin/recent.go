@@ -25,7 +25,7 @@ func (s *server) decisions(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, map[string][]router.Decision{"decisions": decisions[:min(len(decisions), limit)]})
 }
 
-func (s *server) history(w http.ResponseWriter, r *http.Request) {
+func (s *server) timeline(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	var category profiles.Category
 	if err := category.UnmarshalText([]byte(query.Get("category"))); err != nil {
@@ -39,6 +39,6 @@ func (s *server) history(w http.ResponseWriter, r *http.Request) {
 	case model == "":
 		writeError(w, http.StatusBadRequest, "name the model with model=NAME")
 	default:
-		writeJSON(w, http.StatusOK, s.gateway.History().Chart(time.Now(), model, category, span))
+		writeJSON(w, http.StatusOK, s.gateway.Timeline().Chart(time.Now(), model, category, span))
 	}
 }

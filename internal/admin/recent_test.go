@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/router"
 )
 
-func (f *fakeGateway) Demo() Demo                { return nil }
-func (f *fakeGateway) History() *history.History { return &history.History{} }
+func (f *fakeGateway) Demo() Demo                   { return nil }
+func (f *fakeGateway) Timeline() *timeline.Timeline { return &timeline.Timeline{} }
 
 func (f *fakeGateway) Decisions() []router.Decision {
 	return []router.Decision{{Model: "a", Pool: "third"}, {Model: "b", Pool: "second"}, {Model: "b", Pool: "first"}}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/draftgate/draftgate/gateway"
 	"github.com/draftgate/draftgate/internal/admin"
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/fdlimit"
@@ -62,9 +62,9 @@ type App struct {
 	placement  atomic.Pointer[placement]
 	autopilot  *autopilot.Autopilot
 
-	history     history.History
-	stopHistory func()
-	demo        admin.Demo
+	timeline     timeline.Timeline
+	stopTimeline func()
+	demo         admin.Demo
 
 	client, admin *port
 	failed        chan error
@@ -90,7 +90,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	}
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
-	a.startHistory()
+	a.startTimeline()
 	a.startSteering()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)

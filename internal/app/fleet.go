@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/backends"
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/fleet"
@@ -41,8 +41,8 @@ func (a *App) place(placed *config.Settings, set *backends.Set) {
 
 func (a *App) noteSwitch(r fleet.Record) {
 	a.telemetry.Switch(r.Model, r.To, string(r.Kind), r.Result)
-	a.history.Mark(history.Mark{
-		Time: time.Now(), Kind: history.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, Detail: r.Result,
+	a.timeline.Mark(timeline.Mark{
+		Time: time.Now(), Kind: timeline.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, Detail: r.Result,
 	})
 }
 

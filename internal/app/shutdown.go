@@ -48,7 +48,7 @@ func (a *App) Shutdown(ctx context.Context) error {
 	// The admin port stays up to the end, so that the drain can be watched.
 	a.admin.server.Close()
 	a.autopilot.Stop()
-	a.stopHistory()
+	a.stopTimeline()
 	// Until now, other replicas' switches had to hear of this one's requests.
 	a.stopState()
 	a.release()

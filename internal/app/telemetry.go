@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/gateway"
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
 )
@@ -46,17 +46,17 @@ func (a *App) gatewayOptions() gateway.Options {
 
 func (a *App) noteEvent(e router.Event) {
 	a.telemetry.Event(e)
-	a.history.Event(e)
+	a.timeline.Event(e)
 }
 
 // noteReload counts a reload, which failed unless err is nil.
 func (a *App) noteReload(err error) {
 	a.telemetry.Reload(err)
-	kind := history.Reload
+	kind := timeline.Reload
 	if err != nil {
-		kind = history.Refused
+		kind = timeline.Refused
 	}
-	a.history.Mark(history.Mark{Time: time.Now(), Kind: kind})
+	a.timeline.Mark(timeline.Mark{Time: time.Now(), Kind: kind})
 }
 
 // Metrics implements admin.Gateway. The admin port, which is built last, calls it once.

@@ -1,6 +1,6 @@
-// Package history keeps a day of acceptance, and of the changes that explain
+// Package timeline keeps a day of acceptance, and of the changes that explain
 // it, in bounded memory. It samples the router's counts, so requests pay nothing.
-package history
+package timeline
 
 import (
 	"slices"
@@ -19,8 +19,8 @@ var spans = [...]time.Duration{steps * Every, time.Hour, 24 * time.Hour}
 
 const steps = 150
 
-// A History is safe for concurrent use. Its zero value is empty.
-type History struct {
+// A Timeline is safe for concurrent use. Its zero value is empty.
+type Timeline struct {
 	mu     sync.Mutex
 	since  time.Time // of the first sample
 	series map[key]*series
@@ -48,20 +48,20 @@ type Point struct {
 
 // Sample notes what has changed since the last call, and forgets the pools that
 // are gone.
-func (h *History) Sample(now time.Time, status router.Status) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (t *Timeline) Sample(now time.Time, status router.Status) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	// The first counts may have been restored from an earlier run.
-	first := h.since.IsZero()
+	first := t.since.IsZero()
 	if first {
-		h.since = now
+		t.since = now
 	}
-	kept := make(map[key]*series, len(h.series))
+	kept := make(map[key]*series, len(t.series))
 	for _, m := range status.Models {
 		for _, p := range m.Pools {
 			for _, c := range p.Categories {
 				k := key{m.Name, p.Name, c.Category}
-				s := h.series[k]
+				s := t.series[k]
 				if s == nil {
 					s = &series{}
 				}
@@ -72,8 +72,8 @@ func (h *History) Sample(now time.Time, status router.Status) {
 			}
 		}
 	}
-	h.series = kept
-	h.markOutages(now, status)
+	t.series = kept
+	t.markOutages(now, status)
 }
 
 func (s *series) add(now time.Time, c *router.CategoryStatus) {
@@ -106,13 +106,13 @@ type Chart struct {
 
 // Chart returns the last span, or as much as is kept, in the finest steps that
 // reach so far.
-func (h *History) Chart(now time.Time, model string, category profiles.Category, span time.Duration) Chart {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	span = min(span, spans[len(spans)-1], now.Sub(h.since))
+func (t *Timeline) Chart(now time.Time, model string, category profiles.Category, span time.Duration) Chart {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	span = min(span, spans[len(spans)-1], now.Sub(t.since))
 	level, _ := slices.BinarySearch(spans[:], span)
 	chart := Chart{From: now.Add(-span), To: now, StepSeconds: (spans[level] / steps).Seconds(), Pools: map[string][]Point{}}
-	for k, s := range h.series {
+	for k, s := range t.series {
 		if k.model != model || k.category != category {
 			continue
 		}
@@ -121,6 +121,6 @@ func (h *History) Chart(now time.Time, model string, category profiles.Category,
 			chart.Pools[k.pool] = slices.Clone(points[at:])
 		}
 	}
-	chart.Marks = h.marksOf(model, category, chart.From)
+	chart.Marks = t.marksOf(model, category, chart.From)
 	return chart
 }

@@ -1,4 +1,4 @@
-package history
+package timeline
 
 import (
 	"maps"
@@ -38,14 +38,14 @@ const (
 const maxMarks = 128
 
 // Mark notes a change.
-func (h *History) Mark(m Mark) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.mark(m)
+func (t *Timeline) Mark(m Mark) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mark(m)
 }
 
 // Event marks a fallback or a recovery, and ignores the router's other events.
-func (h *History) Event(e router.Event) {
+func (t *Timeline) Event(e router.Event) {
 	if e.Kind != router.EventFallback && e.Kind != router.EventRecovery {
 		return
 	}
@@ -53,21 +53,21 @@ func (h *History) Event(e router.Event) {
 	if e.Backend == "" {
 		m.Category = &e.Category
 	}
-	h.Mark(m)
+	t.Mark(m)
 }
 
-func (h *History) mark(m Mark) {
-	if h.marks == nil {
-		h.marks = map[Kind][]Mark{}
+func (t *Timeline) mark(m Mark) {
+	if t.marks == nil {
+		t.marks = map[Kind][]Mark{}
 	}
-	marks := h.marks[m.Kind]
-	h.marks[m.Kind] = append(slices.Delete(marks, 0, max(len(marks)+1-maxMarks, 0)), m)
+	marks := t.marks[m.Kind]
+	t.marks[m.Kind] = append(slices.Delete(marks, 0, max(len(marks)+1-maxMarks, 0)), m)
 }
 
 type backend struct{ model, id string }
 
-func (h *History) markOutages(now time.Time, status router.Status) {
-	down := make(map[backend]bool, len(h.down))
+func (t *Timeline) markOutages(now time.Time, status router.Status) {
+	down := make(map[backend]bool, len(t.down))
 	for _, m := range status.Models {
 		for _, p := range m.Pools {
 			for _, b := range p.Backends {
@@ -75,7 +75,7 @@ func (h *History) markOutages(now time.Time, status router.Status) {
 				if _, marked := down[k]; marked {
 					continue // An earlier pool lists it too.
 				}
-				was, seen := h.down[k]
+				was, seen := t.down[k]
 				// One that is loading or draining counts as it did before.
 				down[k] = b.State == router.Down || was && b.State != router.Up
 				if !seen || down[k] == was {
@@ -85,17 +85,17 @@ func (h *History) markOutages(now time.Time, status router.Status) {
 				if down[k] {
 					kind = Down
 				}
-				h.mark(Mark{Time: now, Kind: kind, Model: m.Name, Pool: p.Name, Backend: b.URL})
+				t.mark(Mark{Time: now, Kind: kind, Model: m.Name, Pool: p.Name, Backend: b.URL})
 			}
 		}
 	}
-	h.down = down
+	t.down = down
 }
 
-func (h *History) marksOf(model string, category profiles.Category, from time.Time) []Mark {
+func (t *Timeline) marksOf(model string, category profiles.Category, from time.Time) []Mark {
 	found := []Mark{}
-	for _, kind := range slices.Sorted(maps.Keys(h.marks)) {
-		for _, m := range h.marks[kind] {
+	for _, kind := range slices.Sorted(maps.Keys(t.marks)) {
+		for _, m := range t.marks[kind] {
 			if !m.Time.Before(from) && (m.Model == "" || m.Model == model) && (m.Category == nil || *m.Category == category) {
 				found = append(found, m)
 			}

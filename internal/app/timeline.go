@@ -5,18 +5,18 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/admin"
-	"github.com/draftgate/draftgate/internal/admin/history"
+	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/router"
 )
 
-// startHistory samples from the start, so that the dashboard opens on a past.
-func (a *App) startHistory() {
+// startTimeline samples from the start, so that the dashboard opens on a past.
+func (a *App) startTimeline() {
 	ctx, cancel := context.WithCancel(context.Background())
-	a.stopHistory = cancel
-	sample := func(now time.Time) { a.history.Sample(now, a.router.Status(now)) }
+	a.stopTimeline = cancel
+	sample := func(now time.Time) { a.timeline.Sample(now, a.router.Status(now)) }
 	sample(time.Now())
 	go func() {
-		for ticks := time.Tick(history.Every); ; {
+		for ticks := time.Tick(timeline.Every); ; {
 			select {
 			case <-ticks:
 				sample(time.Now())
@@ -27,8 +27,8 @@ func (a *App) startHistory() {
 	}()
 }
 
-// History implements admin.Gateway.
-func (a *App) History() *history.History { return &a.history }
+// Timeline implements admin.Gateway.
+func (a *App) Timeline() *timeline.Timeline { return &a.timeline }
 
 // Decisions implements admin.Gateway.
 func (a *App) Decisions() []router.Decision { return a.router.Decisions() }

@@ -1,4 +1,4 @@
-package history
+package timeline
 
 import (
 	"slices"
@@ -22,7 +22,7 @@ func status(state router.State, drafted, accepted int64) router.Status {
 }
 
 func TestPointsAreWhatEachSampleAdded(t *testing.T) {
-	var h History
+	var h Timeline
 	// Restored counts, a reply, a lull, and a reset.
 	for i, counts := range [][2]int64{{1000, 900}, {1100, 910}, {1100, 910}, {50, 40}} {
 		h.Sample(at(i), status(router.Up, counts[0], counts[1]))
@@ -38,7 +38,7 @@ func TestPointsAreWhatEachSampleAdded(t *testing.T) {
 }
 
 func TestTwoDaysStayBounded(t *testing.T) {
-	var h History
+	var h Timeline
 	const samples = int(48 * time.Hour / Every)
 	for i := range samples {
 		h.Sample(at(i), status(router.Up, int64(10*i), int64(7*i)))
@@ -53,7 +53,7 @@ func TestTwoDaysStayBounded(t *testing.T) {
 }
 
 func TestMarks(t *testing.T) {
-	var h History
+	var h Timeline
 	for i, state := range []router.State{router.Up, router.Down, router.Loading, router.Up, router.Draining} {
 		h.Sample(at(i), status(state, 0, 0))
 	}

@@ -1,0 +1,71 @@
+package experiment
+
+import "time"
+
+// A Result compares the two sides of an experiment, on one model.
+type Result struct {
+	Model   string    `json:"model"`
+	Against string    `json:"against"`
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	Rounds  int       `json:"rounds"` // in which both sides answered a request that counts
+
+	Verdict Verdict `json:"verdict"`
+	// Summary says the result in a sentence or two, and Notes say what it should be read with.
+	Summary string   `json:"summary"`
+	Notes   []string `json:"notes,omitempty"`
+
+	// Ratio is the control's time for an answer over draftgate's, so above 1 draftgate is the
+	// faster. It is adjusted for the requests' sizes and the machine's speed, and Unadjusted
+	// isn't. Both are measured, and are nil under TooLittle.
+	Ratio      *Ratio `json:"ratio,omitempty"`
+	Unadjusted *Ratio `json:"unadjusted_ratio,omitempty"`
+	// CostSeconds estimates how much longer all clients together waited because of the
+	// control. It is negative if the control was the faster, and nil under TooLittle.
+	CostSeconds *float64 `json:"estimated_cost_s,omitempty"`
+	// Needs estimates the further traffic that would give a verdict, if more is needed.
+	Needs *Needs `json:"estimated_need,omitempty"`
+
+	Draftgate Side `json:"draftgate"`
+	Control   Side `json:"control"`
+}
+
+// A Verdict is what a Result amounts to.
+type Verdict string
+
+// The verdicts.
+const (
+	TooLittle Verdict = "too_little_traffic" // there is no interval yet
+	Unclear   Verdict = "unclear"            // the interval holds 1, and is wide
+	Same      Verdict = "same"               // the interval holds 1, and is narrow
+	Faster    Verdict = "faster"             // draftgate is
+	Slower    Verdict = "slower"
+)
+
+// A Ratio has a 95% interval.
+type Ratio struct {
+	Value float64 `json:"value"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+}
+
+// Needs is an amount of traffic, and the time that it takes at the pace so far.
+type Needs struct {
+	Requests int     `json:"requests"`
+	Seconds  float64 `json:"seconds"`
+}
+
+// A Side is what was measured on one side. But for Settling, it covers the requests that count.
+type Side struct {
+	Answered int `json:"answered"`
+	Failed   int `json:"failed"`
+	Canceled int `json:"canceled"`
+	Strayed  int `json:"strayed"`  // the control had no backend for them
+	Settling int `json:"settling"` // came early in a block, and don't count
+
+	// SecondsPerAnswer is the time of all its requests, failed ones too, over those answered.
+	SecondsPerAnswer float64 `json:"seconds_per_answer"`
+	InputTokens      int64   `json:"input_tokens"`
+	RereadTokens     int64   `json:"reread_tokens"`
+	OutputTokens     int64   `json:"output_tokens"`
+}

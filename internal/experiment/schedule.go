@@ -1,0 +1,134 @@
+// Package experiment measures what draftgate gains over a control, on live traffic.
+//
+// Requests disturb each other through the queue and the caches, so they can't be split
+// between two policies one by one. A Schedule has the two sides take turns in blocks of
+// time, and an Analysis compares those blocks.
+package experiment
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/history"
+)
+
+const (
+	// settlingShare is how much of the shorter block is left out at the start of each block.
+	settlingShare = 0.25
+	// repliesPerBlock is the least length of a block, in mean latencies. A queue needs several
+	// of those to settle, and a conversation needs a turn or two to find its cache.
+	repliesPerBlock = 30
+	// An automatic length stays between these two.
+	shortestBlock, longestBlock = time.Minute, 2 * time.Hour
+	// latencyMemory is the number of requests over which a side's latency is averaged.
+	latencyMemory = 200
+)
+
+// Settings describe an experiment. The zero Settings are none.
+type Settings struct {
+	Against string  // router.LeastConnections, or a pool's name
+	Share   float64 // of the time that goes to the control; between 0 and 1
+	// Block is the length of the shorter of a round's two blocks. With zero, it follows
+	// the traffic's latency. Gateways with equal settings and a Block are always on the same side.
+	Block time.Duration
+}
+
+// A Schedule says whose turn it is. It is safe for concurrent use. The zero Schedule runs no
+// experiment.
+type Schedule struct {
+	// Seed decides the order of the blocks. It must not change once the Schedule is in use.
+	Seed uint64
+
+	mu       sync.Mutex
+	settings Settings
+	start    time.Time     // of the current round
+	shorter  time.Duration // its shorter block; zero until the first round
+	latency  [2]average    // by side
+}
+
+type average struct{ mean, count float64 }
+
+// Set replaces the settings. Unless they are the same, that ends the current round.
+func (s *Schedule) Set(settings Settings) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if settings != s.settings {
+		s.settings, s.shorter = settings, 0
+	}
+}
+
+// At returns the block that a time is in, or the zero Block without an experiment.
+func (s *Schedule) At(now time.Time) history.Block {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.settings.Against == "" {
+		return history.Block{}
+	}
+	s.advance(now)
+	control := time.Duration(float64(s.roundLength()) * s.settings.Share)
+	// A random order keeps a steady drift, or traffic with a rhythm, from favouring a side.
+	block := history.Block{Against: s.settings.Against, Round: s.start.Unix()}
+	block.Control = rand.NewPCG(s.Seed, uint64(block.Round)).Uint64()%2 == 0
+	length, age := s.roundLength()-control, now.Sub(s.start)
+	if block.Control {
+		length = control
+	}
+	if age >= length {
+		block.Control, length, age = !block.Control, s.roundLength()-length, age-length
+	}
+	block.Seconds, block.Settling = length.Round(time.Second).Seconds(), float64(age) < settlingShare*float64(s.shorter)
+	return block
+}
+
+// Observe takes a request that has ended, so that later blocks are long enough.
+func (s *Schedule) Observe(r *history.Record) {
+	if r.Experiment.Against == "" || r.ClientsFault() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := &s.latency[sideOf(r)]
+	a.count = min(a.count+1, latencyMemory)
+	a.mean += (r.TotalSeconds - a.mean) / a.count
+}
+
+// roundLength is in whole seconds, since those name a round.
+func (s *Schedule) roundLength() time.Duration {
+	seconds := math.Round(s.shorter.Seconds() / min(s.settings.Share, 1-s.settings.Share))
+	return time.Duration(max(seconds, 1)) * time.Second
+}
+
+// advance begins a round, if the last one has ended. Rounds follow each other without a gap
+// whether or not requests come, or the first request after a lull would never be counted.
+func (s *Schedule) advance(now time.Time) {
+	end := time.Unix(0, 0)
+	if s.shorter > 0 {
+		if end = s.start.Add(s.roundLength()); now.Before(end) {
+			return
+		}
+	}
+	if s.shorter = s.settings.Block; s.shorter == 0 {
+		s.shorter = min(max(blockFor(max(s.latency[0].mean, s.latency[1].mean)), shortestBlock), longestBlock)
+	}
+	s.start = end.Add(now.Sub(end).Truncate(s.roundLength()))
+}
+
+// blockFor returns the length that a block needs, where requests take so many seconds.
+func blockFor(latency float64) time.Duration {
+	return time.Duration(math.Ceil(latency*repliesPerBlock)) * time.Second
+}
+
+// The sides, as indexes.
+const (
+	draftgate = iota
+	control
+)
+
+func sideOf(r *history.Record) int {
+	if r.Experiment.Control {
+		return control
+	}
+	return draftgate
+}

@@ -1,0 +1,91 @@
+// Package history keeps a record of each request, and of the events that explain them, in
+// files of JSON Lines. No record holds a prompt, a reply or a secret.
+package history
+
+import "time"
+
+// Version is that of the format of records and events.
+const Version = 1
+
+// A Record is one request. Its times are in seconds. A zero figure is unknown, or doesn't apply.
+type Record struct {
+	Version  int       `json:"v"`
+	Time     time.Time `json:"time"` // of its arrival
+	Endpoint string    `json:"endpoint"`
+	Key      string    `json:"key,omitzero"`   // the name of the client's key
+	Model    string    `json:"model,omitzero"` // the configured name, never the client's
+	Stream   bool      `json:"stream,omitzero"`
+
+	Outcome string `json:"outcome"`         // OK, or another of the outcomes that the metrics have
+	Status  int    `json:"status,omitzero"` // that the client was sent
+
+	// These are of the last attempt. A request that never had a slot has none.
+	Category string `json:"category,omitzero"`
+	Pool     string `json:"pool,omitzero"`
+	Backend  string `json:"backend,omitzero"`
+	Reason   string `json:"reason,omitzero"`
+	Attempts int    `json:"attempts,omitzero"`
+	// Concurrency is the mean number of requests that ran on its device, itself included.
+	Concurrency float64 `json:"concurrency,omitzero"`
+
+	// Conversation is equal for the turns of one conversation. It is an arbitrary number,
+	// which doesn't follow from their text.
+	Conversation uint64 `json:"conversation,omitzero"`
+	ToolCall     bool   `json:"tool_call,omitzero"` // the reply ends in one
+
+	// InputTokens and OutputTokens are those that its key is charged for.
+	InputTokens  int `json:"input_tokens"`
+	OutputTokens int `json:"output_tokens"`
+	// TokensEstimated is set if the gateway counted them, because the engine didn't.
+	TokensEstimated bool `json:"tokens_estimated,omitzero"`
+
+	CachedTokens int  `json:"cached_tokens,omitzero"` // a part of InputTokens
+	CacheUnknown bool `json:"cache_unknown,omitzero"` // the engine didn't say what was cached
+	// RereadTokens were in the conversation's last turn, and had to be read again.
+	RereadTokens  int     `json:"reread_tokens,omitzero"`
+	RereadSeconds float64 `json:"reread_s,omitzero"`
+	MissCause     string  `json:"miss_cause,omitzero"` // a router.MissCause
+
+	Depth    int `json:"depth,omitzero"` // of its pool's drafts; -1 if that isn't known
+	Drafted  int `json:"drafted,omitzero"`
+	Accepted int `json:"accepted,omitzero"`
+	// Steps is how often the model ran during DecodeSeconds. It is unknown where a backend
+	// may have drafted without saying so.
+	Steps int `json:"steps,omitzero"`
+
+	WaitSeconds       float64 `json:"wait_s,omitzero"`        // in the gateway's queue, over all attempts
+	FirstTokenSeconds float64 `json:"first_token_s,omitzero"` // from its arrival
+	PrefillSeconds    float64 `json:"prefill_s,omitzero"`
+	DecodeSeconds     float64 `json:"decode_s,omitzero"` // from the first token to the last
+	TotalSeconds      float64 `json:"total_s"`           // from its arrival to its end
+
+	Experiment Block `json:"experiment,omitzero"`
+}
+
+// OK is the outcome of a request that got its whole reply.
+const OK = "ok"
+
+// ClientsFault reports whether the request was refused for what its client sent, or for
+// its key's limits.
+func (r *Record) ClientsFault() bool {
+	return r.Outcome == "bad_request" || r.Outcome == "unauthorized" || r.Outcome == "rate_limited"
+}
+
+// Failed reports whether the client would have been right to expect better.
+func (r *Record) Failed() bool {
+	return r.Outcome != OK && r.Outcome != "canceled" && !r.ClientsFault()
+}
+
+// A Block is the part of an experiment in which a request arrived.
+type Block struct {
+	Against string `json:"against"` // "least-connections", or a pool's name
+	// Round is the Unix time at which its round began. A round has one block for each side.
+	Round   int64   `json:"round"`
+	Control bool    `json:"control,omitzero"` // else it is draftgate's block
+	Seconds float64 `json:"block_s"`          // the block's length
+	// Settling is set early in a block, while the queue and the caches are still as the other
+	// side left them.
+	Settling bool `json:"settling,omitzero"`
+	// Strayed is set if the control had no backend for the request, so draftgate routed it.
+	Strayed bool `json:"strayed,omitzero"`
+}
