@@ -48,7 +48,7 @@ func (r *Router) survey(now time.Time, j *job, mayWait bool) []candidate {
 			candidates = append(candidates, candidate{})
 			c := &candidates[len(candidates)-1]
 			c.predict(now, j, m, stepsPerToken)
-			c.Fallen = r.plan.Policy.adaptive() && m.Fallen(&j.text)
+			c.Fallen = r.policyFor(j).adaptive() && m.Fallen(&j.text)
 			c.Preferred = preferred && !c.Fallen
 			// Under a numeric threshold a fallen pool may well be predicted fastest.
 			c.Overflow = c.Fallen && r.plan.FallbackBelow > 0

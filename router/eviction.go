@@ -47,7 +47,7 @@ func (r *Router) chargeForEvictions(now time.Time, j *job, candidates []candidat
 // predictEviction is for a job that the member would take so many seconds to read.
 func (r *Router) predictEviction(now time.Time, j *job, m *member, prefill float64) (e eviction) {
 	in := m.instance
-	if !in.Cache.Evicts() || len(j.Prefixes) == 0 || !r.plan.Policy.adaptive() {
+	if !in.Cache.Evicts() || len(j.Prefixes) == 0 || !r.policyFor(j).adaptive() {
 		return e
 	}
 	own := j.replaces(in)

@@ -59,12 +59,9 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 		return Explanation{}, err
 	}
 	candidates := r.survey(now, j, true)
-	best, reason := r.plan.Policy.choose(j, candidates, 0)
-	if j.only != "" || j.Backend != "" {
-		reason = j.onlyReason
-	}
+	best, reason := r.policyFor(j).choose(j, candidates, 0)
 	e := Explanation{
-		Model: j.Model, Category: j.Category, Reason: reason,
+		Model: j.Model, Category: j.Category, Reason: j.reasonFor(reason),
 		Pool: candidates[best].member.pool.Name, Backend: candidates[best].member.host.URL,
 		PromptTokens: int(math.Round(j.prompt)), OutputTokens: int(math.Round(j.text.Output)),
 		Excluded: []Exclusion{},
@@ -97,9 +94,11 @@ func (j *job) whyNot(m *member) string {
 		return "another backend holds the state that the request refers to"
 	case j.only == "" && m.SameAs() != nil:
 		return "it drafts just as it does in pool " + m.SameAs().Name + ", whatever depth it is asked for"
-	case !j.permits(m) && j.onlyReason == ReasonRule:
+	case j.assigned.member != nil && j.isMeantFor(m) && m.host.Usable():
+		return "an experiment's control has its turn, and chose another"
+	case !j.isMeantFor(m) && j.onlyReason == ReasonRule:
 		return "a rule allows only " + j.only
-	case !j.permits(m):
+	case !j.isMeantFor(m):
 		return "the request is pinned to " + j.only
 	case m.host.state() != Up:
 		return "it is " + string(m.host.state())

@@ -30,6 +30,7 @@ type job struct {
 	onlyReason Reason
 	prefer     string
 	minContext int
+	assigned   assignment
 
 	text           estimate.Request
 	prompt, shared float64 // predicted tokens
@@ -58,7 +59,8 @@ func (r *Router) bind(j *job) error {
 	if j.Pin != "" && !m.has(j.Pin) {
 		return m.unknownPool(j.Pin)
 	}
-	j.model = m
+	had := j.assigned.member
+	j.model, j.assigned = m, assignment{}
 	r.applyRules(j)
 	if j.Backend != "" {
 		// The backend beats rules and pins, which only choose among its own pools.
@@ -76,7 +78,24 @@ func (r *Router) bind(j *job) error {
 	if !j.NoOutput {
 		j.text.Output = j.limit(m.Lengths.Reply(j.Category, j.PromptTokens, j.continued))
 	}
-	return j.fitContext()
+	if err := j.fitContext(); err != nil {
+		return err
+	}
+	j.assigned = j.assign(had)
+	return nil
+}
+
+// reasonFor returns why the job goes to its candidate, given why that was the best of them.
+func (j *job) reasonFor(best Reason) Reason {
+	switch {
+	case j.attempt > 1:
+		return ReasonFailover
+	case j.only != "" || j.Backend != "":
+		return j.onlyReason
+	case j.assigned.member != nil:
+		return ReasonControl
+	}
+	return best
 }
 
 // limit cuts a number of output tokens to what the client allows.
@@ -175,6 +194,7 @@ func (j *job) permits(m *member) bool {
 		return false
 	}
 	return j.isMeantFor(m) &&
+		(j.assigned.member == nil || j.assigned.member == m) &&
 		(!j.plainOnly || m.pool.Role == profiles.Baseline) &&
 		!slices.Contains(j.Skip, m.host.ID)
 }

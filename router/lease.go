@@ -30,16 +30,10 @@ type reservation struct {
 func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	m := c.member
 	p, h := m.pool, m.host
-	switch {
-	case j.attempt > 1:
-		reason = ReasonFailover
-	case j.only != "" || j.Backend != "":
-		reason = j.onlyReason
-	}
-	asked := m.DepthToAsk(now, j.only != "" || j.Features&Logprobs != 0)
+	asked := m.DepthToAsk(now, j.only != "" || j.assigned.member != nil || j.Features&Logprobs != 0)
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
-		Category: j.Category, Reason: reason, Attempt: j.attempt, Request: m.requestFields(asked),
+		Category: j.Category, Reason: j.reasonFor(reason), Attempt: j.attempt, Request: m.requestFields(asked),
 		Depth: p.Depth, Conversation: j.conversation(), Strayed: j.strays(),
 		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.Service()),
 		held: reservation{

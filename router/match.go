@@ -75,7 +75,7 @@ func (r *Router) match(now time.Time, h *host, declined []*job) *job {
 		best, bestClock, bestRank = j, clock, rank
 		if first {
 			toCompare = matchWindow - 1
-			if r.overdue(now, j) || len(declined) >= maxOffers || !r.plan.Policy.adaptive() {
+			if r.overdue(now, j) || len(declined) >= maxOffers || !r.policyFor(j).adaptive() {
 				toCompare = 0
 			}
 		}

@@ -3,7 +3,7 @@ package router
 // probe returns the candidate that should get the job instead of the best one, to
 // find out whether it still is the worse, or nil. internal/estimate says when that pays.
 func (r *Router) probe(j *job, candidates []candidate, best *candidate) (chosen *candidate) {
-	if !r.plan.Policy.adaptive() || r.plan.Frozen || j.only != "" || j.attempt > 1 || j.Features&Logprobs != 0 {
+	if !r.policyFor(j).adaptive() || r.plan.Frozen || j.only != "" || j.attempt > 1 || j.Features&Logprobs != 0 {
 		return nil
 	}
 	for i := range candidates {

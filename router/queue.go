@@ -44,6 +44,7 @@ func (q *queue) remove(j *job) {
 func (j *job) expect(c *candidate) {
 	if j.claim != nil {
 		j.claim.claimed -= j.claimed
+		j.claim.waiting--
 		j.claim = nil
 	}
 	if c != nil {
@@ -51,6 +52,7 @@ func (j *job) expect(c *candidate) {
 			j.claimed = duration(c.Service())
 		}
 		j.claim.claimed += j.claimed
+		j.claim.waiting++
 	}
 }
 
@@ -63,6 +65,9 @@ func (r *Router) admit(now time.Time, j *job) error {
 	j.last.prompt.resume(now, j.model)
 	r.noteDemand()
 	j.ticket, j.queued = r.tickets, now
+	if j.assigned.tied {
+		j.assigned.member.host.lastTie = j.ticket
+	}
 	// A retry was admitted once, and isn't turned away now.
 	room := len(r.queue.jobs) < r.plan.MaxWaiting || j.attempt > 1
 	if r.place(now, j, room) {
@@ -100,7 +105,7 @@ func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	if anyFree && !mayWait {
 		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return !c.Free })
 	}
-	index, reason := r.plan.Policy.choose(j, candidates, r.random.Float64())
+	index, reason := r.policyFor(j).choose(j, candidates, r.random.Float64())
 	best := &candidates[index]
 	if probed := r.probe(j, candidates, best); probed != nil {
 		best, reason = probed, ReasonProbe
@@ -161,7 +166,7 @@ func (r *Router) review(now time.Time) {
 		j.prospects = make([]prospect, len(j.model.pools))
 		if !j.fitsHost(j.claim) {
 			candidates := r.survey(now, j, true)
-			best, _ := r.plan.Policy.choose(j, candidates, 0)
+			best, _ := r.policyFor(j).choose(j, candidates, 0)
 			j.expect(&candidates[best])
 			j.appraise(candidates)
 		}
