@@ -8,7 +8,7 @@ type Result struct {
 	Against string    `json:"against"`
 	From    time.Time `json:"from"`
 	To      time.Time `json:"to"`
-	Rounds  int       `json:"rounds"` // in which both sides answered a request that counts
+	Rounds  int       `json:"rounds"` // with an answer that counts, on the side that has fewer
 
 	Verdict Verdict `json:"verdict"`
 	// Summary says the result in a sentence or two, and Notes say what it should be read with.

@@ -28,7 +28,8 @@ type gateway struct {
 	// pin, if set, returns the pool that a call asks for.
 	pin func(*call) string
 	// observe takes each reply, and the events that followed it.
-	observe func(*call, *router.Lease, []router.Event)
+	observe  func(*call, *router.Lease, []router.Event)
+	recorder *recorder // nil unless a history is kept
 }
 
 func newGateway(s *simulation, policy Policy) *gateway {
@@ -58,7 +59,9 @@ func (g *gateway) arrive(c *call) {
 		g.collapsed = collapsed
 		g.deliver(g.router.SetPlan(g.clock(), g.fleet.oraclePlan(collapsed)))
 	}
-	ticket, grants, err := g.router.Submit(g.clock(), g.describe(c))
+	req := g.describe(c)
+	g.recorder.begin(g.clock(), c, &req)
+	ticket, grants, err := g.router.Submit(g.clock(), req)
 	g.enroll(c, ticket, grants, err)
 }
 
@@ -98,6 +101,7 @@ func (g *gateway) describe(c *call) router.Request {
 
 func (g *gateway) enroll(c *call, ticket router.Ticket, grants []router.Grant, err error) {
 	if err != nil {
+		g.recorder.refused(g.clock(), c, err)
 		g.refuse(c)
 	} else {
 		g.tickets[ticket] = c
@@ -109,6 +113,9 @@ func (g *gateway) deliver(grants []router.Grant) {
 	for _, grant := range grants {
 		c := g.tickets[grant.Ticket]
 		delete(g.tickets, grant.Ticket)
+		if grant.Err != nil {
+			g.recorder.refused(g.clock(), c, grant.Err)
+		}
 		if g.workload.Scenario == Recorded && errors.Is(grant.Err, router.ErrQueueTimeout) {
 			g.result.Retried++
 			g.at(g.now, func() { g.arrive(c) })
@@ -135,7 +142,9 @@ func (g *gateway) finish(c *call, t engine.Timings, err error) {
 		g.enroll(c, ticket, grants, err)
 		return
 	}
-	g.deliver(g.router.Finish(g.clock(), lease, g.measure(c, t)))
+	outcome := g.measure(c, t)
+	g.deliver(g.router.Finish(g.clock(), lease, outcome))
+	g.recorder.answered(g.clock(), c, lease, t, &outcome)
 	g.observe(c, lease, g.router.Events())
 }
 

@@ -1,6 +1,10 @@
 package study
 
-import "math"
+import (
+	"math"
+
+	"github.com/draftgate/draftgate/internal/stats"
+)
 
 // An Estimate is a mean over seeds. With two or more, it has a 95% interval.
 type Estimate struct {
@@ -21,7 +25,7 @@ func mean(values []float64) Estimate {
 	for _, v := range values {
 		variance += (v - e.Value) * (v - e.Value) / (n - 1)
 	}
-	half := studentT(len(values)-1) * math.Sqrt(variance/n)
+	half := stats.StudentT(len(values)-1) * math.Sqrt(variance/n)
 	e.Interval = []float64{e.Value - half, e.Value + half}
 	return e
 }
@@ -40,14 +44,4 @@ func geometricMean(values []float64) Estimate {
 		e.Interval[i] = math.Exp(bound)
 	}
 	return e
-}
-
-// studentT returns the 97.5th percentile of Student's t.
-func studentT(freedom int) float64 {
-	if few := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306}; freedom <= len(few) {
-		return few[freedom-1]
-	}
-	// From here on, its expansion around the normal is good to 0.2%.
-	n := float64(freedom)
-	return 1.96 + 2.372/n + 2.823/(n*n)
 }

@@ -1,0 +1,131 @@
+package experiment
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+const (
+	// An interval needs so many rounds, and so many answers on each side.
+	leastRounds, leastAnswers = 5, 20
+	// resolution is the difference that an experiment aims to tell from none, as a log ratio.
+	resolution = 0.05
+	// An interval must be so many times narrower than a difference to show it four times in five.
+	likelyToShow = 1.4
+)
+
+func (c *comparison) result(key subject) Result {
+	r := Result{Model: key.model, Against: key.against, From: c.from, To: c.to, Draftgate: c.sides[draftgate].Side, Control: c.sides[control].Side}
+	rounds := c.inOrder()
+	usual := usualStepsOf(rounds)
+	measured, adjusted := make([][2]sums, len(rounds)), make([][2]sums, len(rounds))
+	var blocks [2]int
+	for side, shown := range [2]*Side{draftgate: &r.Draftgate, control: &r.Control} {
+		seconds := 0.0
+		for i, round := range rounds {
+			b := &round[side]
+			measured[i][side], adjusted[i][side] = b.sums, b.atUsualSpeed(usual.slowness(b))
+			if seconds += b.seconds; b.answered > 0 {
+				blocks[side]++
+			}
+		}
+		if shown.Answered > 0 {
+			shown.SecondsPerAnswer = math.Round(seconds/float64(shown.Answered)*1e6) / 1e6
+		}
+	}
+	r.Rounds, r.Notes = min(blocks[0], blocks[1]), c.notes(&r)
+
+	effective := int(math.Round(effectiveRounds(rounds)))
+	switch {
+	case 2*r.Control.Strayed > r.Control.counted():
+		r.Verdict = TooLittle
+		r.Summary = fmt.Sprintf("No result: %s had no backend in service for most of its requests.", r.Against)
+	case effective < leastRounds || min(r.Draftgate.Answered, r.Control.Answered) < leastAnswers:
+		r.Verdict, r.Needs = TooLittle, c.needsForInterval(effective)
+		r.Summary = fmt.Sprintf("Too little traffic to compare with %s yet. A first interval needs %s.", r.Against, r.Needs)
+	default:
+		r.Ratio, r.Unadjusted = jackknife(adjusted, effective-1, logRatioAtEqualSizes), jackknife(measured, effective-1, logRatio)
+		c.judge(&r)
+	}
+	return r
+}
+
+// judge fills in what follows from a result's Ratio.
+func (c *comparison) judge(r *Result) {
+	ratio := *r.Ratio
+	value := max(ratio.Value, 0.001)
+	r.CostSeconds = new(math.Round(c.sides[control].seconds*(1-1/value)*1000) / 1000)
+	figure := fmt.Sprintf("%s took %.2f times as long for an answer (95%% interval %.2f to %.2f)", r.Against, ratio.Value, ratio.Low, ratio.High)
+	switch margin := math.Log(ratio.High / value); {
+	case ratio.Low > 1:
+		r.Verdict, r.Summary = Faster, "draftgate was faster: "+figure+"."
+	case ratio.High < 1:
+		r.Verdict, r.Summary = Slower, "draftgate was slower: "+figure+"."
+	case margin <= resolution:
+		r.Verdict, r.Summary = Same, "There was little or no difference: "+figure+"."
+	default:
+		// An interval narrows with the square root of the traffic.
+		times := math.Pow(margin/max(math.Abs(math.Log(value))/likelyToShow, resolution), 2)
+		r.Verdict, r.Needs = Unclear, c.needs((times-1)*float64(c.requests()), 0)
+		r.Summary = fmt.Sprintf("No clear difference yet: %s. A verdict should need %s.", figure, r.Needs)
+	}
+}
+
+func (c *comparison) requests() int { return c.sides[draftgate].requests + c.sides[control].requests }
+
+// needsForInterval estimates the traffic until there are leastRounds and leastAnswers.
+func (c *comparison) needsForInterval(rounds int) *Needs {
+	missingRounds := float64(max(leastRounds-rounds, 0))
+	requests, roundSeconds := missingRounds*float64(c.requests())/float64(max(rounds, 1)), 0.0
+	for i := range c.sides {
+		side := &c.sides[i]
+		// The additions stand in for the evidence that the first few requests can't give.
+		const priorAnswers, priorRequests = 1, 7
+		answeredShare := float64(side.Answered+priorAnswers) / float64(c.requests()+priorRequests)
+		requests = max(requests, float64(leastAnswers-side.Answered)/max(answeredShare, 0.01))
+		roundSeconds += side.meanBlock()
+	}
+	return c.needs(requests, missingRounds*roundSeconds)
+}
+
+func (c *comparison) needs(requests, leastSeconds float64) *Needs {
+	secondsEach := c.to.Sub(c.from).Seconds() / float64(c.requests())
+	return &Needs{int(math.Ceil(requests)), math.Ceil(max(requests*secondsEach, leastSeconds))}
+}
+
+func (t *totals) meanBlock() float64 { return t.blockSeconds / float64(max(t.requests, 1)) }
+
+func (s *Side) counted() int { return s.Answered + s.Failed + s.Canceled }
+
+func (c *comparison) notes(r *Result) (notes []string) {
+	if r.Draftgate.Failed+r.Control.Failed > 0 {
+		notes = append(notes, fmt.Sprintf("Requests failed: %d of %d under draftgate, and %d of %d under %s. Their time counts, but a quick failure costs a side little.",
+			r.Draftgate.Failed, r.Draftgate.counted(), r.Control.Failed, r.Control.counted(), r.Against))
+	}
+	if r.Control.Strayed > 0 {
+		notes = append(notes, fmt.Sprintf("For %d of its %d requests, %s had no backend in service. draftgate routed those, which moves the ratio towards 1.",
+			r.Control.Strayed, r.Control.counted(), r.Against))
+	}
+	shorter := min(c.sides[draftgate].meanBlock(), c.sides[control].meanBlock())
+	if needed := blockFor(max(r.Draftgate.SecondsPerAnswer, r.Control.SecondsPerAnswer)); r.Rounds >= leastRounds && shorter < needed.Seconds()/2 {
+		notes = append(notes, fmt.Sprintf("Blocks of %s are short for requests this slow, so each side inherits the other's queue and caches, which moves the ratio towards 1. Set experiment.block to %s.",
+			roughly(shorter), needed))
+	}
+	return notes
+}
+
+func (n *Needs) String() string {
+	return fmt.Sprintf("about %s more %s, over about %s", humanize.Comma(int64(n.Requests)), english.PluralWord(n.Requests, "request", ""), roughly(n.Seconds))
+}
+
+// roughly puts a number of seconds into words.
+func roughly(seconds float64) string {
+	const century = 100 * 365 * 24 * 3600
+	var start time.Time
+	return strings.TrimSpace(humanize.RelTime(start, start.Add(time.Duration(min(max(seconds, 1), century)*float64(time.Second))), "", ""))
+}
