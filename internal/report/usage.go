@@ -1,0 +1,78 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/history"
+)
+
+// Usage is what a key or a model used.
+type Usage struct {
+	// Name is empty for the requests that had no key, or were refused before their model was known.
+	Name     string `json:"name"`
+	Requests int64  `json:"requests"` // whatever their outcome
+	Answered int64  `json:"answered"` // with a whole reply
+	Failed   int64  `json:"failed"`   // not counting those that the client left or was to blame for
+
+	InputTokens  int64 `json:"input_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
+	CachedTokens int64 `json:"cached_tokens"` // a part of InputTokens
+
+	// The gateway had to estimate the tokens of EstimatedRequests, as their engine gave no
+	// count. InputTokens and OutputTokens include those estimates.
+	EstimatedRequests     int64 `json:"requests_with_estimated_tokens"`
+	EstimatedInputTokens  int64 `json:"input_tokens_estimated"`
+	EstimatedOutputTokens int64 `json:"output_tokens_estimated"`
+
+	// BackendSeconds is the requests' time on a backend. Requests that ran together have an
+	// equal part each of that time. BackendShare is its part of the total, from 0 to 1.
+	BackendSeconds float64 `json:"estimated_backend_s"`
+	BackendShare   float64 `json:"estimated_backend_share"`
+}
+
+func usageOf(r *history.Record) Usage {
+	u := Usage{
+		Requests:    1,
+		InputTokens: int64(r.InputTokens), OutputTokens: int64(r.OutputTokens), CachedTokens: int64(r.CachedTokens),
+	}
+	if r.Outcome == history.OK {
+		u.Answered = 1
+	} else if r.Failed() {
+		u.Failed = 1
+	}
+	if r.TokensEstimated {
+		u.EstimatedRequests, u.EstimatedInputTokens, u.EstimatedOutputTokens = 1, u.InputTokens, u.OutputTokens
+	}
+	if seconds := (r.TotalSeconds - r.WaitSeconds) / max(r.Concurrency, 1); r.Backend != "" && seconds > 0 {
+		u.BackendSeconds = seconds
+	}
+	return u
+}
+
+func (u *Usage) add(more *Usage) {
+	u.Requests += more.Requests
+	u.Answered += more.Answered
+	u.Failed += more.Failed
+	u.InputTokens += more.InputTokens
+	u.OutputTokens += more.OutputTokens
+	u.CachedTokens += more.CachedTokens
+	u.EstimatedRequests += more.EstimatedRequests
+	u.EstimatedInputTokens += more.EstimatedInputTokens
+	u.EstimatedOutputTokens += more.EstimatedOutputTokens
+	u.BackendSeconds += more.BackendSeconds
+}
+
+func (u *Usage) named(name string) Usage {
+	named := *u
+	named.Name = name
+	return named
+}
+
+// rankUsage fills in the shares of the backends' time, and puts the largest first.
+func rankUsage(list []Usage, totalSeconds float64) {
+	for i := range list {
+		list[i].BackendShare = ratio(list[i].BackendSeconds, totalSeconds)
+	}
+	slices.SortStableFunc(list, func(a, b Usage) int { return cmp.Compare(b.BackendSeconds, a.BackendSeconds) })
+}
