@@ -46,6 +46,7 @@ func (a *attempt) run() (next claim, again bool) {
 	defer func() {
 		a.watchdog.stop()
 		a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Inconclusive) // In case of a panic.
+		a.enterAttempt()
 	}()
 
 	f := a.call()
@@ -56,7 +57,7 @@ func (a *attempt) run() (next claim, again bool) {
 	a.failure = f
 	if a.begun || a.continuing() || f.fault == router.FaultCanceled {
 		// The backend did the work, so leaving before the usage saves a key nothing.
-		a.bill.input, a.bill.output = a.bill.estimate, a.pace.events
+		a.bill.input, a.bill.output, a.bill.estimated = a.bill.estimate, a.pace.events, true
 		if a.following() {
 			a.bill.output = a.resume.generated()
 		}
@@ -110,7 +111,7 @@ func (a *attempt) succeed(scanner *openai.ReplyScanner) {
 	a.settle(outcome, backends.Healthy)
 	a.noteStored(scanner)
 	a.noteTurn(&reply)
-	a.bill.input, a.bill.output = a.tokensUsed(reply)
+	a.bill.input, a.bill.output, a.bill.estimated = a.tokensUsed(reply)
 	if a.continuing() {
 		a.bill.input, a.bill.output = a.resume.seam.Usage(a.bill.input, a.bill.output)
 	}

@@ -51,6 +51,7 @@ type bill struct {
 	batch    bool // the estimate is the sum of several prompts
 
 	input, output int
+	estimated     bool // the gateway had to count some of those
 }
 
 // charge holds the request to its key's models and limits.
@@ -63,6 +64,7 @@ func (b *bill) charge(now time.Time, h http.Header, model string, promptTokens i
 
 // spend holds the request to its key's limits.
 func (b *bill) spend(now time.Time, h http.Header, promptTokens int) error {
+	b.estimate = promptTokens
 	if b.key == nil {
 		return nil
 	}
@@ -70,7 +72,7 @@ func (b *bill) spend(now time.Time, h http.Header, promptTokens int) error {
 	showQuota(h, "Requests", ruling.Requests)
 	showQuota(h, "Tokens", ruling.Tokens)
 	if ruling.Spent == "" {
-		b.open, b.estimate = true, promptTokens
+		b.open = true
 		return nil
 	}
 	wait := ruling.RetryAfter.Truncate(time.Millisecond) + time.Millisecond

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
@@ -30,6 +31,8 @@ type exchange struct {
 	bill     bill
 	record   telemetry.Request
 	outcome  telemetry.Outcome // set with the client's answer
+	entry    history.Record
+	waited   time.Duration // in the queue, over all attempts
 
 	// request holds the body. It is nil once the reply has begun, so that a long
 	// stream doesn't keep a long prompt in memory, unless it may be resumed.
@@ -75,12 +78,18 @@ func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request, endpoint o
 	return x, end
 }
 
-// handle runs an exchange, once its key is known. An error from answer is sent to
-// the client.
+// handle answers a request that takes no slot. The history leaves those out, so that its
+// counts are of the work that the models did.
 func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint, route string, answer func(*exchange) error) {
 	x, end := g.newExchange(w, r, endpoint)
 	defer end()
-	x.record = g.telemetry.Begin(r.Header, telemetry.Call{ID: x.record.ID, Method: r.Method, Route: route, Arrived: x.arrived})
+	x.conduct(w, r, route, answer)
+}
+
+// conduct calls answer once the request's key is known. An error from answer is sent to
+// the client.
+func (x *exchange) conduct(w http.ResponseWriter, r *http.Request, route string, answer func(*exchange) error) {
+	x.record = x.telemetry.Begin(r.Header, telemetry.Call{ID: x.record.ID, Method: r.Method, Route: route, Arrived: x.arrived})
 	defer x.endRecord()
 	defer x.bill.settle()
 	defer x.dropBody()
@@ -98,7 +107,10 @@ func (g *Gateway) handle(w http.ResponseWriter, r *http.Request, endpoint openai
 
 // serve answers a request that takes a slot.
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, endpoint openai.Endpoint) {
-	g.handle(w, r, endpoint, endpoint.Path(), func(x *exchange) error {
+	x, end := g.newExchange(w, r, endpoint)
+	defer end()
+	defer x.endEntry()
+	x.conduct(w, r, endpoint.Path(), func(x *exchange) error {
 		claim, err := x.admit(r)
 		if err == nil {
 			x.run(claim)
@@ -122,6 +134,7 @@ func (x *exchange) admit(r *http.Request) (claim, error) {
 	}
 	x.record.Model, x.record.Stream, x.record.MaxTokens = x.model, x.stream, req.MaxOutput
 	setKey(&req, x.bill.key)
+	x.entry.Experiment = x.joinExperiment(x.config.Plan, x.arrived, &req)
 	req.Session = sessionOf(req.Key, x.header, x.request)
 	x.addStoredTurns(&req)
 	x.bill.batch = x.request.BatchTokens > 0

@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/internal/experiment"
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 	"github.com/draftgate/draftgate/telemetry"
@@ -22,6 +25,10 @@ type Options struct {
 	Logger     *slog.Logger         // nil discards
 	Keys       *keys.Ring           // nil admits everyone
 	Telemetry  *telemetry.Telemetry // nil records nothing
+	Experiment *experiment.Schedule // nil runs none
+	// OnRequest may be nil. It is told of each request for a model's work as that ends, refused
+	// ones included. It must not block, nor keep the pointer.
+	OnRequest func(*history.Record)
 }
 
 // A Config is what a reload replaces. It must not change once it is applied.
@@ -63,6 +70,11 @@ type Gateway struct {
 	storedTurns *storedTurns
 	webFiles    *webFiles
 
+	experiment *experiment.Schedule
+	onRequest  func(*history.Record)
+	// conversationBase sets this process's conversations apart from others' in a history.
+	conversationBase uint64
+
 	config    atomic.Pointer[Config]
 	described atomic.Pointer[descriptions] // never nil
 	bodyBytes atomic.Int64                 // see Config.MaxWaitingBytes
@@ -77,6 +89,10 @@ func New(o Options) *Gateway {
 	}
 	if g.keys == nil {
 		g.keys = keys.NewRing()
+	}
+	g.experiment, g.onRequest, g.conversationBase = o.Experiment, o.OnRequest, rand.Uint64()
+	if g.experiment == nil {
+		g.experiment = &experiment.Schedule{}
 	}
 	g.config.Store(&Config{Plan: &router.Plan{}, Backends: &backends.Set{}})
 	g.described.Store(&descriptions{})

@@ -114,10 +114,10 @@ func (a *attempt) timeByClock(o *router.Outcome, reply *openai.Reply) {
 
 // tokensUsed is what a whole reply costs its key: the backend's own figures,
 // and where it gives none, the gateway's.
-func (a *attempt) tokensUsed(reply openai.Reply) (input, output int) {
+func (a *attempt) tokensUsed(reply openai.Reply) (input, output int, estimated bool) {
 	usage, t := reply.Usage, reply.Timings
-	input = cmp.Or(usage.PromptTokens, t.PromptTokens+t.CachedTokens, a.bill.estimate)
-	output = max(usage.OutputTokens, t.OutputTokens, a.eventsAsTokens(reply))
+	saidInput, saidOutput := cmp.Or(usage.PromptTokens, t.PromptTokens+t.CachedTokens), max(usage.OutputTokens, t.OutputTokens)
+	input, output = cmp.Or(saidInput, a.bill.estimate), max(saidOutput, a.eventsAsTokens(reply))
 	// llama-server's figures cover only one of a batch's prompts, and one of the choices.
 	if t.Known && a.bill.batch {
 		input = max(input, a.bill.estimate)
@@ -125,7 +125,7 @@ func (a *attempt) tokensUsed(reply openai.Reply) (input, output int) {
 	if t.Known && a.pace.events == 0 {
 		output = max(output, t.OutputTokens*a.choices)
 	}
-	return input, output
+	return input, output, input != saidInput || output != saidOutput
 }
 
 // eventsAsTokens counts a stream's events where nothing better is known, or

@@ -35,9 +35,12 @@ func (x *exchange) await(c claim) (*router.Lease, error) {
 	lease, err := x.awaitKeepingAlive(c)
 	switch {
 	case err == nil:
+		x.waited += lease.Waited
 		x.record.Granted(lease)
 	case c.waiter != nil:
-		x.record.GaveUp(time.Since(since), outcomeOf(err))
+		waited := time.Since(since)
+		x.waited += waited
+		x.record.GaveUp(waited, outcomeOf(err))
 	}
 	return lease, err
 }
@@ -51,7 +54,7 @@ func (a *attempt) recordSuccess(reply *openai.Reply, measured *router.Outcome) {
 		Outcome: *measured, ID: reply.ID, Model: reply.Model, FinishReason: reply.FinishReason,
 		Input: a.bill.input, Cached: cmp.Or(reply.Usage.CachedTokens, reply.Timings.CachedTokens), Output: a.bill.output,
 	}
-	if a.record.Traced() && a.endpoint.Generates() {
+	if a.endpoint.Generates() {
 		r.Cache, r.CacheKnown = a.lease.CacheUse(measured)
 	}
 	switch p := &a.pace; {
@@ -61,6 +64,7 @@ func (a *attempt) recordSuccess(reply *openai.Reply, measured *router.Outcome) {
 	case measured.Prefill > 0:
 		r.FirstToken = p.sent.Add(min(measured.Prefill, p.last.Sub(p.sent)))
 	}
+	a.enterReply(&r)
 	a.record.Succeeded(&r, a.status)
 }
 

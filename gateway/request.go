@@ -126,6 +126,7 @@ func (g *Gateway) Explain(header http.Header, body []byte) (router.Explanation, 
 		setKey(&req, key)
 	}
 	req.Session = sessionOf(req.Key, header, in)
+	g.joinExperiment(config.Plan, time.Now(), &req)
 	d := demandOf(config, in, asked, req.Model)
 	return d.explain(g, config, &req)
 }

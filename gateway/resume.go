@@ -180,7 +180,7 @@ func (a *attempt) complete(promptTokens int) {
 	r := a.resume
 	a.watchdog.stop()
 	a.settle(router.Outcome{Fault: router.FaultCanceled}, backends.Healthy) // There is nothing to learn from.
-	a.bill.input, a.bill.output = promptTokens, r.seam.Generated
+	a.bill.input, a.bill.output, a.bill.estimated = promptTokens, r.seam.Generated, true
 	a.bill.settle()
 	a.outcome = telemetry.OK
 	a.record.Succeeded(&telemetry.Reply{Input: a.bill.input, Output: a.bill.output}, 0)

@@ -137,12 +137,9 @@ func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warning
 	printWarnings(warnings, printable(problems))
 	files.Incomplete = len(problems) > 0
 
-	if files.Dir == "" {
-		base, err := userStateDir()
-		if err != nil {
-			return nil, fmt.Errorf("%w; name a folder for what is learned with --dir", err)
-		}
-		files.Dir = filepath.Join(base, "draftgate")
+	var err error
+	if files.Dir, err = runDir(files.Dir); err != nil {
+		return nil, fmt.Errorf("%w; name a folder for what is learned with --dir", err)
 	}
 	files.Keys = strings.Fields(strings.ReplaceAll(os.Getenv(keyVariable), ",", " "))
 	settings, err := config.FromFiles(files)
@@ -179,6 +176,28 @@ func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model, unread []s
 	settings, err := program.ParseSettings(f.set, names, os.Getenv)
 	alone := min(f.files.Device.MaxLoaded, len(models)) == 1
 	return settings, alone && program.HasGPU(ctx), err
+}
+
+// runDir returns the folder for what run learns, given its --dir, which may be empty.
+func runDir(flag string) (string, error) {
+	if flag != "" {
+		return flag, nil
+	}
+	base, err := userStateDir()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(base, "draftgate"), nil
+}
+
+// historyDir returns where run keeps its history, given its --dir. The folder for an empty
+// --dir is also that of a config file without history.dir.
+func historyDir(flag string) (string, error) {
+	dir, err := runDir(flag)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, config.HistoryFolder), nil
 }
 
 // userStateDir returns where this system keeps a user's application state.

@@ -19,6 +19,7 @@ import (
 	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/experiment"
 	"github.com/draftgate/draftgate/internal/fdlimit"
 	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
@@ -61,6 +62,9 @@ type App struct {
 	reloads    reloadParts
 	placement  atomic.Pointer[placement]
 	autopilot  *autopilot.Autopilot
+	history    historyParts
+	experiment experiment.Schedule
+	live       liveReport
 
 	timeline     timeline.Timeline
 	stopTimeline func()
@@ -91,6 +95,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
 	a.startTimeline()
+	a.startLiveReport("")
 	a.startSteering()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)

@@ -8,6 +8,7 @@ import (
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/fleet"
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/router"
 )
 
@@ -18,7 +19,7 @@ type placement struct {
 }
 
 func (a *App) newFleet(options Options) *fleet.Fleet {
-	o := fleet.Options{Dispatcher: a.dispatcher, Logger: a.log, Place: a.place, Switched: a.noteSwitch, Loaded: a.telemetry.Load}
+	o := fleet.Options{Dispatcher: a.dispatcher, Logger: a.log, Place: a.place, Switched: a.noteSwitch, Loaded: a.noteLoad}
 	if options.ConfigFile == "" { // With a file, a reload can still mend it.
 		o.Stranded = func(err error) {
 			select {
@@ -44,6 +45,18 @@ func (a *App) noteSwitch(r fleet.Record) {
 	a.timeline.Mark(timeline.Mark{
 		Time: time.Now(), Kind: timeline.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, Detail: r.Result,
 	})
+	a.noteHistoryEvent(&history.Event{
+		Kind: history.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, From: r.From, Result: r.Result, Seconds: history.Round(r.Seconds),
+	})
+}
+
+func (a *App) noteLoad(model string, err error) {
+	a.telemetry.Load(model, err)
+	result := fleet.Done
+	if err != nil {
+		result = fleet.Failed
+	}
+	a.noteHistoryEvent(&history.Event{Kind: history.Load, Model: model, Result: result})
 }
 
 // startSteering needs the state restored, which says what each backend should start on.

@@ -49,6 +49,7 @@ func (a *App) Shutdown(ctx context.Context) error {
 	a.admin.server.Close()
 	a.autopilot.Stop()
 	a.stopTimeline()
+	a.stopLiveReport()
 	// Until now, other replicas' switches had to hear of this one's requests.
 	a.stopState()
 	a.release()

@@ -41,12 +41,16 @@ func (a *App) telemetryState() telemetry.State {
 }
 
 func (a *App) gatewayOptions() gateway.Options {
-	return gateway.Options{Dispatcher: a.dispatcher, Logger: a.log, Keys: a.keys, Telemetry: a.telemetry.Telemetry}
+	return gateway.Options{
+		Dispatcher: a.dispatcher, Logger: a.log, Keys: a.keys, Telemetry: a.telemetry.Telemetry,
+		Experiment: &a.experiment, OnRequest: a.noteRequest,
+	}
 }
 
 func (a *App) noteEvent(e router.Event) {
 	a.telemetry.Event(e)
 	a.timeline.Event(e)
+	a.noteFallback(e)
 }
 
 // noteReload counts a reload, which failed unless err is nil.

@@ -12,6 +12,9 @@ import (
 // StateFiles matches the names of the state files in Files.Dir.
 const StateFiles = "state-*.json"
 
+// HistoryFolder is the name of the history's folder in Files.Dir.
+const HistoryFolder = "history"
+
 // Files is what the command line says when it names model files.
 type Files struct {
 	Models []Model // with distinct names, and a command on Device in each pool

@@ -21,22 +21,24 @@ const (
 // Settings are a whole configuration: valid, with defaults filled in, profiles
 // resolved and paths absolute. They hold secrets, so they must not be logged.
 type Settings struct {
-	Listen    string
-	TLS       *tls.Certificate // the client port's; nil for plain HTTP
-	Admin     Admin
-	Catalog   *profiles.Catalog // nil without one
-	Models    []Model
-	Devices   []Device
-	Routing   Routing
-	Autopilot Autopilot
-	Queue     Queue
-	Timeouts  Timeouts
-	Resume    Resume
-	Agents    Agents
-	Limits    Limits
-	Keys      []Key // none means no client authentication
-	CORS      CORS
-	State     State
+	Listen     string
+	TLS        *tls.Certificate // the client port's; nil for plain HTTP
+	Admin      Admin
+	Catalog    *profiles.Catalog // nil without one
+	Models     []Model
+	Devices    []Device
+	Routing    Routing
+	Autopilot  Autopilot
+	Queue      Queue
+	Timeouts   Timeouts
+	Resume     Resume
+	Agents     Agents
+	Limits     Limits
+	Keys       []Key // none means no client authentication
+	CORS       CORS
+	State      State
+	History    History
+	Experiment Experiment
 
 	// ModelsFromBackends is set where the command line gave only backends. A server that
 	// swaps models then has each of its own served by name.
@@ -245,6 +247,23 @@ type CORS struct {
 type State struct {
 	File  string // empty for none
 	Redis *Redis // nil for none
+}
+
+// History says where a record of each request is kept, and for how long. If it is neither
+// Enabled nor Disabled, run keeps one and serve doesn't.
+type History struct {
+	Enabled, Disabled bool
+	Dir               string        // empty for the one in the user's state folder
+	Keep              time.Duration // zero means for ever
+	MaxFileSize       int64         // bytes
+	MaxSize           int64         // bytes in all the files
+}
+
+// An Experiment gives a share of the time to a control. It converts to experiment.Settings.
+type Experiment struct {
+	Against string // empty for none
+	Share   float64
+	Block   time.Duration // zero follows the latency
 }
 
 // Redis locates one server, a Sentinel group or a Cluster.

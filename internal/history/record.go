@@ -2,7 +2,10 @@
 // files of JSON Lines. No record holds a prompt, a reply or a secret.
 package history
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Version is that of the format of records and events.
 const Version = 1
@@ -61,6 +64,9 @@ type Record struct {
 
 	Experiment Block `json:"experiment,omitzero"`
 }
+
+// Round keeps six decimals of a figure, which for a time is to the microsecond.
+func Round(x float64) float64 { return math.Round(x*1e6) / 1e6 }
 
 // OK is the outcome of a request that got its whole reply.
 const OK = "ok"
