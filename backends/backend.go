@@ -24,6 +24,7 @@ type Backend struct {
 	meter   meter
 
 	evidence  evidence
+	trouble   troubleLog
 	abilities abilities
 
 	loadout    atomic.Pointer[Loadout] // never nil
@@ -75,6 +76,7 @@ func (b *Backend) start() {
 		defer close(b.stopped)
 		var checker sync.WaitGroup
 		checker.Go(func() { b.checkOnSuspicion(ctx) })
+		checker.Go(func() { b.watchForSilence(ctx) })
 		b.watch(ctx)
 		checker.Wait()
 	}()

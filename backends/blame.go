@@ -84,6 +84,9 @@ type failures struct {
 	failed    int     // requests
 	lost      int     // connections
 	errored   []*Call // no two of which share a client or a digest
+	repeated  uint64  // the digest of the failed requests, if all had the same and got server errors
+
+	passedCheck, failedCheck bool // the result of the last check
 }
 
 // A Pass is the breaker's leave for one request, held until its reply ends.
@@ -139,6 +142,7 @@ func (p *Pass) Close(v Verdict) {
 	if p.breaker != b.breaker.Load() {
 		v = Inconclusive // The backend has restarted since.
 	}
+	b.trouble.noteEnd(f, v)
 	if cause := b.evidence.add(f, v, position == router.HalfOpen); cause != "" && position != router.Open {
 		b.unlessLast(func() { p.breaker.open(cause, breakerRest) })
 	}
@@ -182,6 +186,11 @@ func (e *evidence) add(f *flight, v Verdict, onTrial bool) (cause string) {
 			cause, e.errored = fmt.Sprintf("the requests of %d clients in a row failed", unlikeFailures), nil
 		}
 	case Overdue:
+	}
+	if v == Errored && call != nil && (e.failed == 0 || e.repeated == call.Digest) {
+		e.repeated = call.Digest
+	} else {
+		e.repeated = 0
 	}
 	if e.failed++; e.failed >= breakerFailures || v == Overdue || onTrial {
 		e.unchecked = call

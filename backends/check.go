@@ -149,9 +149,10 @@ func (c check) body() []byte {
 
 // runCheck sends a check and waits for its result. The patience starts
 // anew each time that the backend is found to have a reason for the delay.
-func (b *Backend) runCheck(ctx context.Context, c check, patience time.Duration) error {
+func (b *Backend) runCheck(ctx context.Context, c check, patience time.Duration) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer func() { b.noteCheck(err) }()
 	result := make(chan error, 1)
 	sent, work := time.Now(), b.workDone()
 	go func() { result <- b.sendCheck(ctx, c) }()

@@ -65,8 +65,13 @@ func trimVersion(path string) string {
 func (c *client) closeIdle() { c.conns.closeIdle() }
 
 // Post is Do with the method POST. See also Inquire.
-func (b *Backend) Post(ctx context.Context, path string, header http.Header, body []byte) (*http.Response, error) {
-	resp, err := b.Do(ctx, http.MethodPost, path, header, body)
+func (b *Backend) Post(ctx context.Context, path string, header http.Header, body []byte) (resp *http.Response, err error) {
+	b.trouble.awaited.Add(1)
+	defer func() {
+		b.trouble.awaited.Add(-1)
+		b.trouble.noteAnswer(ctx, resp, err)
+	}()
+	resp, err = b.Do(ctx, http.MethodPost, path, header, body)
 	if err != nil {
 		return nil, err
 	}

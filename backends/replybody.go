@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 )
 
 // A replyBody gives a reply's plain bytes, and errors that are fit for a log.
@@ -16,6 +17,8 @@ type replyBody struct {
 	ctx    context.Context
 	source io.Reader
 	coding string // the Content-Encoding that source has yet to be decoded from
+	// awaited, if set, counts the reads under way; see troubleLog.
+	awaited *atomic.Int32
 }
 
 // wrapBody puts a replyBody in place. We ask for no compression, but a proxy in
@@ -32,6 +35,10 @@ func wrapBody(ctx context.Context, resp *http.Response) {
 }
 
 func (b *replyBody) Read(p []byte) (n int, err error) {
+	if b.awaited != nil {
+		b.awaited.Add(1)
+		defer b.awaited.Add(-1)
+	}
 	switch b.coding {
 	case "":
 	case "gzip", "x-gzip":

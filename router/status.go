@@ -110,6 +110,9 @@ type CategoryStatus struct {
 	Work
 	// FallbackFrom is set if only prompts of at least so many tokens are in fallback.
 	FallbackFrom int `json:"fallback_from_tokens,omitempty"`
+	// Dropped is set while its acceptance is far under the usual. That is a fallback only
+	// where another pool is faster.
+	Dropped bool `json:"dropped,omitempty"`
 
 	Acceptance      *float64 `json:"acceptance"` // accepted / drafted
 	BreakEven       *float64 `json:"break_even"` // the acceptance under which it loses
@@ -205,6 +208,7 @@ func (p *pool) categoryStatus(c profiles.Category) CategoryStatus {
 		Category: c, State: CategoryOK, Samples: totals.Replies, Drafted: totals.Drafted, Accepted: totals.Accepted, Work: Work(totals.Tokens),
 	}
 	recent, fallen, from := p.Recent(c)
+	status.Dropped = p.Dropped(c)
 	if fallen {
 		status.State, status.FallbackFrom = CategoryFallback, from
 	}

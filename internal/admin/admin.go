@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/admin/dashboard"
+	"github.com/draftgate/draftgate/internal/admin/health"
 	"github.com/draftgate/draftgate/internal/admin/timeline"
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/fleet"
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/internal/state"
 	"github.com/draftgate/draftgate/router"
@@ -21,6 +23,7 @@ import (
 // A Gateway is what the admin port shows and controls.
 type Gateway interface {
 	Status() Status
+	Report() Report
 	// Explain takes a client's request. Its errors are fit to show.
 	Explain(header http.Header, body []byte) (router.Explanation, error)
 	// Access returns the settings that a reload may change.
@@ -49,12 +52,17 @@ type Status struct {
 	Config ConfigStatus `json:"config"`
 	Listen string       `json:"listen"`        // the client port's address
 	TLS    bool         `json:"tls,omitempty"` // the client port speaks TLS
+	// Health is nil in the status of a gateway from before there was one.
+	Health *health.Status `json:"health,omitempty"`
 	router.Status
 	// CacheNotes are filled in by the admin port, from the models' Caches.
 	CacheNotes []CacheNote `json:"cache_notes,omitempty"`
 
 	Keys  []keys.Usage  `json:"keys,omitempty"`
 	State *state.Status `json:"state,omitempty"` // nil while state lives in memory alone
+
+	History    *history.Status `json:"history,omitempty"`    // nil unless one is kept
+	Experiment *Turn           `json:"experiment,omitempty"` // nil unless one runs
 
 	// Devices are those on which models are loaded on demand.
 	Devices   []fleet.DeviceStatus `json:"devices,omitempty"`
@@ -82,6 +90,7 @@ func New(gateway Gateway) http.Handler {
 	// Scrapers come by any name and without the token. Metrics hold no secret.
 	mux.Handle("GET /metrics", gateway.Metrics())
 	mux.Handle("GET /api/status", s.guard(s.status))
+	mux.Handle("GET /api/report", s.guard(s.report))
 	mux.Handle("GET /api/decisions", s.guard(s.decisions))
 	mux.Handle("GET /api/history", s.guard(s.timeline))
 	mux.Handle("POST /api/explain", s.guard(s.explain))

@@ -26,6 +26,7 @@ func (s *Status) WriteTable(w io.Writer) error {
 		t.row(s.State.String())
 	}
 	t.config(&s.Config)
+	t.health(s)
 	for i := range s.Models {
 		m := &s.Models[i]
 		t.row()
@@ -89,6 +90,27 @@ func (t table) config(c *ConfigStatus) {
 	}
 	for _, warning := range c.Warnings {
 		t.row("warning: " + warning)
+	}
+}
+
+// health says whether requests succeed, and are recorded.
+func (t table) health(s *Status) {
+	if h := s.Health; h != nil {
+		t.row()
+		t.row(fmt.Sprintf("%s: %d succeeded and %d failed in the last %.0f minutes.", h.Summary, h.Succeeded, h.Failed, h.WindowSeconds/60))
+		for _, f := range h.Findings {
+			t.row(fmt.Sprintf("  %s is %s: %s", f.Model, f.State, f.Text))
+		}
+	}
+	if h := s.History; h != nil && (h.Dropped > 0 || h.Error != "") {
+		t.row(fmt.Sprintf("The history in %s has dropped %d records: %s", h.Dir, h.Dropped, cmp.Or(h.Error, "it is being written again.")))
+	}
+	if e := s.Experiment; e != nil {
+		side := "draftgate"
+		if e.Control {
+			side = "the control"
+		}
+		t.row(fmt.Sprintf("An experiment against %s is running, and %s has its turn.", e.Against, side))
 	}
 }
 

@@ -27,6 +27,8 @@ type Kind string
 const (
 	Fallback Kind = "fallback"
 	Recovery Kind = "recovery"
+	// Stranded is for a fallback that has ended only because no faster pool is left.
+	Stranded Kind = "stranded"
 	Reload   Kind = "reload"
 	Refused  Kind = "refused" // a reload that changed nothing
 	Switch   Kind = "switch"
@@ -53,7 +55,57 @@ func (t *Timeline) Event(e router.Event) {
 	if e.Backend == "" {
 		m.Category = &e.Category
 	}
-	t.Mark(m)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.returns = slices.DeleteFunc(t.returns, func(r Mark) bool {
+		return r.Model == m.Model && r.Pool == m.Pool && r.Backend == m.Backend && (m.Category == nil || *r.Category == e.Category)
+	})
+	if m.Kind == Fallback {
+		t.mark(m)
+	} else {
+		t.returns = append(t.returns, m)
+	}
+}
+
+// markReturns marks the fallbacks that have ended. The router calls each of those a recovery,
+// but it is one only once acceptance is back.
+func (t *Timeline) markReturns(now time.Time, status router.Status) {
+	var waiting []Mark
+	for _, m := range t.returns {
+		pool := poolOf(status, &m)
+		if pool == nil {
+			continue
+		}
+		dropped := m.Category != nil && slices.ContainsFunc(pool.Categories, func(c router.CategoryStatus) bool {
+			return c.Category == *m.Category && c.Dropped
+		})
+		switch {
+		case !dropped && m.Kind == Stranded:
+			m.Time, m.Kind = now, Recovery
+			t.mark(m)
+		case !dropped:
+			t.mark(m)
+		case m.Kind == Recovery:
+			m.Kind = Stranded
+			t.mark(m)
+		}
+		if dropped {
+			waiting = append(waiting, m)
+		}
+	}
+	t.returns = waiting
+}
+
+// poolOf returns the pool that a mark is of, or nil if it is gone.
+func poolOf(status router.Status, mark *Mark) *router.PoolStatus {
+	for _, m := range status.Models {
+		for i := range m.Pools {
+			if m.Name == mark.Model && m.Pools[i].Name == mark.Pool {
+				return &m.Pools[i]
+			}
+		}
+	}
+	return nil
 }
 
 func (t *Timeline) mark(m Mark) {

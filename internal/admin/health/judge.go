@@ -1,0 +1,249 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/bits"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/draftgate/draftgate/backends"
+	"github.com/draftgate/draftgate/router"
+)
+
+const (
+	// failingInARow failures are no longer a stray one.
+	failingInARow = 2
+	// hopelessInARow failures are red even if their client may be to blame: nothing is being served.
+	hopelessInARow = 10
+	// Failures that come and go are red once they are half of an endpoint's latest requests,
+	// in so many separate runs. One outage that has ended is a single run.
+	failingRuns, failingOfLatest = 3, 8
+	// linger keeps a warning on show after requests succeed again, so that it can be read.
+	linger = 10 * time.Second
+)
+
+// A judge finds what is wrong with one model.
+type judge struct {
+	now      time.Time
+	model    string
+	fleet    *Fleet
+	outcomes *modelOutcomes
+	counts   Counts
+	backends []backend
+	findings []Finding
+}
+
+type backend struct {
+	router.BackendStatus
+	backends.Trouble
+	// managed is set if the gateway loads and unloads it, or is switching it.
+	managed bool
+}
+
+func newJudge(now time.Time, f *Fleet, m *router.ModelStatus, outcomes *modelOutcomes) *judge {
+	j := &judge{now: now, model: m.Name, fleet: f, outcomes: outcomes, counts: outcomes.total(now)}
+	for _, p := range m.Pools {
+		for _, b := range p.Backends {
+			if j.backend(b.ID) == nil { // Pools may share one.
+				j.backends = append(j.backends, backend{b, f.Trouble(b.ID), f.Switching != nil && f.Switching.Backend == b.ID})
+			}
+		}
+	}
+	return j
+}
+
+func (j *judge) backend(id string) *backend {
+	if at := slices.IndexFunc(j.backends, func(b backend) bool { return b.ID == id }); at >= 0 {
+		return &j.backends[at]
+	}
+	return nil
+}
+
+func (j *judge) find(state State, kind Kind, format string, args ...any) {
+	j.findings = append(j.findings, Finding{j.model, state, kind, fmt.Sprintf(format, args...)})
+}
+
+func (j *judge) judge() []Finding {
+	j.judgeDevices()
+	j.judgeSilence()
+	for _, endpoint := range slices.Sorted(maps.Keys(j.outcomes.endpoints)) {
+		j.judgeFailures(endpoint, j.outcomes.endpoints[endpoint])
+	}
+	j.judgeService()
+	// Of equally bad findings the first makes the headline, and an outage is the others' cause.
+	slices.SortStableFunc(j.findings, func(a, b Finding) int { return cmp.Compare(rank(a), rank(b)) })
+	return j.findings
+}
+
+func rank(f Finding) int {
+	return slices.Index([]Kind{Outage, Hang, Failures, Loading, Slow, Failover, Backend}, f.Kind)
+}
+
+func (j *judge) judgeDevices() {
+	for _, d := range j.fleet.Devices {
+		for _, m := range d.Models {
+			if m.Model != j.model {
+				continue
+			}
+			if b := j.backend(m.Backend); b != nil {
+				b.managed = true
+			}
+			if m.Error != "" {
+				cause, _, _ := strings.Cut(m.Error, "\n") // A child's last lines follow.
+				j.find(Degraded, Backend, "Its last load on %s failed: %s", d.Name, sentence(cause))
+			}
+		}
+	}
+}
+
+// serves reports whether a request could use the backend, now or after a load that the
+// gateway sees to.
+func (b *backend) serves() bool {
+	switch b.State {
+	case router.Up:
+		return b.Breaker != router.Open
+	case router.Unloaded:
+		return true
+	case router.Loading, router.Draining:
+		return b.managed
+	default:
+		return false
+	}
+}
+
+// judgeService finds the backends that are out of service, or whose failures others make up for.
+func (j *judge) judgeService() {
+	var out []string
+	serving, loading := j.fleet.Switching != nil && j.fleet.Switching.Model == j.model, false
+	for i := range j.backends {
+		b := &j.backends[i]
+		serving, loading = serving || b.serves(), loading || b.State == router.Loading
+		switch {
+		case !b.serves() || b.State == router.Up && b.Breaker == router.HalfOpen:
+			out = append(out, b.describe())
+		case j.now.Sub(j.outcomes.lastRetry) < linger && j.now.Sub(b.LastErrorAt) < linger:
+			j.find(Degraded, Failover, "%s needed another attempt: %s %s.", english.Plural(j.counts.Retried, "request", ""), b.name(), b.LastError)
+		}
+	}
+	switch {
+	case serving:
+		for _, text := range out {
+			j.find(Degraded, Backend, "%s", text)
+		}
+	case loading:
+		j.find(Degraded, Loading, "%s", strings.Join(out, " "))
+	default:
+		j.find(Failing, Outage, "%s", cmp.Or(strings.Join(out, " "), "No backend runs any of its pools."))
+	}
+}
+
+func (b *backend) name() string { return hostOf(cmp.Or(b.URL, b.ID)) }
+
+func hostOf(url string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(url, "http://"), "https://")
+}
+
+func sentence(text string) string { return strings.TrimRight(text, ".: ") + "." }
+
+// describe says why the backend is out of service.
+func (b *backend) describe() string {
+	switch {
+	case b.State == router.Up && b.LastError != "":
+		return fmt.Sprintf("%s passes its health check, but its breaker is %s: it %s.", b.name(), b.Breaker, b.LastError)
+	case b.State == router.Up:
+		return fmt.Sprintf("%s passes its health check, but its breaker is %s.", b.name(), b.Breaker)
+	case b.Detail != "":
+		cause, _, _ := strings.Cut(b.Detail, "\n")
+		return fmt.Sprintf("%s is %s: %s", b.name(), b.State, sentence(cause))
+	}
+	return fmt.Sprintf("%s is %s.", b.name(), b.State)
+}
+
+// judgeSilence finds the requests that have neither succeeded nor failed.
+func (j *judge) judgeSilence() {
+	othersWork := slices.ContainsFunc(j.backends, func(b backend) bool { return b.serves() && !b.Hung })
+	for i := range j.backends {
+		b := &j.backends[i]
+		if b.SilentSince.IsZero() || b.State != router.Up {
+			continue
+		}
+		silence := j.now.Sub(b.SilentSince).Round(time.Second)
+		if !b.Hung {
+			j.find(Degraded, Slow, "%s has sent nothing for %s, far longer than predicted. It may still be at work.", b.name(), silence)
+			continue
+		}
+		state, waiting := Degraded, ""
+		if b.InFlight > 0 {
+			waiting = ", with " + english.Plural(b.InFlight, "request", "") + " waiting"
+		}
+		if !othersWork || b.InFlight > 0 && j.now.Sub(j.outcomes.lastSuccess) > min(silence, linger) {
+			state = Failing
+		}
+		j.find(state, Hang, "%s has produced nothing for %s%s.", b.name(), silence, waiting)
+	}
+}
+
+// judgeFailures weighs the failures at one endpoint.
+func (j *judge) judgeFailures(endpoint string, e *endpointOutcomes) {
+	age := j.now.Sub(e.failure.at)
+	failed, runs := bits.OnesCount16(e.latest), bits.OnesCount16(e.latest&^(e.latest>>1))
+	if j.counts.Failed == 0 || age > window || e.inARow == 0 && runs < 2 && age > linger {
+		return
+	}
+	cause, excuse := j.causeOf(&e.failure)
+	state, what := Degraded, ""
+	switch {
+	case e.inARow >= failingInARow || e.inARow > 0 && j.counts.Succeeded == 0:
+		what = "The last request to " + endpoint + " failed."
+		if e.inARow > 1 {
+			what = fmt.Sprintf("The last %d requests to %s failed.", e.inARow, endpoint)
+		}
+		// Nobody may be using this endpoint any more, while others work.
+		abandoned := age > linger && j.outcomes.lastSuccess.After(e.failure.at)
+		if !abandoned && (excuse == "" || e.inARow >= hopelessInARow) {
+			state = Failing
+		}
+	default:
+		what = fmt.Sprintf("%d of %d requests failed in the last %.0f minutes.", j.counts.Failed, j.counts.Failed+j.counts.Succeeded, window.Minutes())
+		if runs >= failingRuns && failed >= failingOfLatest {
+			state = Failing
+		}
+	}
+	j.find(state, Failures, "%s", strings.TrimSpace(what+" "+cause+" "+excuse))
+}
+
+// causes are for the outcomes that no backend's error explains.
+var causes = map[string]string{
+	"queue_full":         "The queue was full.",
+	"queue_timeout":      "A request waited longer than queue.max_wait.",
+	"no_backend":         "No backend was available.",
+	"backend_error":      "A backend failed.",
+	"connect_timeout":    "A backend took no connection within timeouts.connect.",
+	"first_byte_timeout": "No reply began within timeouts.first_byte.",
+	"idle_timeout":       "A reply stopped for longer than timeouts.idle.",
+	"total_timeout":      "A request ran longer than timeouts.total.",
+	"internal_error":     "The gateway itself failed; see its log.",
+}
+
+// causeOf explains a failure. The excuse is set if the client may be to blame, since
+// llama-server answers 500 to ordinary mistakes.
+func (j *judge) causeOf(f *failure) (cause, excuse string) {
+	b := j.backend(f.backend)
+	if b == nil || b.LastError == "" || f.outcome != "backend_error" && f.outcome != "no_backend" {
+		return causes[f.outcome], ""
+	}
+	switch {
+	case f.status != http.StatusInternalServerError:
+	case b.PassedCheck:
+		excuse = "It serves a test request, so the cause may be in these."
+	case b.OneRequest && j.counts.Succeeded > 0:
+		excuse = "Only one request has failed there, so the cause may be in it."
+	}
+	return b.name() + " " + b.LastError + ".", excuse
+}
