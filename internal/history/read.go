@@ -1,13 +1,12 @@
 package history
 
 import (
-	"bytes"
-	"os"
-	"path/filepath"
-	"strings"
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
 // A file's name is a prefix, the UTC time at which it was begun, a name for its writer, and
@@ -27,36 +26,109 @@ type Visitor interface {
 
 // Skipped counts the lines that couldn't be read.
 type Skipped struct {
-	Damaged int // such as one that a crash has cut
+	Damaged int // such as one that a crash has cut, or one with impossible figures
 }
 
-// Read passes on the records and events from since on. Each path is a folder, which may hold
-// the folders of several replicas, or one file.
+// maxDecoders bounds Read's memory on a machine with many cores. More would only wait for
+// the visitor.
+const maxDecoders = 6
+
+// Read passes on the records and events from since on, in bounded memory. Each path is a
+// folder, which may hold the folders of several replicas, or one file. A file that several
+// paths lead to is read once.
 func Read(paths []string, since time.Time, v Visitor) (skipped Skipped, err error) {
-	for _, root := range paths {
-		err = filepath.WalkDir(root, func(path string, d os.DirEntry, err error) error {
-			if err != nil || d.IsDir() || !strings.HasSuffix(path, fileSuffix) {
-				return err
+	files, err := findFiles(paths)
+	if err != nil {
+		return skipped, err
+	}
+	// Decoding takes most of the time, so batches are decoded side by side. They are visited
+	// in their order, so that one history always gives the same sums.
+	decoders := min(runtime.GOMAXPROCS(0), maxDecoders)
+	p := pipeline{since: since, v: v, limit: 2 * decoders, work: make(chan *batch, 2*decoders)}
+	var running sync.WaitGroup
+	for range decoders {
+		running.Go(func() {
+			for b := range p.work {
+				b.decode()
+				b.decoded <- struct{}{}
 			}
-			data, err := os.ReadFile(path)
-			for line := range bytes.Lines(data) {
-				var r Record
-				var e Event
-				isEvent := strings.HasPrefix(d.Name(), eventsPrefix)
-				switch {
-				case isEvent && json.Unmarshal(line, &e) != nil, !isEvent && json.Unmarshal(line, &r) != nil:
-					skipped.Damaged++
-				case isEvent && !e.Time.Before(since):
-					v.Event(&e)
-				case !isEvent && !r.Time.Before(since):
-					v.Record(&r)
-				}
-			}
-			return err
 		})
-		if err != nil {
-			return skipped, err
+	}
+	defer running.Wait()
+	defer close(p.work)
+
+	for _, f := range files {
+		if f.endsBefore(since) {
+			continue
+		}
+		// A gateway may have deleted an expired file since it was found.
+		if err := p.readFile(f.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return p.skipped, err
 		}
 	}
-	return skipped, nil
+	for len(p.pending) > 0 && err == nil {
+		_, err = p.visitOldest()
+	}
+	return p.skipped, err
+}
+
+// A pipeline takes batches of lines from files, through the decoders, to a visitor.
+type pipeline struct {
+	since   time.Time
+	v       Visitor
+	skipped Skipped
+
+	work    chan *batch
+	pending []*batch // sent to the decoders, the oldest first
+	limit   int      // on pending
+}
+
+func (p *pipeline) readFile(path string) error {
+	lines, err := openLines(path)
+	if err != nil {
+		return err
+	}
+	defer lines.close()
+	for !lines.ended {
+		b, err := p.freeBatch()
+		if err != nil {
+			return err
+		}
+		b.path = path
+		if b.text, err = lines.next(b.text); err != nil {
+			return err
+		}
+		p.pending = append(p.pending, b)
+		p.work <- b
+	}
+	return nil
+}
+
+func (p *pipeline) freeBatch() (*batch, error) {
+	if len(p.pending) < p.limit {
+		return &batch{text: make([]byte, batchSize), decoded: make(chan struct{}, 1)}, nil
+	}
+	return p.visitOldest()
+}
+
+// visitOldest returns the batch that it has visited, for reuse.
+func (p *pipeline) visitOldest() (*batch, error) {
+	b := p.pending[0]
+	p.pending = p.pending[1:]
+	<-b.decoded
+	if b.newest > Version {
+		return nil, fmt.Errorf("%s has version %d of the history's format, and this draftgate reads up to %d; upgrade draftgate", b.path, b.newest, Version)
+	}
+	p.skipped.Damaged += b.damaged
+	for i := range b.records {
+		if r := &b.records[i]; !r.Time.Before(p.since) {
+			p.v.Record(r)
+		}
+	}
+	for i := range b.events {
+		if e := &b.events[i]; !e.Time.Before(p.since) {
+			p.v.Event(e)
+		}
+	}
+	return b, nil
 }
