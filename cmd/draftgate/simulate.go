@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/draftgate/draftgate/internal/sim"
 	"github.com/draftgate/draftgate/internal/sim/engine"
 	"github.com/draftgate/draftgate/internal/sim/study"
 )
@@ -209,8 +208,6 @@ func (s *simulation) check(cmd *cobra.Command) error {
 		return errors.New("--config gives the backends their depths; leave out --depths")
 	case !s.agents && cmd.Flags().Changed("half"):
 		return errors.New("--half needs --agents")
-	case !s.agents && slices.ContainsFunc(s.traces, sim.IsRecording):
-		return errors.New("a --trace in JSON Lines needs --agents")
 	case s.requests < 1 || s.requests > maxRequests:
 		return fmt.Errorf("--requests must be from 1 to %d, not %d", maxRequests, s.requests)
 	case s.seeds < 1 || s.seeds > maxSeeds:

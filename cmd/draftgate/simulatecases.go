@@ -12,6 +12,7 @@ import (
 	"github.com/draftgate/draftgate/internal/sim"
 	"github.com/draftgate/draftgate/internal/sim/engine"
 	"github.com/draftgate/draftgate/internal/sim/study"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // cases returns the fleets and the traffic that the flags ask for.
@@ -121,6 +122,9 @@ func (s *simulation) atEachLoad(scenarios []sim.Traffic) ([]sim.Traffic, error) 
 		for _, traffic.Load = range s.loads {
 			if recorded := traffic.Load == 0 && traffic.Trace != nil; !recorded && !(traffic.Load >= 0.01 && traffic.Load <= 2) {
 				return nil, fmt.Errorf("--load must be from 0.01 to 2, such as 0.75 for 75%%, or 0 for a trace; not %v", traffic.Load)
+			}
+			if traffic.Load == 0 && !traffic.Trace.Timed() {
+				return nil, fmt.Errorf("%s doesn't say when its conversations began, so it has no pace to keep; give --load from 0.01 to 2", textfile.Printable(traffic.Trace.Name))
 			}
 			kinds = append(kinds, traffic)
 		}

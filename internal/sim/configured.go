@@ -37,7 +37,7 @@ func PlannedFleet(plan *router.Plan, preset engine.Hardware, measured bool) (Fle
 				first.Depth = max(first.Depth, config.Depth)
 				continue
 			}
-			fleet.Backends = append(fleet.Backends, Backend{b.ID, config})
+			fleet.Backends = append(fleet.Backends, Backend{ID: b.ID, Config: config})
 			slots += config.Slots
 		}
 	}

@@ -22,6 +22,8 @@ type Fleet struct {
 type Backend struct {
 	ID     string
 	Config engine.Config
+	// RoundTrip is added to each request, outside the engine's timings.
+	RoundTrip time.Duration
 }
 
 // StandardMix returns the depths of the usual four backends: two at the deepest
@@ -46,7 +48,7 @@ func NewFleet(hardware engine.Hardware, depths []int) Fleet {
 		id := fmt.Sprint("backend-", i+1)
 		pool := &model.Pools[pools[depth]]
 		pool.Backends = append(pool.Backends, router.Backend{ID: id, URL: id})
-		fleet.Backends = append(fleet.Backends, Backend{id, engine.Config{Hardware: hardware, Depth: depth}})
+		fleet.Backends = append(fleet.Backends, Backend{ID: id, Config: engine.Config{Hardware: hardware, Depth: depth}})
 	}
 	fleet.Plan = &router.Plan{Models: []router.Model{model}, ProbeInterval: 10 * time.Second, MaxWaiting: math.MaxInt}
 	return fleet

@@ -79,10 +79,14 @@ func (g *gateway) describe(c *call) router.Request {
 		return router.Request{Model: req.Model, PromptTokens: req.PromptTokens, NoOutput: true}
 	case OneToken:
 		req.MaxOutput = 1
-	case Recorded:
-		req.Prefixes = g.workload.recordedPrefixes(c)
+	case History:
+		g.describeLogged(c, &req)
 		return req
 	default:
+	}
+	if g.turn(c).Recorded != nil {
+		req.Prefixes = g.workload.recordedPrefixes(c)
+		return req
 	}
 	if system > 0 {
 		req.Shared = router.Prefix{Hash: 1, Tokens: system}

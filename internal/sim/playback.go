@@ -99,7 +99,7 @@ func (w *Workload) recordedPrefixes(c *call) (prefixes []router.Prefix) {
 	turns := w.Conversations[c.conversation].Turns
 	prompt := turns[c.turn].Recorded
 	var ends []int
-	if w.Users > 0 {
+	if w.Users > 0 || len(turns) > 1 {
 		// A conversation is cut where its earlier requests ended. Their last blocks are
 		// left out, since the recording's change with a marker that the scanner ignores.
 		for _, turn := range turns[:c.turn+1] {

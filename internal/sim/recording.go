@@ -1,21 +1,15 @@
 package sim
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/sim/engine"
-	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // A Recording is real traffic that says which prompts begin alike. It holds no text.
@@ -55,26 +49,12 @@ type agentRequest struct {
 	Requests []agentRequest `json:"requests"` // of a subagent
 }
 
-// IsRecording reports whether a file's name says that it is for ReadRecording.
-func IsRecording(path string) bool {
-	return slices.Contains([]string{".json", ".jsonl"}, filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")))
-}
-
-// ReadRecording reads a file of JSON objects, which is compressed if its name ends in
-// .gz. Its errors name the file and the line.
+// ReadRecording reads a file of JSON objects, which may be compressed with gzip. Its errors
+// name the file and the line.
 func ReadRecording(path string) (*Recording, error) {
-	data, err := os.ReadFile(path)
+	data, err := readText(path)
 	if err != nil {
 		return nil, err
-	}
-	if strings.EqualFold(filepath.Ext(path), ".gz") {
-		data, err = gunzip(data)
-	}
-	if err == nil {
-		data, err = textfile.Decode(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	r, err := parseRecording(data)
 	if err != nil {
@@ -84,37 +64,10 @@ func ReadRecording(path string) (*Recording, error) {
 	return r, nil
 }
 
-func gunzip(data []byte) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(r)
-}
-
 func parseRecording(text []byte) (*Recording, error) {
 	r := &Recording{}
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		rest := bytes.TrimSpace(text[decoder.InputOffset():])
-		if len(rest) == 0 {
-			break
-		}
-		start := len(bytes.TrimRight(text, " \t\n")) - len(rest)
-		var entry recordingEntry
-		err := decoder.Decode(&entry)
-		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			err = fmt.Errorf("%s can't be a JSON %s", cmp.Or(mistyped.Field, "an entry"), mistyped.Value)
-		} else if err != nil {
-			err = fmt.Errorf("%w; write one JSON object on each line", err)
-		} else {
-			err = r.add(&entry)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%d: %w", 1+bytes.Count(text[:start], []byte("\n")), err)
-		}
-	}
-	if len(r.Conversations) == 0 {
-		return nil, errors.New("1: the file holds no requests")
+	if err := eachEntry(text, func(_ int, entry *recordingEntry) error { return r.add(entry) }); err != nil {
+		return nil, err
 	}
 	slices.SortStableFunc(r.Conversations, func(a, b Conversation) int { return cmp.Compare(a.Start, b.Start) })
 	return r, nil

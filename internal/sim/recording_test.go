@@ -78,7 +78,7 @@ func TestBadRecordingsNameTheirLine(t *testing.T) {
 		agentLine + "\n" + agentLine[:50]:      "3: unexpected EOF; write one JSON object on each line",
 		agentLine + mooncakeLines:              "2: conversations and timed requests are mixed",
 		mooncakeLines + `{"input_length": 4}`:  "4: an entry needs block_size and requests, or else timestamp",
-		`[{"timestamp": 0}]`:                   "1: an entry can't be a JSON array",
+		`[[{"timestamp": 0}]]`:                 "1: an entry can't be a JSON array",
 		`{"timestamp": 0, "input_length": 40}`: "1: a request has 40 tokens in and 0 out; it needs",
 		`{"timestamp": 0, "hash_ids": ["a"]}`:  "1: hash_ids can't be a JSON string",
 	} {

@@ -161,7 +161,7 @@ func (s *simulation) startConversation() {
 
 func (s *simulation) schedule(conversation, turn, history int, at time.Duration) {
 	c := &call{id: uint64(conversation)<<20 | uint64(turn), conversation: conversation, turn: turn, arrived: at}
-	if c.prompt = max(s.turn(c).Prompt, 1); s.turn(c).Recorded == nil {
+	if c.prompt = max(s.turn(c).Prompt, 1); !s.turn(c).wholePrompt() {
 		c.prompt += history
 	}
 	s.started = max(s.started, conversation+1)
@@ -241,6 +241,9 @@ func (s *simulation) spans(c *call) (prompt []engine.Span) {
 	if recorded := s.turn(c).Recorded; recorded != nil {
 		return recorded.spans(c)
 	}
+	if logged := s.turn(c).Logged; logged != nil {
+		return logged.spans(c)
+	}
 	if s.workload.System > 0 {
 		prompt = append(prompt, engine.Span{Key: 1, Tokens: s.workload.System})
 	}
@@ -253,6 +256,9 @@ func (s *simulation) submit(c *call) {
 		ID: c.id, Seed: c.id, OutputTokens: s.turn(c).Output, Slowness: s.turn(c).Slowness,
 		Prompt: s.spans(c), Acceptance: w.acceptanceOf(c), Depth: c.depth,
 	}
+	if logged := s.turn(c).Logged; logged != nil {
+		request.NewTokens = logged.NewTokens
+	}
 	if c.backend == w.Upset.Backend && !s.warm {
 		s.warm, request.Delay = true, w.Upset.ColdStart
 	}
@@ -264,9 +270,14 @@ func (s *simulation) submit(c *call) {
 	s.calls[c.id] = c
 }
 
-// refuse ends a call, and with it the rest of its conversation.
+// refuse ends a call, and with it the rest of its conversation, unless that is known to have gone on.
 func (s *simulation) refuse(c *call) {
 	s.present--
+	if s.workload.Scenario == History {
+		s.result.Refused++
+		s.scheduleNext(c, 0)
+		return
+	}
 	s.result.Refused += len(s.workload.Conversations[c.conversation].Turns) - c.turn
 	s.startConversation()
 }
@@ -308,8 +319,13 @@ func (s *simulation) complete(c *call, timings engine.Timings) {
 	s.result.Read += float64(timings.PromptTokens)
 	s.result.TokensPerSecond += float64(timings.OutputTokens)
 	s.balancer.finish(c, timings, nil)
+	s.scheduleNext(c, timings.OutputTokens)
+}
+
+// scheduleNext schedules what follows a call that has ended with so many tokens.
+func (s *simulation) scheduleNext(c *call, output int) {
 	if turns := s.workload.Conversations[c.conversation].Turns; c.turn+1 < len(turns) {
-		s.schedule(c.conversation, c.turn+1, c.prompt+timings.OutputTokens, s.now+turns[c.turn+1].Pause)
+		s.schedule(c.conversation, c.turn+1, c.prompt+output, s.now+turns[c.turn+1].Pause)
 	} else {
 		s.startConversation()
 	}

@@ -74,7 +74,7 @@ func RunSwaps(c *SwapCase, firstCome bool, seed uint64) (SwapResult, error) {
 		name, depth := fmt.Sprint("model-", i+1), c.Hardware.Deepest()
 		pool := router.Pool{Name: poolName(depth), Depth: depth, Backends: []router.Backend{{ID: name, URL: name, Device: "gpu"}}}
 		fleet.Plan.Models = append(fleet.Plan.Models, router.Model{Name: name, Pools: []router.Pool{pool}})
-		fleet.Backends = append(fleet.Backends, Backend{name, engine.Config{Hardware: c.Hardware, Depth: depth}})
+		fleet.Backends = append(fleet.Backends, Backend{ID: name, Config: engine.Config{Hardware: c.Hardware, Depth: depth}})
 	}
 	s, err := newSimulation(&Workload{Scenario: Mixed}, fleet, seed)
 	if err != nil {

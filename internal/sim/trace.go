@@ -2,10 +2,12 @@ package sim
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,7 +23,21 @@ import (
 type Trace struct {
 	Name     string
 	Arrivals []time.Duration // from the first
-	Sizes    []Size
+	Sizes    []Size          // of all requests
+	// Recording is set if the file says which prompts begin alike. Arrivals are then those
+	// of its conversations.
+	Recording *Recording
+}
+
+// Timed reports whether the file says when its requests came.
+func (t *Trace) Timed() bool { return t.Recording == nil || !t.Recording.Interactive }
+
+// turns returns the requests that follow from one of the Arrivals.
+func (t *Trace) turns(arrival int) []Turn {
+	if t.Recording != nil {
+		return slices.Clone(t.Recording.Conversations[arrival].Turns)
+	}
+	return []Turn{{Size: t.Sizes[arrival]}}
 }
 
 // traceColumns are the time, the prompt tokens and the output tokens: each by its
@@ -44,10 +60,10 @@ type traceRow struct {
 	size Size
 }
 
-// ReadTrace reads a CSV file with a row for each request, in any order. Its
-// errors name the file and the line.
+// ReadTrace reads a file of CSV or JSON Lines, with its requests in any order. It may be
+// compressed with gzip. Its errors name the file and the line.
 func ReadTrace(path string) (*Trace, error) {
-	text, err := textfile.Read(path)
+	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +71,41 @@ func ReadTrace(path string) (*Trace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", path, err)
 	}
-	trace.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	name := strings.TrimSuffix(filepath.Base(path), ".gz")
+	trace.Name = strings.TrimSuffix(name, filepath.Ext(name))
 	return trace, nil
 }
 
+// readText returns a file's text, which it decompresses if need be.
+func readText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if r, notGzip := gzip.NewReader(bytes.NewReader(data)); notGzip == nil {
+		data, err = io.ReadAll(r)
+	}
+	if err == nil {
+		data, err = textfile.Decode(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
+}
+
 func parseTrace(text []byte) (*Trace, error) {
+	if startsAsJSON.Match(text) {
+		return parseJSONTrace(text)
+	}
 	rows, err := readRows(text)
 	if err != nil {
 		return nil, err
 	}
+	return traceOf(rows)
+}
+
+func traceOf(rows []traceRow) (*Trace, error) {
 	arrivals, err := readArrivals(rows)
 	if err != nil {
 		return nil, err

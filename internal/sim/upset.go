@@ -157,8 +157,12 @@ func (s *simulation) sendDirect() {
 
 // travel calls arrive once a message has crossed the network to or from a backend.
 func (s *simulation) travel(backend int, arrive func()) {
-	if u := &s.workload.Upset; backend == u.Backend && u.RoundTrip > 0 {
-		s.at(s.now+u.RoundTrip/2, arrive)
+	roundTrip := s.fleet.Backends[backend].RoundTrip
+	if u := &s.workload.Upset; backend == u.Backend {
+		roundTrip += u.RoundTrip
+	}
+	if roundTrip > 0 {
+		s.at(s.now+roundTrip/2, arrive)
 		return
 	}
 	arrive()

@@ -81,6 +81,8 @@ type Turn struct {
 	ToolCall   bool              // its reply ends in one
 	// Recorded, if set, is its whole prompt, whose size Prompt then is.
 	Recorded *RecordedPrompt
+	// Logged is set in the History scenario. Prompt is then its whole prompt too.
+	Logged *LoggedRequest
 }
 
 // collapsing lists the categories that Collapse and LongPrompts hit.
@@ -147,7 +149,7 @@ func (t *Traffic) Generate() *Workload {
 		requests = len(t.Trace.Sizes)
 	}
 	for n := 0; n < requests; {
-		c := Conversation{Turns: t.drawSizes(random, n)}
+		c := Conversation{Turns: t.drawSizes(random, len(w.Conversations))}
 		c.drawText(random, measured)
 		w.Conversations = append(w.Conversations, c)
 		n += len(c.Turns)
@@ -172,10 +174,10 @@ func (t *Traffic) Generate() *Workload {
 	return w
 }
 
-func (t *Traffic) drawSizes(random *rand.Rand, n int) []Turn {
+func (t *Traffic) drawSizes(random *rand.Rand, conversation int) []Turn {
 	draw := func() Turn { return Turn{Size: t.resize(random, t.Sizes[random.IntN(len(t.Sizes))])} }
 	if t.Scenario == Replay {
-		return []Turn{{Size: t.Trace.Sizes[n]}}
+		return t.Trace.turns(conversation)
 	}
 	turns := []Turn{draw()}
 	switch t.Scenario {
@@ -257,7 +259,7 @@ func (w *Workload) work(hardware engine.Hardware, depth, together int) float64 {
 			// An agent's context is too long to serve at all without its cache. For a
 			// chat, counting on the cache would set a rate at which a balancer without
 			// affinity falls ever further behind, and its latency would mean nothing.
-			if w.System == 0 {
+			if w.System == 0 && !turn.wholePrompt() {
 				history += turn.Prompt + turn.Output
 			}
 		}
@@ -276,5 +278,8 @@ func (w *Workload) Requests() int {
 	}
 	return n
 }
+
+// wholePrompt reports whether Prompt includes the conversation's earlier turns.
+func (t *Turn) wholePrompt() bool { return t.Recorded != nil || t.Logged != nil }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -21,9 +22,10 @@ type Config struct {
 	Slots    int // zero takes the hardware's
 	Context  int // tokens for each slot; zero means no limit
 	// CacheTokens is the room for prompts outside the slots, as llama-server's --cache-ram
-	// gives. With zero, the backend keeps its latest 32 conversations whatever their size.
-	CacheTokens int
-	Seed        uint64
+	// gives. With zero, the backend keeps its latest conversations whatever their size.
+	CacheTokens        int
+	CacheConversations int // how many of those; zero means 32
+	Seed               uint64
 }
 
 // A Backend is one device that does one thing at a time. It reads new prompts
@@ -78,7 +80,7 @@ func New(config Config) (*Backend, error) {
 	if config.CacheTokens > 0 {
 		return &Backend{config: config, cache: &slotCache{slots: make([]slot, config.Slots), capacity: config.CacheTokens}}, nil
 	}
-	return &Backend{config: config, cache: &recentCache{}}, nil
+	return &Backend{config: config, cache: &recentCache{capacity: cmp.Or(config.CacheConversations, cachedConversations)}}, nil
 }
 
 // Cached returns how many of a prompt's leading tokens the backend holds.
@@ -201,7 +203,7 @@ func (b *Backend) interrupt(now time.Duration) {
 func (b *Backend) startPrefill(now time.Duration, j *job) {
 	prompt := countTokens(j.Prompt)
 	// The last token is always read again, as it yields the reply's first.
-	j.timings.CachedTokens = min(b.cache.begin(j), prompt-1)
+	j.timings.CachedTokens = min(b.cache.begin(j), max(prompt-max(j.NewTokens, 1), 0))
 	j.timings.PromptTokens = prompt - j.timings.CachedTokens
 	prefill := b.config.Hardware.PrefillTime(b.config.Depth, j.timings.PromptTokens)
 	b.work = work{busy: true, start: now, end: now + j.Delay + time.Duration(j.slowed(int64(prefill)))}

@@ -2,7 +2,7 @@ package engine
 
 import "slices"
 
-// cachedConversations is how many conversations a recentCache remembers.
+// cachedConversations is how many conversations a recentCache remembers by default.
 const cachedConversations = 32
 
 // A Span is a part of a prompt, such as a message. Spans with one key hold the
@@ -27,7 +27,8 @@ type cache interface {
 
 // A recentCache holds the latest conversations, whatever their size, the oldest first.
 type recentCache struct {
-	entries []cacheEntry
+	entries  []cacheEntry
+	capacity int
 }
 
 type cacheEntry struct {
@@ -56,7 +57,7 @@ func (c *recentCache) lookup(prompt []Span) int {
 // reply is empty while it is being written.
 func (c *recentCache) store(prompt []Span, reply Span) {
 	i := slices.IndexFunc(c.entries, func(e cacheEntry) bool { return SharedTokens(e.spans, prompt) >= e.prompt })
-	if i < 0 && len(c.entries) == cachedConversations {
+	if i < 0 && len(c.entries) == c.capacity {
 		i = 0
 	}
 	var spans []Span

@@ -14,10 +14,11 @@ const draftPrefillCost = 1.15
 
 // Hardware is what a model costs to run on a machine.
 type Hardware struct {
-	Name        string
-	Steps       []Step  // by rising depth: depth 0, then two or more drafts
-	PrefillRate float64 // prompt tokens per second, without a draft
-	Slots       int
+	Name         string
+	Steps        []Step  // by rising depth: depth 0, then two or more drafts
+	PrefillRate  float64 // prompt tokens per second, without a draft
+	PrefillFixed float64 // the cost of starting on any prompt, in tokens
+	Slots        int
 }
 
 // A Step is what one decoding step costs at a draft depth.
@@ -93,7 +94,7 @@ func (h Hardware) StepTime(depth, requests int) time.Duration {
 
 // PrefillTime returns how long it takes to read that many uncached tokens.
 func (h Hardware) PrefillTime(depth, tokens int) time.Duration {
-	seconds := float64(tokens) / h.PrefillRate
+	seconds := (float64(tokens) + h.PrefillFixed) / h.PrefillRate
 	if depth > 0 {
 		seconds *= draftPrefillCost
 	}

@@ -9,6 +9,8 @@ import (
 type Request struct {
 	ID     uint64 // the caller's handle, for events and Cancel
 	Prompt []Span // must not change while the request runs
+	// NewTokens are those at the prompt's end that no cache holds, whatever its spans say.
+	NewTokens int
 	// ReplyKey is the key of the span that the reply will be in a later prompt.
 	// With zero, the reply extends the prompt's last span.
 	ReplyKey     uint64
