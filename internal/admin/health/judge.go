@@ -66,8 +66,11 @@ func (j *judge) backend(id string) *backend {
 }
 
 func (j *judge) find(state State, kind Kind, format string, args ...any) {
-	j.findings = append(j.findings, Finding{j.model, state, kind, fmt.Sprintf(format, args...)})
+	j.findings = append(j.findings, Finding{Model: j.model, State: state, Kind: kind, Text: fmt.Sprintf(format, args...)})
 }
+
+// blame names the backend of the last finding.
+func (j *judge) blame(id string) { j.findings[len(j.findings)-1].Backend = id }
 
 func (j *judge) judge() []Finding {
 	j.judgeDevices()
@@ -186,6 +189,7 @@ func (j *judge) judgeSilence() {
 			state = Failing
 		}
 		j.find(state, Hang, "%s has produced nothing for %s%s.", b.name(), silence, waiting)
+		j.blame(b.ID)
 	}
 }
 
@@ -216,6 +220,7 @@ func (j *judge) judgeFailures(endpoint string, e *endpointOutcomes) {
 		}
 	}
 	j.find(state, Failures, "%s", strings.TrimSpace(what+" "+cause+" "+excuse))
+	j.blame(e.failure.backend)
 }
 
 // causes are for the outcomes that no backend's error explains.

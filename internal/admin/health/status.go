@@ -54,6 +54,8 @@ type Finding struct {
 	State State  `json:"state"`
 	Kind  Kind   `json:"kind"`
 	Text  string `json:"text"`
+	// Backend is set if the finding blames one that still gets requests.
+	Backend string `json:"backend,omitempty"`
 }
 
 // A Kind says what a Finding is of.

@@ -1,7 +1,7 @@
 // The backends, their slots and the queue.
 
 import { h, show } from "./dom.js";
-import { bar, count, host, poolName, state } from "./parts.js";
+import { bar, count, host, moment, poolName, state } from "./parts.js";
 
 const tones = { up: "good", unloaded: "idle", loading: "warn", draining: "warn", down: "bad" };
 
@@ -11,19 +11,22 @@ export function showBackends(status, model) {
     model.pools.map((pool) => {
       const name = () => poolName(model, pool.name);
       if (pool.backends.length === 0) return h("li", {}, h("div", {}, name(), h("small", {}, "no backend")));
-      return pool.backends.map((backend) => row(name(), backend));
+      return pool.backends.map((backend) => row(name(), backend, status.health));
     }),
-    (status.removed_backends ?? []).map((backend) => row(h("span", "pool", "removed"), backend)));
+    (status.removed_backends ?? []).map((backend) => row(h("span", "pool", "removed"), backend, status.health)));
 }
 
-function row(name, backend) {
+function row(name, backend, health) {
+  const error = health.backend_errors.find((e) => e.backend === backend.id);
   const { slots, in_flight: busy } = backend;
   const tripped = backend.state === "up" && backend.breaker !== "closed";
+  const blamed = backend.state === "up" && health.findings.some((f) => f.backend === backend.id && f.state === "failing");
   return h("li", {},
     h("div", {}, name, h("small", {}, [host(backend.url), backend.engine].filter(Boolean).join(" · "))),
     h("div", "slots", slots && bar(busy / slots), h("small", {}, slots ? `${busy} of ${count(slots, "slot")}` : `${busy} running`)),
-    tripped ? state("warn", `breaker ${backend.breaker}`) : state(tones[backend.state], backend.state),
-    notes(backend).map((note) => h("p", "hint", note)));
+    tripped ? state("warn", `breaker ${backend.breaker}`) : blamed ? state("bad", "up, failing") : state(tones[backend.state], backend.state),
+    notes(backend).map((note) => h("p", "hint", note)),
+    error && h("p", "hint error", `Last error, at ${moment(error.time)}: it ${error.text}.`));
 }
 
 function notes(b) {

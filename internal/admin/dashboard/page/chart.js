@@ -12,6 +12,7 @@ const signWidth = 11;
 const kinds = {
   fallback: { sign: "▼", tone: "bad", text: (m) => `Fallback from ${m.backend ? host(m.backend) : m.pool}` },
   recovery: { sign: "▲", tone: "good", text: (m) => `Recovery on ${m.backend ? host(m.backend) : m.pool}` },
+  stranded: { sign: "◆", tone: "bad", text: (m) => `Back on ${m.pool}, still failing` },
   down: { sign: "✕", tone: "bad", text: (m) => `${host(m.backend)} (${m.pool}) went down` },
   up: { sign: "✓", tone: "good", text: (m) => `${host(m.backend)} (${m.pool}) came up` },
   reload: { sign: "↻", tone: "idle", text: () => "Config reloaded" },

@@ -2,26 +2,50 @@
 
 import { describe, post } from "./api.js";
 import { byId, h, show } from "./dom.js";
-import { duration, host, poolName, reasons, state, table, words } from "./parts.js";
+import { duration, host, moment, poolName, reasons, state, table, words } from "./parts.js";
+
+let question = null; // the last one: its model's name and its text
+let answeredFor = ""; // the state of the backends when it was last asked
+let asked = 0;
 
 // startExplain takes a function that returns the model on show.
 export function startExplain(currentModel) {
   const form = byId("explain");
-  let asked = 0;
   byId("prompt").addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();
   });
-  form.addEventListener("submit", async (event) => {
+  form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const [model, turn] = [currentModel(), ++asked];
-    const request = { model: model.name, messages: [{ role: "user", content: byId("prompt").value }] };
-    const content = await post("explain", {}, request).then(
-      (explanation) => explain(model, explanation),
-      (error) => h("p", "bad", `No answer: ${describe(error)}`));
-    if (turn === asked) show("explanation", content);
+    question = { model: currentModel().name, content: byId("prompt").value };
+    ask(currentModel());
   });
+}
+
+// refreshExplanation asks again once a backend has come or gone, or a fallback has begun or ended.
+export function refreshExplanation(model) {
+  if (question && question.model !== model.name) {
+    question = null;
+    asked++;
+    show("explanation");
+  }
+  if (question && stateOf(model) !== answeredFor) ask(model);
+}
+
+const stateOf = (model) => JSON.stringify(model.pools.map((pool) => [
+  pool.name,
+  pool.backends.map((b) => [b.id, b.state, b.breaker, b.fallback]),
+  pool.categories.filter((c) => c.state === "fallback").map((c) => c.category),
+]));
+
+async function ask(model) {
+  const turn = ++asked;
+  answeredFor = stateOf(model);
+  const content = await post("explain", {}, { model: model.name, messages: [{ role: "user", content: question.content }] }).then(
+    (explanation) => explain(model, explanation),
+    (error) => h("p", "bad", `No answer: ${describe(error)}`));
+  if (turn === asked) show("explanation", content, h("p", "hint", `As of ${moment(Date.now())}. It is asked again when a backend’s state changes.`));
 }
 
 function explain(model, e) {

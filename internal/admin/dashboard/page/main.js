@@ -7,12 +7,16 @@ import { showCaches } from "./cache.js";
 import { isSpan, showChart } from "./chart.js";
 import { showDecisions } from "./decisions.js";
 import { showDemo } from "./demo.js";
+import { showDevices } from "./devices.js";
 import { byId, h, show } from "./dom.js";
-import { startExplain } from "./explain.js";
+import { refreshExplanation, startExplain } from "./explain.js";
+import { showGain } from "./gain.js";
 import { showMap } from "./map.js";
 import { choice, count, moment } from "./parts.js";
 import { showPlan } from "./plan.js";
-import { showVerdict } from "./verdict.js";
+import { showSpeculation } from "./speculation.js";
+import { showUsage } from "./usage.js";
+import { healthTones, showNoVerdict, showVerdict } from "./verdict.js";
 
 const pollEvery = 1000;
 
@@ -20,6 +24,8 @@ const pollEvery = 1000;
 const readView = () => new URLSearchParams(location.hash.slice(1));
 let view = readView();
 let shown = null; // the latest snapshot
+let report = null; // the latest, which comes by itself
+let awaitingReport = false;
 let paused = false;
 let demoError = "";
 let turn = 0;
@@ -38,26 +44,52 @@ async function load() {
   return { status, model, assessment, row, span, decisions, history, time: Date.now() };
 }
 
+// loadReport isn't waited for, so that a large report never delays the verdict.
+async function loadReport() {
+  if (awaitingReport) return;
+  awaitingReport = true;
+  const result = await get("report").catch((error) => error);
+  awaitingReport = false;
+  if (paused && report) return;
+  report = result;
+  renderReport();
+}
+
+function renderReport() {
+  const failed = report instanceof Error;
+  show("no-report", failed && `No figures on gain or usage: ${describe(report)}.`);
+  for (const id of ["gain", "usage-card"]) byId(id).hidden = failed;
+  if (!report || failed) return;
+  showGain(shown.status, shown.model, report);
+  showUsage(report);
+}
+
 // Until the reader chooses, the chart follows trouble, and then stays for the recovery.
 function chooseRow(rows) {
   const named = (category) => rows.find((row) => row.category === category);
   const busiest = rows.toSorted((a, b) => b.tokens - a.tokens);
-  return named(view.get("category")) ?? busiest.find((row) => row.fallen.length > 0) ?? named(shown?.row?.category) ?? busiest[0];
+  return named(view.get("category")) ?? busiest.find((row) => row.fallen.length > 0 || row.stranded) ?? named(shown?.row?.category) ?? busiest[0];
 }
 
 function render() {
   const { status, model, assessment, row, span, decisions, history } = shown;
   byId("login").hidden = true;
   byId("main").hidden = false;
-  show("models", status.models.length === 1 ? h("span", {}, model.name) : status.models.map((m) => choice("model", m.name, model.name, m.name)));
+  show("models", status.models.length === 1 ? h("span", {}, model.name) : status.health.models.map((m) =>
+    choice("model", m.name, model.name, h("i", { class: `state ${healthTones[m.state]}`, title: m.state }), m.name)));
   showDemo(status, model, demoError);
-  showVerdict(status, model, assessment);
+  document.title = paused || document.hidden ? "draftgate" : `${status.health.summary} · draftgate`;
+  showVerdict(status, model);
+  renderReport();
+  showSpeculation(status, model, assessment);
   showMap(model, assessment, row?.category);
   showChart(model, row, history, span);
   showBackends(status, model);
   showPlan(status, model);
   showDecisions(model, decisions);
+  showDevices(status);
   showCaches(status, model);
+  refreshExplanation(model);
   show("footer", `Policy ${status.policy} · config ${status.config.hash}, loaded at ${moment(status.config.loaded_at)}`,
     status.state?.replicas > 1 && ` · one of ${count(status.state.replicas, "replica")}`);
 }
@@ -89,12 +121,14 @@ async function refresh() {
   if (!paused && !document.hidden) timer = setTimeout(refresh, pollEvery);
   if (result instanceof Error) {
     document.title = "Offline · draftgate";
+    showNoVerdict();
     const age = shown ? ` These figures are from ${moment(shown.time)}.` : "";
     return showLink("bad", "Offline", `Not live: ${describe(result)}.${age}${paused ? "" : " Trying again every second."}`);
   }
   shown = result;
   showLink(paused ? "idle" : "good", paused ? "Paused" : "Live");
   render();
+  loadReport();
 }
 
 document.addEventListener("click", async (event) => {
@@ -102,7 +136,6 @@ document.addEventListener("click", async (event) => {
   if (field) {
     view.set(field, value);
     history.replaceState(null, "", `#${view}`);
-    if (field === "model") show("explanation");
   } else if (action) {
     demoError = await post("demo", { action, pool }).then(() => "", describe);
   } else {
@@ -119,6 +152,7 @@ byId("pause").addEventListener("click", () => {
   turn++;
   clearTimeout(timer);
   showLink("idle", "Paused");
+  document.title = "draftgate";
 });
 
 byId("login").addEventListener("submit", (event) => {
@@ -133,7 +167,11 @@ addEventListener("hashchange", () => {
   refresh();
 });
 
-document.addEventListener("visibilitychange", () => document.hidden || paused || refresh());
+document.addEventListener("visibilitychange", () => {
+  // A hidden page isn't updated, so its tab must not go on claiming success.
+  if (document.hidden) document.title = "draftgate";
+  else if (!paused) refresh();
+});
 addEventListener("resize", () => shown && showChart(shown.model, shown.row, shown.history, shown.span));
 startExplain(() => shown.model);
 refresh();

@@ -25,6 +25,8 @@ const days = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" }
 export const moment = (time) =>
   (new Date(time).toDateString() === new Date().toDateString() ? "" : `${days.format(new Date(time))} `) + clock(time);
 
+export const since = (report) => (report.loading ? "Reading the history…" : `Since ${moment(report.period.since)}`);
+
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 100_000) return `${(ms / 1000).toFixed(1)} s`;
@@ -45,6 +47,7 @@ export const reasons = {
   rule: "a routing rule says so",
   pinned: "the client asked for this pool",
   failover: "an earlier attempt failed",
+  control: "the experiment’s control chose it",
 };
 
 // Why a backend read a part of a conversation again.
@@ -93,6 +96,14 @@ const breakable = (name) => (name.length <= 12 ? name : name.split(/(?<=[_/:])/)
 // state puts a word to a tone: good, warn or bad. The style adds a sign.
 export const state = (tone, text) => h("span", `state ${tone}`, text);
 export const empty = (text) => h("p", "empty", text);
+
+// figures takes each as [label, value, tone].
+export const figures = (each) =>
+  h("dl", "figures", each.map(([label, value, tone]) => h("div", {}, h("dt", {}, label), h("dd", tone || "", value))));
+
+// findingList takes each as [tone, label, text], and skips those that are false.
+export const findingList = (found) =>
+  h("ul", "findings", found.filter(Boolean).map(([tone, label, text]) => h("li", {}, state(tone, label), h("span", {}, text))));
 
 // choice is a button that sets one field of the view.
 export const choice = (field, value, chosen, ...label) =>
