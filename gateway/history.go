@@ -92,7 +92,7 @@ func stepsOf(o *router.Outcome) int {
 // endEntry is deferred, because a broken reply ends in a panic.
 func (x *exchange) endEntry() {
 	e := &x.entry
-	e.Version, e.Time, e.Endpoint = history.Version, x.arrived.UTC().Truncate(time.Microsecond), x.endpoint.Path()
+	e.Version, e.Time, e.Endpoint = history.Version, history.Stamp(x.arrived), x.endpoint.Path()
 	e.Key, e.Model, e.Stream = x.keyName(), x.model, x.stream
 	e.Outcome, e.Status = x.outcome.String(), x.client.status
 	if x.outcome == telemetry.InternalError && e.Status == 0 {

@@ -15,10 +15,14 @@ import (
 // A State is what the gateway knows anyway. It is read for each scrape, and so
 // costs a request nothing.
 type State struct {
-	Router router.Status
-	Keys   []KeyUsage
-	Redis  *Sharing // nil if it isn't configured
+	Router  router.Status
+	Keys    []KeyUsage
+	Redis   *Sharing       // nil if it isn't configured
+	History *HistoryWrites // nil if none is kept
 }
+
+// HistoryWrites counts the history's records since the start.
+type HistoryWrites struct{ Written, Dropped int64 }
 
 // KeyUsage is what a client key has used since the start.
 type KeyUsage struct {
@@ -39,6 +43,8 @@ type gauges struct {
 	inFlight, slots, state, breaker, backendFallback, notDrafting metric.Float64ObservableGauge
 	reloaded, redis, replicas, build                              metric.Float64ObservableGauge
 	odd, keyRequests, keyLimited, keyTokens                       metric.Int64ObservableCounter
+
+	historyWritten, historyDropped metric.Int64ObservableCounter
 
 	cacheCapacity                              metric.Float64ObservableGauge
 	misses, rereadTokens, deferred, unreported metric.Int64ObservableCounter
@@ -68,6 +74,9 @@ func (m *meters) watch(b *builder, state func() State) {
 		keyRequests:     b.total("key_requests", "Requests admitted for the key."),
 		keyLimited:      b.total("key_limited", "Requests refused for the key's spent limit."),
 		keyTokens:       b.total("key_tokens", "Tokens charged to the key."),
+
+		historyWritten: b.total("history_written_records", "Records that were written to the history."),
+		historyDropped: b.total("history_dropped_records", "Records that were dropped, because the disk was full, slow or failing."),
 
 		cacheCapacity: b.gauge("cache_capacity_tokens", "The learned size of the backend's prompt cache."),
 		misses:        b.total("cache_misses", "Replies for which a part of the conversation was read again."),
@@ -112,6 +121,10 @@ func (r reading) gateway(s State) {
 		r.count(r.keyLimited, key.Limited, newLabels("key", key.Name))
 		r.count(r.keyTokens, key.InputTokens, newLabels("key", key.Name, "type", "input"))
 		r.count(r.keyTokens, key.OutputTokens, newLabels("key", key.Name, "type", "output"))
+	}
+	if s.History != nil {
+		r.count(r.historyWritten, s.History.Written, labels{})
+		r.count(r.historyDropped, s.History.Dropped, labels{})
 	}
 	if s.Redis != nil {
 		r.flag(r.redis, s.Redis.Up, labels{})

@@ -87,6 +87,8 @@ func fullState() State {
 		}}}}},
 		Keys:  []KeyUsage{{Name: "team \"a\"\n"}},
 		Redis: &Sharing{Up: true, Replicas: 2},
+
+		History: &HistoryWrites{Written: 5, Dropped: 3},
 	}
 }
 
@@ -164,6 +166,7 @@ func TestGaugesFollowTheState(t *testing.T) {
 		`draftgate_backend_state{backend="b",model="m",pool="fast",state="up"} 1`,
 		`draftgate_backend_state{backend="b",model="m",pool="fast",state="down"} 0`,
 		`draftgate_backend_breaker{backend="b",model="m",pool="fast",state="closed"} 1`,
+		`draftgate_history_written_records_total 5`, `draftgate_history_dropped_records_total 3`,
 		`draftgate_redis_up 1`)
 	state.Router.Models[0].Pools[0].Backends, state.Router.Models[0].Caches = nil, nil
 	if strings.Contains(scrape(tel), `backend="b"`) {

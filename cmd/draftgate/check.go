@@ -12,6 +12,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/fleet/process"
+	"github.com/draftgate/draftgate/internal/history"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -35,13 +36,30 @@ don't make it fail.`,
 			if err != nil {
 				return listProblems(cmd.ErrOrStderr(), path, err)
 			}
-			printWarnings(cmd.ErrOrStderr(), slices.Concat(settings.Warnings, missingPrograms(path, settings.Models)))
+			warnings := slices.Concat(settings.Warnings, missingPrograms(path, settings.Models))
+			// A lack of permission is only a warning, since the gateway may run as another user.
+			if err := checkHistory(path, settings.History); errors.Is(err, history.ErrNotAFolder) {
+				return listProblems(cmd.ErrOrStderr(), path, err)
+			} else if err != nil {
+				warnings = append(warnings, err.Error())
+			}
+			printWarnings(cmd.ErrOrStderr(), warnings)
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s\n", path, countFleet(settings.Models))
 			return err
 		},
 	}
 	cmd.Flags().StringVarP(&path, "config", "c", "", "the config `FILE`")
 	return cmd
+}
+
+func checkHistory(path string, h config.History) error {
+	if h.Dir == "" {
+		return nil
+	}
+	if err := history.CheckDir(h.Dir); err != nil {
+		return fmt.Errorf("%s: history.dir: %w; name a folder that the gateway may write to", path, err)
+	}
+	return nil
 }
 
 // missingPrograms gives warnings rather than errors, since the file may be meant

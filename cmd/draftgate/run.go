@@ -33,7 +33,7 @@ type runFlags struct {
 }
 
 // fileFlags go with model files. A config file has its own way to say each.
-var fileFlags = []string{"llama-server", "set", "max-loaded", "idle-unload", "max-wait", "dir", "listen", "admin-listen"}
+var fileFlags = []string{"llama-server", "set", "max-loaded", "idle-unload", "max-wait", "dir", "no-history", "listen", "admin-listen"}
 
 func newRunCommand() *cobra.Command {
 	f := runFlags{files: config.Files{Device: config.DefaultDevice("local")}}
@@ -43,6 +43,7 @@ func newRunCommand() *cobra.Command {
 		Long: `Run serves each GGUF file as a model, named after the file. It starts llama-server
 for a model when a request needs it, and swaps models without cutting a reply. It
 learns from the replies which draft settings are fastest, and remembers them.
+It keeps a history of the requests, without their text, for 'draftgate report'.
 
 Run tells chat, embedding and rerank models apart, and finds an MTP head or a
 projector beside a model. If LLAMA_API_KEY is set, clients must send that key.
@@ -78,7 +79,8 @@ file's keys then decide who is admitted, and LLAMA_API_KEY does not.`,
 	flags.IntVar(&device.MaxLoaded, "max-loaded", device.MaxLoaded, "the `NUMBER` of models that may be loaded at once")
 	flags.DurationVar(&device.IdleUnload, "idle-unload", 0, "unload a model that has been idle for this `DURATION` (default never)")
 	flags.DurationVar(&device.MaxWait, "max-wait", device.MaxWait, "the `DURATION` within which a waiting request's model gets its turn")
-	flags.StringVar(&f.files.Dir, "dir", "", "the `FOLDER` for what is learned (default draftgate in your state folder)")
+	flags.StringVar(&f.files.Dir, "dir", "", "the `FOLDER` for what is learned, and the history (default draftgate in your state folder)")
+	flags.BoolVar(&f.files.NoHistory, "no-history", false, "keep no history of the requests")
 	flags.StringVar(&f.files.Listen, "listen", config.DefaultListen, "the `ADDRESS` for clients")
 	flags.StringVar(&f.files.AdminListen, "admin-listen", config.DefaultAdminListen, "the admin `ADDRESS`")
 	flags.StringVarP(&f.config, "config", "c", "", "the config `FILE`, in place of model files and the flags above")

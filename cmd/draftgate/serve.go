@@ -117,6 +117,7 @@ func serve(ctx context.Context, settings *config.Settings, options app.Options, 
 	signal.Notify(terminate, syscall.SIGTERM)
 	defer signal.Stop(terminate)
 
+	options.HistoryDir, _ = historyDir("") // The gateway says so if it needs one, and there is none.
 	gateway, err := app.Start(ctx, settings, options)
 	if err != nil {
 		return err

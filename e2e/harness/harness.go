@@ -31,6 +31,10 @@ func Main(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	scratch = dir
+	// Gateways that keep a history by default must not write to the developer's own.
+	if err := os.Setenv("XDG_STATE_HOME", Scratch("state")); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 

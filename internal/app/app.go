@@ -22,6 +22,7 @@ import (
 	"github.com/draftgate/draftgate/internal/experiment"
 	"github.com/draftgate/draftgate/internal/fdlimit"
 	"github.com/draftgate/draftgate/internal/fleet"
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/internal/keys"
 	"github.com/draftgate/draftgate/router"
 )
@@ -34,9 +35,12 @@ type Options struct {
 	// reads it. Without one, the settings are for life.
 	ConfigFile string
 	// RunCommands lets the settings start child processes. Without it, such settings are refused.
+	// With it, a history is kept unless the settings turn that off.
 	RunCommands bool
-	Demo        admin.Demo // nil outside the demo
-	Network     Network    // nil for the system's
+	// HistoryDir is where a history goes if the settings name no folder. It may be empty.
+	HistoryDir string
+	Demo       admin.Demo // nil outside the demo
+	Network    Network    // nil for the system's
 }
 
 // A Network carries the connections from clients and to fixed backends. Tests use one
@@ -85,7 +89,9 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
 	}
+	a.history.writer, a.history.defaultDir = history.NewWriter(a.log), options.HistoryDir
 	if err := a.startTelemetry(ctx); err != nil {
+		a.stopHistory()
 		return nil, err
 	}
 	if err := a.build(ctx, settings, options); err != nil {
@@ -95,7 +101,7 @@ func Start(ctx context.Context, settings *config.Settings, options Options) (*Ap
 	a.announce(settings, nil)
 	a.startState(ctx, settings)
 	a.startTimeline()
-	a.startLiveReport("")
+	a.startLiveReport(a.historyDir())
 	a.startSteering()
 	a.watch(options.ConfigFile)
 	a.client.serve(a.gateway, a.log, a.failed)
@@ -136,9 +142,16 @@ func (a *App) apply(ctx context.Context, settings *config.Settings) error {
 	if err := settings.RefuseCommands(); err != nil && !a.runsCommands {
 		return err
 	}
+	kept, err := a.historyFor(settings.History)
+	if err != nil {
+		return err
+	}
 	if err := a.fleet.Apply(ctx, settings); err != nil {
 		return err
 	}
+	a.setHistory(kept)
+	a.setExperiment(settings.Experiment)
+	a.history.fleet.startOver()
 	a.keys.Set(time.Now(), clientKeys(settings))
 	a.client.certificate.Store(settings.TLS)
 	a.admin.certificate.Store(settings.Admin.TLS)
@@ -158,7 +171,7 @@ func (a *App) Failed() <-chan error { return a.failed }
 
 // Status implements admin.Gateway.
 func (a *App) Status() admin.Status {
-	return admin.Status{
+	return a.withHealth(admin.Status{
 		Config: *a.reloads.status.Load(),
 		Listen: a.Addr(),
 		TLS:    a.client.speaksTLS(),
@@ -169,7 +182,7 @@ func (a *App) Status() admin.Status {
 		Devices:   a.fleet.Devices(),
 		Autopilot: a.autopilot.Status(),
 		Demo:      a.demoStatus(),
-	}
+	})
 }
 
 // Explain implements admin.Gateway.

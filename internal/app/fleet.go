@@ -45,6 +45,7 @@ func (a *App) noteSwitch(r fleet.Record) {
 	a.timeline.Mark(timeline.Mark{
 		Time: time.Now(), Kind: timeline.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, Detail: r.Result,
 	})
+	a.history.fleet.startOver()
 	a.noteHistoryEvent(&history.Event{
 		Kind: history.Switch, Model: r.Model, Pool: r.To, Backend: r.Backend, From: r.From, Result: r.Result, Seconds: history.Round(r.Seconds),
 	})

@@ -72,6 +72,8 @@ func (a *App) release() {
 			p.listener.Close()
 		}
 	}
+	// Stopping the models may take long, and must not cost the last records.
+	a.stopHistory()
 	if a.fleet != nil {
 		a.fleet.Close()
 		a.dispatcher.Close()

@@ -32,6 +32,9 @@ func (a *App) telemetryState() telemetry.State {
 			Name: u.Name, Requests: u.Requests, Limited: u.Limited, InputTokens: u.InputTokens, OutputTokens: u.OutputTokens,
 		})
 	}
+	if h := a.historyStatus(); h != nil {
+		state.History = &telemetry.HistoryWrites{Written: h.Written, Dropped: h.Dropped}
+	}
 	if a.telemetry.built.Load() {
 		if shared := a.stateStatus(); shared != nil && shared.Redis != "" {
 			state.Redis = &telemetry.Sharing{Up: shared.Connected, Replicas: shared.Replicas}

@@ -143,7 +143,15 @@ func (s *Settings) outline() *outline {
 		field{"limits.body", s.Limits.Body},
 		field{"limits.waiting", s.Limits.Waiting},
 		field{"cors.origins", s.CORS.Origins},
+		field{"history", s.History.state()},
+		field{"history.dir", orWord(s.History.Dir, "default")},
+		field{"history.keep", orWord(s.History.Keep, "for ever")},
+		field{"history.max_file_size", s.History.MaxFileSize},
+		field{"history.max_size", s.History.MaxSize},
 	)
+	if e := s.Experiment; e.Against != "" {
+		o.add("experiment", field{"against", e.Against}, field{"share", e.Share}, field{"block", orWord(e.Block, "automatic")})
+	}
 	for _, m := range s.Models {
 		o.add("model "+m.Name, field{"aliases", m.Aliases})
 		for i := range m.Pools {
@@ -209,6 +217,16 @@ func (o *outline) addBackend(pool string, b *Backend) {
 		field{"context", orWord(b.Context, "discovered")},
 		field{"device", orWord(b.Device, "none")},
 	)
+}
+
+func (h *History) state() string {
+	switch {
+	case h.Enabled:
+		return "on"
+	case h.Disabled:
+		return "off"
+	}
+	return "default"
 }
 
 // orWord puts what a zero value means in its place.

@@ -23,6 +23,8 @@ type Files struct {
 	Device     Device
 	// Dir is where what is learned is kept.
 	Dir string
+	// NoHistory keeps the history out of Dir.
+	NoHistory bool
 	// Listen and AdminListen may be empty, for the defaults.
 	Listen, AdminListen string
 	// Keys admit clients. With none, every client is admitted.
@@ -59,6 +61,7 @@ func FromFiles(f Files) (*Settings, error) {
 		}
 	}
 	l.Hash = digest([]byte(strings.Join(fingerprints, "\n")))
+	l.History.Dir, l.History.Disabled = filepath.Join(dir, HistoryFolder), f.NoHistory
 	// Each set of models has a file of its own, so that gateways that share the
 	// folder don't overwrite each other's.
 	slices.Sort(names)

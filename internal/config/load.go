@@ -121,15 +121,16 @@ func newLoader(dir string) *loader {
 				Keepalive: 30 * time.Second,
 				Drain:     5 * time.Minute,
 			},
-			Resume: Resume{MaxAttempts: 1},
-			Limits: Limits{Body: 64 << 20, Waiting: 1 << 30},
+			Resume:  Resume{MaxAttempts: 1},
+			Limits:  Limits{Body: 64 << 20, Waiting: 1 << 30},
+			History: defaultHistory(),
 		},
 	}
 }
 
 var topKeys = []string{
 	"version", "listen", "tls", "admin", "catalog", "priors", "models", "devices", "routing", "autopilot",
-	"queue", "timeouts", "resume", "agents", "limits", "keys", "cors", "state",
+	"queue", "timeouts", "resume", "agents", "limits", "keys", "cors", "state", "history", "experiment",
 }
 
 func (l *loader) read(root yamldoc.Value) {
@@ -151,6 +152,8 @@ func (l *loader) read(root yamldoc.Value) {
 	l.readRouting(top.Get("routing"))
 	l.readCORS(top.Get("cors"))
 	l.readState(top.Get("state"))
+	l.readHistory(top.Get("history"))
+	l.readExperiment(top.Get("experiment"))
 
 	admin := top.Get("admin").SecretFields("listen", "token", "token_file", "tls")
 	l.TLS, l.Admin.TLS = l.readPortTLS(top.Get("tls")), l.readPortTLS(admin.Get("tls"))

@@ -86,6 +86,7 @@ func TestFormatVersion1(t *testing.T) {
 		State: State{File: filepath.Join(dir, "state.json"), Redis: &Redis{
 			Addrs: []string{"localhost:6379"}, Network: "tcp", Username: "user", Password: "pw", DB: 2, Prefix: "draftgate:",
 		}},
+		History: defaultHistory(),
 	}
 	if diff := cmp.Diff(want, got, ignoreSource); diff != "" {
 		t.Error(diff)

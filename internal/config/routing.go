@@ -140,9 +140,8 @@ func readConditions(v yamldoc.Value, what string, names []string) (indexes []int
 	return indexes
 }
 
-// readTarget returns the name of a pool, or of a role that some pool has.
-func (l *loader) readTarget(v yamldoc.Value) string {
-	var targets []string
+// targets lists the names of the pools, and the roles that they have.
+func (l *loader) targets() (targets []string) {
 	for _, model := range l.Models {
 		for _, pool := range model.Pools {
 			for _, name := range []string{pool.Name, string(pool.Role)} {
@@ -152,7 +151,12 @@ func (l *loader) readTarget(v yamldoc.Value) string {
 			}
 		}
 	}
-	text := required(v, "name a pool or a role")
+	return targets
+}
+
+// readTarget returns the name of a pool, or of a role that some pool has.
+func (l *loader) readTarget(v yamldoc.Value) string {
+	text, targets := required(v, "name a pool or a role"), l.targets()
 	if len(targets) == 0 {
 		return "" // the models' own errors are reported
 	}

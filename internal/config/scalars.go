@@ -49,7 +49,10 @@ func expand(text string, lookup func(string) (string, bool)) (string, error) {
 // Longer spellings come first, as the first match wins.
 var durationUnits = strings.NewReplacer(" ", "",
 	"milliseconds", "ms", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
-	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "days", "d", "day", "d")
+
+// leadingDays matches a count of days, for which time.ParseDuration has no unit.
+var leadingDays = regexp.MustCompile(`^[\d.]+d`)
 
 // readDuration sets *d if the value is given.
 func readDuration(v yamldoc.Value, d *time.Duration) {
@@ -57,7 +60,7 @@ func readDuration(v yamldoc.Value, d *time.Duration) {
 	if text == "" {
 		return
 	}
-	parsed, err := time.ParseDuration(text)
+	parsed, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(text, daysInHours))
 	if err == nil && parsed >= 0 {
 		*d = parsed
 	} else if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
@@ -66,6 +69,14 @@ func readDuration(v yamldoc.Value, d *time.Duration) {
 	} else {
 		v.Errorf("%s is not a duration; write one such as 500ms, 30s or 1h30m", v)
 	}
+}
+
+func daysInHours(text string) string {
+	days, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64)
+	if err != nil {
+		return text
+	}
+	return fmt.Sprintf("%fh", 24*days)
 }
 
 // readSize sets *size if the value is given.

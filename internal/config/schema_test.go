@@ -84,6 +84,7 @@ devices: {name: gpu}
 priors: {file: b.json}
 routing: {rules: {prefer: p}}
 keys: {name: k, key: s}
+experiment: {against: p}
 state: {redis: {url: cache}}`), &config); err != nil {
 		t.Fatal(err)
 	}

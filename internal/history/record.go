@@ -65,6 +65,9 @@ type Record struct {
 	Experiment Block `json:"experiment,omitzero"`
 }
 
+// Stamp returns a time as records and events have it: in UTC, to the microsecond.
+func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
+
 // Round keeps six decimals of a figure, which for a time is to the microsecond.
 func Round(x float64) float64 { return math.Round(x*1e6) / 1e6 }
 
