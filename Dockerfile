@@ -7,13 +7,14 @@ ARG TARGETOS TARGETARCH VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X github.com/draftgate/draftgate/internal/version.release=$VERSION" -o /out/draftgate ./cmd/draftgate \
- && mkdir -p /out/lib/draftgate
+ && mkdir -p /out/lib/draftgate /out/log/draftgate
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/draftgate /usr/local/bin/
-# A new volume takes its owner from this folder, so the gateway can write to it.
+# A new volume takes its owner from one of these folders, so the gateway can write to it.
 COPY --from=build --chown=65532:65532 /out/lib/ /var/lib/
+COPY --from=build --chown=65532:65532 /out/log/ /var/log/
 ENV PATH=/usr/local/bin
 # A number, because Kubernetes can't tell that a name isn't root's.
 USER 65532:65532

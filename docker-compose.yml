@@ -35,6 +35,7 @@ x-gateway: &gateway
     # The folder, because a mounted file goes stale when an editor replaces it.
     - ./deploy/config:/etc/draftgate:ro
     - secrets:/var/lib/draftgate:ro
+    - history:/var/log/draftgate
   healthcheck:
     <<: *health
     test: [CMD, draftgate, health, "http://127.0.0.1:8400/healthz"]
@@ -165,4 +166,5 @@ services:
 
 volumes:
   secrets:
+  history:
   prometheus:

@@ -10,6 +10,9 @@ admin:
 state:
   redis: redis://redis:6379/0
 
+history:
+  dir: /var/log/draftgate # a volume that both replicas write to
+
 catalog: profiles.yaml
 
 models:

@@ -40,6 +40,9 @@ routing:
   #   - when: {category: creative}
   #     prefer: steady
 
+# history: {dir: history, keep: 720h} # a record of each request, for `draftgate report`
+# experiment: {against: least-connections, share: 0.2} # measures the gain over nginx's least_conn
+
 queue: {max_waiting: 1024, max_wait: 5m}
 timeouts: {connect: 3s, first_byte: 30m, idle: 5m, drain: 5m}
 limits: {body: 64MiB}

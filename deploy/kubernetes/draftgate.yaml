@@ -16,6 +16,8 @@ limits: {waiting: 256MiB}
 state:
   redis: redis://draftgate-redis:6379/0
 
+history: {dir: /var/log/draftgate, max_size: 1GiB}
+
 models:
   - name: default
     aliases: ["*"]

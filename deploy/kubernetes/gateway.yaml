@@ -57,9 +57,13 @@ spec:
           volumeMounts:
             # The whole folder, because a subPath mount never sees an update.
             - {name: config, mountPath: /etc/draftgate, readOnly: true}
+            - {name: history, mountPath: /var/log/draftgate}
       volumes:
         - name: config
           configMap: {name: draftgate}
+        # It ends with its pod. A ReadWriteMany claim keeps every pod's history together.
+        - name: history
+          emptyDir: {}
 ---
 apiVersion: v1
 kind: Service

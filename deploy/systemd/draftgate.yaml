@@ -4,6 +4,9 @@ version: 1
 state:
   file: ${STATE_DIRECTORY:-/var/lib/draftgate}/state.json
 
+history:
+  dir: ${STATE_DIRECTORY:-/var/lib/draftgate}/history
+
 models:
   - name: default
     aliases: ["*"]
