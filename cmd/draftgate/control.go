@@ -10,7 +10,7 @@ import (
 	"github.com/draftgate/draftgate/internal/admin"
 )
 
-const tokenHelp = "\n\nIf the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN."
+const tokenHelp = "\n\nIf the admin port needs a token, give --config, or put it in DRAFTGATE_ADMIN_TOKEN."
 
 func newReloadCommand() *cobra.Command {
 	cmd := &cobra.Command{

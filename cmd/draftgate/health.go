@@ -27,13 +27,12 @@ or on the client port of --config.`,
   draftgate health --config draftgate.yaml`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, err := flags.settings(cmd)
-			if err != nil {
-				return err
-			}
 			port := config.Endpoint{URL: "http://" + config.DefaultListen}
-			if settings != nil {
-				port = settings.ClientEndpoint()
+			if flags.config != "" {
+				var err error
+				if port, err = config.LoadClientEndpoint(flags.config); err != nil {
+					return listProblems(cmd.ErrOrStderr(), flags.config, err)
+				}
 			}
 			if len(args) == 0 {
 				args = []string{port.URL + "/healthz"}

@@ -22,18 +22,6 @@ func (f *gatewayFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.caFile, "ca-file", "", "trust the authorities in this PEM `FILE`, for an https URL")
 }
 
-// settings returns nil without --config.
-func (f *gatewayFlags) settings(cmd *cobra.Command) (*config.Settings, error) {
-	if f.config == "" {
-		return nil, nil
-	}
-	settings, err := config.Load(f.config)
-	if err != nil {
-		return nil, listProblems(cmd.ErrOrStderr(), f.config, err)
-	}
-	return settings, nil
-}
-
 // tls returns settings that trust --ca-file, or else the fallback.
 func (f *gatewayFlags) tls(fallback *tls.Config) (*tls.Config, error) {
 	if f.caFile == "" {
@@ -58,25 +46,34 @@ func adminFlags(cmd *cobra.Command) func() admin.Client {
 	var client admin.Client
 	flags.add(cmd)
 	cmd.Flags().StringVar(&client.Addr, "admin", config.DefaultAdminListen, "the gateway's admin `ADDRESS` or URL")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		settings, err := flags.settings(cmd)
-		if err != nil {
-			return err
-		}
-		var configured string
-		if settings != nil {
-			port := settings.AdminEndpoint()
-			configured, client.TLS = settings.Admin.Token, port.TLS
-			switch {
-			case !cmd.Flags().Changed("admin"):
-				client.Addr = port.URL
-			case port.TLS != nil && !strings.Contains(client.Addr, "://"):
-				client.Addr = "https://" + client.Addr
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
+		client.Token = os.Getenv("DRAFTGATE_ADMIN_TOKEN")
+		if flags.config != "" {
+			if err := locateAdmin(&client, flags.config, cmd.Flags().Changed("admin")); err != nil {
+				return listProblems(cmd.ErrOrStderr(), flags.config, err)
 			}
 		}
-		client.Token = cmp.Or(os.Getenv("DRAFTGATE_ADMIN_TOKEN"), configured, os.Getenv("ADMIN_TOKEN"))
+		client.Token = cmp.Or(client.Token, os.Getenv("ADMIN_TOKEN"))
 		client.TLS, err = flags.tls(client.TLS)
 		return err
 	}
 	return func() admin.Client { return client }
+}
+
+// locateAdmin fills in from a config file what the command line and the environment left open.
+func locateAdmin(client *admin.Client, file string, hasAddr bool) error {
+	port, err := config.LoadAdminEndpoint(file)
+	if err != nil {
+		return err
+	}
+	switch client.TLS = port.TLS; {
+	case !hasAddr:
+		client.Addr = port.URL
+	case port.TLS != nil && !strings.Contains(client.Addr, "://"):
+		client.Addr = "https://" + client.Addr
+	}
+	if client.Token == "" {
+		client.Token, err = config.LoadAdminToken(file)
+	}
+	return err
 }

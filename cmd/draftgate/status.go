@@ -7,8 +7,7 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show a running gateway's backends, and its pools by category",
-		Long: `Status asks a gateway's admin port for its state. If the port needs a token, put
-it in DRAFTGATE_ADMIN_TOKEN.`,
+		Long:  "Status asks a gateway's admin port for its state." + tokenHelp,
 		Example: `  draftgate status
   draftgate status --admin gateway.internal:8401 --json`,
 		Args: cobra.NoArgs,

@@ -15,20 +15,26 @@ import (
 
 func newTokenCommand() *cobra.Command {
 	var quiet bool
+	var configFile string
 	cmd := &cobra.Command{
-		Use:   "token FILE",
+		Use:   "token (FILE | --config FILE)",
 		Short: "Print the admin token in a file, making one if there is no file",
 		Long: `Token prints the token in FILE. If FILE doesn't exist, it first writes a random
-token there, which only this user can read. Name the file as admin.token_file.`,
+token there, which only this user can read. Name the file as admin.token_file.
+
+With --config it does that for the config's admin.token_file, or prints its admin.token.`,
 		Example: "  export DRAFTGATE_ADMIN_TOKEN=$(draftgate token admin-token)",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := os.Lstat(args[0]); errors.Is(err, fs.ErrNotExist) {
-				if err := createToken(args[0]); err != nil {
-					return fmt.Errorf("creating %s: %w", args[0], err)
-				}
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var token string
+			switch {
+			case (configFile == "") == (len(args) == 0):
+				return errors.New("name a token's file, or else give --config FILE")
+			case configFile == "":
+				token, err = tokenInFile(args[0])
+			default:
+				token, err = tokenOfConfig(configFile)
 			}
-			token, err := config.ReadToken(args[0])
 			if err == nil && !quiet {
 				fmt.Fprintln(cmd.OutOrStdout(), token)
 			}
@@ -36,7 +42,32 @@ token there, which only this user can read. Name the file as admin.token_file.`,
 		},
 	}
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "don't print the token, as where output is logged")
+	cmd.Flags().StringVarP(&configFile, "config", "c", "", "find the token through the gateway's config `FILE`")
 	return cmd
+}
+
+func tokenInFile(path string) (string, error) {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := createToken(path); err != nil {
+			return "", fmt.Errorf("creating %s: %w", path, err)
+		}
+	}
+	return config.ReadToken(path)
+}
+
+func tokenOfConfig(path string) (string, error) {
+	file, err := config.LoadAdminTokenFile(path)
+	if err != nil {
+		return "", err
+	}
+	if file != "" {
+		return tokenInFile(file)
+	}
+	token, err := config.LoadAdminToken(path)
+	if err == nil && token == "" {
+		err = fmt.Errorf("%s has no admin token; set admin.token_file there", path)
+	}
+	return token, err
 }
 
 // createToken never replaces a file, so of two runs at once, both end up with the

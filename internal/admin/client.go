@@ -1,18 +1,21 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/router"
 )
 
 // A Client calls a running gateway's admin port.
@@ -25,7 +28,7 @@ type Client struct {
 // Status returns the gateway's state.
 func (c Client) Status(ctx context.Context) (Status, error) {
 	var status Status
-	if err := c.call(ctx, http.MethodGet, "/api/status", nil, &status); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/api/status", nil, nil, &status); err != nil {
 		return Status{}, err
 	}
 	if status.Models == nil {
@@ -36,7 +39,7 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 
 // Reload makes the gateway read its config file.
 func (c Client) Reload(ctx context.Context) (reloaded Reloaded, err error) {
-	if err = c.call(ctx, http.MethodPost, "/api/reload", nil, &reloaded); err == nil && reloaded.Config.Hash == "" {
+	if err = c.call(ctx, http.MethodPost, "/api/reload", nil, nil, &reloaded); err == nil && reloaded.Config.Hash == "" {
 		err = errors.New("the reply names no config; is that draftgate's admin port?")
 	}
 	return reloaded, err
@@ -53,13 +56,28 @@ func (c Client) Restore(ctx context.Context, backend string) (Drained, error) {
 }
 
 func (c Client) setDrained(ctx context.Context, path, backend string) (drained Drained, err error) {
-	if err = c.call(ctx, http.MethodPost, path, url.Values{"backend": {backend}}, &drained); err == nil && drained.Backends == nil {
+	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	form := url.Values{"backend": {backend}}.Encode()
+	if err = c.call(ctx, http.MethodPost, path, header, []byte(form), &drained); err == nil && drained.Backends == nil {
 		err = errors.New("the reply has no backends; is that draftgate's admin port?")
 	}
 	return drained, err
 }
 
-func (c Client) call(ctx context.Context, method, path string, form url.Values, result any) error {
+// Explain says where the body of a client's request would go. key is the name of the
+// client's key, or empty.
+func (c Client) Explain(ctx context.Context, body []byte, key string) (e router.Explanation, err error) {
+	header := http.Header{"Content-Type": {"application/json"}}
+	if key != "" {
+		header.Set("X-Draftgate-Key", key)
+	}
+	if err = c.call(ctx, http.MethodPost, "/api/explain", header, body, &e); err == nil && e.Pool == "" {
+		err = errors.New("the reply names no pool; is that draftgate's admin port?")
+	}
+	return e, err
+}
+
+func (c Client) call(ctx context.Context, method, path string, header http.Header, content []byte, result any) error {
 	base := c.Addr
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
@@ -70,13 +88,11 @@ func (c Client) call(ctx context.Context, method, path string, form url.Values, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
-	if form != nil {
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	}
+	maps.Copy(request.Header, header)
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
@@ -90,7 +106,7 @@ func (c Client) call(ctx context.Context, method, path string, form url.Values, 
 	decoder := json.NewDecoder(io.LimitReader(response.Body, 64<<20))
 	if response.StatusCode != http.StatusOK {
 		var body errorBody
-		if response.StatusCode == http.StatusNotFound && form == nil || decoder.Decode(&body) != nil || body.Error.Message == "" {
+		if response.StatusCode == http.StatusNotFound && content == nil || decoder.Decode(&body) != nil || body.Error.Message == "" {
 			body.Error.Message = "is that draftgate's admin port?"
 			if response.StatusCode == http.StatusBadRequest && response.TLS == nil {
 				body.Error.Message += " If it has tls, write https://" + target.Host

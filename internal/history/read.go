@@ -106,7 +106,7 @@ func (p *pipeline) readFile(path string) error {
 
 func (p *pipeline) freeBatch() (*batch, error) {
 	if len(p.pending) < p.limit {
-		return &batch{text: make([]byte, batchSize), decoded: make(chan struct{}, 1)}, nil
+		return newBatch(), nil
 	}
 	return p.visitOldest()
 }

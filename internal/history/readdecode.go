@@ -16,11 +16,16 @@ type batch struct {
 	path    string
 	text    []byte
 	decoded chan struct{}
+	fast    *fastDecoder
 
 	records []Record
 	events  []Event
 	damaged int
 	newest  int // the highest version, if one is higher than ours
+}
+
+func newBatch() *batch {
+	return &batch{text: make([]byte, batchSize), decoded: make(chan struct{}, 1), fast: newFastDecoder()}
 }
 
 func (b *batch) decode() {
@@ -53,7 +58,7 @@ func (b *batch) salvage(line []byte) (whole bool) {
 func (b *batch) decodeOne(text []byte) bool {
 	b.records = append(b.records, Record{})
 	last := len(b.records) - 1
-	if r := &b.records[last]; json.Unmarshal(text, r) == nil && r.plausible() {
+	if r := &b.records[last]; (b.fast.decode(text, r) || json.Unmarshal(text, r) == nil) && r.plausible() {
 		r.forgetImpossible()
 		return true
 	}

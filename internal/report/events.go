@@ -19,7 +19,8 @@ type EventCounts struct {
 	Name       string `json:"name,omitempty"`
 	Fallbacks  int64  `json:"fallbacks"`
 	Recoveries int64  `json:"recoveries"`
-	// Switches and Loads include those that failed, and LoadSeconds is the time of both.
+	// Switches and Loads include those that failed, were rolled back or were abandoned.
+	// LoadSeconds is the time of both.
 	Switches       int64   `json:"switches"`
 	FailedSwitches int64   `json:"failed_switches"`
 	Loads          int64   `json:"loads"`
@@ -58,7 +59,7 @@ func (s *eventSums) keepIfLatest(e *history.Event) {
 
 func (c *EventCounts) add(e *history.Event) {
 	var failed int64
-	if e.Result == "failed" {
+	if e.Result != "" && e.Result != "done" {
 		failed = 1
 	}
 	switch e.Kind {

@@ -37,3 +37,20 @@ func (e Evidence) describe() string {
 	}
 	return text
 }
+
+// weakest names the weakest evidence that a saving rests on, in a word or three.
+func (e Evidence) weakest() string {
+	name, replies := "same backend", e.SameBackend
+	switch {
+	case e.Guess > 0:
+		name, replies = "a guess", e.Guess
+	case e.OtherBackend > 0:
+		name, replies = "other backend", e.OtherBackend
+	case e.SameBackend == 0:
+		return "nothing"
+	}
+	if all := e.SameBackend + e.OtherBackend + e.Guess; replies < all {
+		return fmt.Sprintf("%s for %s", name, percent(ratio(replies, all)))
+	}
+	return name
+}

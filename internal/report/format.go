@@ -1,6 +1,28 @@
 package report
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// unknown stands in a table for a figure that nothing supports, and estimateMark goes before
+// one that is estimated.
+const (
+	unknown      = "unknown"
+	estimateMark = "~"
+)
+
+func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }
+
+func plural[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return count(n) + " " + noun
+}
 
 // percent never rounds a part to none or to all.
 func percent(share float64) string {
@@ -14,3 +36,27 @@ func percent(share float64) string {
 	}
 	return fmt.Sprintf("%.0f%%", 100*share)
 }
+
+// duration gives two or three digits, in the unit that suits.
+func duration(seconds float64) string {
+	switch size := math.Abs(seconds); {
+	case size < 0.00005:
+		return "0 s"
+	case size < 0.00995:
+		return fmt.Sprintf("%.1f ms", seconds*1000)
+	case size < 0.9995:
+		return fmt.Sprintf("%.0f ms", seconds*1000)
+	case size < 9.995:
+		return fmt.Sprintf("%.2f s", seconds)
+	case size < 120:
+		return fmt.Sprintf("%.1f s", seconds)
+	case size < 2*3600:
+		return fmt.Sprintf("%.1f min", seconds/60)
+	}
+	return fmt.Sprintf("%.1f h", seconds/3600)
+}
+
+func times(factor float64) string { return fmt.Sprintf("%.2f×", factor) }
+
+// moment is in the reader's time zone, which is also that of --since.
+func moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }

@@ -71,6 +71,7 @@ func (r *Report) basis() map[string]string {
 		if r.Total.EstimatedRequests > 0 {
 			basis[usage+".input_tokens"], basis[usage+".output_tokens"] = PartlyEstimated, PartlyEstimated
 		}
+		basis[usage+".estimated_input_tokens"], basis[usage+".estimated_output_tokens"] = Estimated, Estimated
 	}
 	return basis
 }

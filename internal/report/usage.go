@@ -22,8 +22,8 @@ type Usage struct {
 	// The gateway had to estimate the tokens of EstimatedRequests, as their engine gave no
 	// count. InputTokens and OutputTokens include those estimates.
 	EstimatedRequests     int64 `json:"requests_with_estimated_tokens"`
-	EstimatedInputTokens  int64 `json:"input_tokens_estimated"`
-	EstimatedOutputTokens int64 `json:"output_tokens_estimated"`
+	EstimatedInputTokens  int64 `json:"estimated_input_tokens"`
+	EstimatedOutputTokens int64 `json:"estimated_output_tokens"`
 
 	// BackendSeconds is the requests' time on a backend. Requests that ran together have an
 	// equal part each of that time. BackendShare is its part of the total, from 0 to 1.
