@@ -6,7 +6,9 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"unicode/utf8"
 
+	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -55,18 +57,47 @@ func (r *Result) WriteHTML(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	winner, verdict := r.winner()
+	legend := r.legend(winner)
+	nameOf := func(label string) string { return legend[slices.Index(r.targets(), label)].Name }
 	return t.Execute(w, map[string]any{
-		"Title": r.title("draftgate bench"), "Result": r,
-		"Notes": r.notes(), "Tables": r.tables(), "Charts": r.charts(),
+		"Title": r.title("draftgate bench"), "Result": r, "Verdict": verdict, "Legend": legend,
+		"Notes": r.notes(), "Tables": r.tables(nameOf), "Charts": r.charts(nameOf),
 	})
 }
 
-func (r *Result) charts() []*chart {
+// A series is a target, as the page's legend has it.
+type series struct {
+	Name   string // in charts and tables
+	Label  string
+	Colour int
+	Winner bool
+}
+
+// legend has a series for each of the targets, in their order. If any label is too long to
+// stand beside a bar, the targets are numbered.
+func (r *Result) legend(winner string) (legend []series) {
+	const longestName = 12
+	targets := r.targets()
+	numbered := slices.ContainsFunc(targets, func(label string) bool { return utf8.RuneCountInString(label) > longestName })
+	for i, label := range targets {
+		s := series{Name: textfile.Printable(label), Label: textfile.Printable(label), Colour: i % numColours, Winner: label == winner}
+		if numbered {
+			s.Name = fmt.Sprintf("#%d", i+1)
+		}
+		legend = append(legend, s)
+	}
+	return legend
+}
+
+func (r *Result) charts(nameOf func(label string) string) []*chart {
 	if len(r.Entries) == 0 {
 		return nil
 	}
 	targets, lightest := r.targets(), r.lightest()
-	barOf := func(e Entry) bar { return bar{Target: e.label(), Colour: slices.Index(targets, e.Target) % numColours} }
+	barOf := func(e Entry) bar {
+		return bar{Target: nameOf(e.Target), Colour: slices.Index(targets, e.Target) % numColours}
+	}
 	var (
 		speed      = &chart{Title: r.title("Tokens per second, " + lightest[0].setting())}
 		yield      = &chart{Title: r.title("Tokens per step")}

@@ -23,7 +23,7 @@ type table struct {
 // WriteTable writes the result for a terminal.
 func (r *Result) WriteTable(w io.Writer) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for i, t := range r.tables() {
+	for i, t := range r.tables(textfile.Printable) {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
@@ -32,6 +32,9 @@ func (r *Result) WriteTable(w io.Writer) error {
 			fmt.Fprintln(out, strings.Join(row, "\t"))
 		}
 	}
+	if _, verdict := r.winner(); verdict != "" {
+		fmt.Fprint(out, "\n", verdict)
+	}
 	for _, note := range r.notes() {
 		fmt.Fprint(out, "\n", note)
 	}
@@ -39,7 +42,8 @@ func (r *Result) WriteTable(w io.Writer) error {
 	return out.Flush()
 }
 
-func (r *Result) tables() []table {
+// tables calls each target what nameOf makes of its label.
+func (r *Result) tables(nameOf func(label string) string) []table {
 	if len(r.Entries) == 0 {
 		return nil
 	}
@@ -53,7 +57,7 @@ func (r *Result) tables() []table {
 	for _, e := range r.Entries {
 		s := Summarize(r.runsOf(e))
 		overall.Rows = append(overall.Rows, []string{
-			e.label(), e.Mode, lengthName(e.PromptTokens), strconv.Itoa(e.Concurrency), strconv.Itoa(s.Runs),
+			nameOf(e.Target), e.Mode, lengthName(e.PromptTokens), strconv.Itoa(e.Concurrency), strconv.Itoa(s.Runs),
 			figure(s.TokensPerSecond, 1), figure(s.Throughput, 1), figure(milliseconds(s.StepTime), 2),
 			figure(s.TokensPerStep, 2), s.acceptance(), figure(s.PrefillRate, 0), figure(milliseconds(s.FirstToken), 1),
 		})
@@ -68,7 +72,7 @@ func (r *Result) tables() []table {
 		for _, e := range lightest {
 			if s := summarizeByCategory(r.runsOf(e))[category]; s.Runs > 0 {
 				byCategory.Rows = append(byCategory.Rows, []string{
-					name, e.label(), strconv.Itoa(s.Runs), figure(s.TokensPerSecond, 1),
+					name, nameOf(e.Target), strconv.Itoa(s.Runs), figure(s.TokensPerSecond, 1),
 					figure(milliseconds(s.StepTime), 2), figure(s.TokensPerStep, 2), s.acceptance(),
 				})
 			}

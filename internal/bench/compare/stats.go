@@ -2,16 +2,9 @@ package compare
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
-)
 
-const (
-	// resamples is the size of the bootstrap.
-	resamples = 20_000
-	// minPairs is the fewest pairs that give a verdict. Five agree by chance one
-	// time in 16, which is more than a 95% interval allows.
-	minPairs = 6
+	"github.com/draftgate/draftgate/internal/bench/paired"
 )
 
 // A Verdict says how the later runs differ from the earlier ones.
@@ -48,13 +41,14 @@ func summarize(before, after []float64, isTime bool, seed uint64) Metric {
 	slices.Sort(before)
 	slices.Sort(after)
 	last := len(ratios) - 1
+	low, high := paired.Interval(ratios, seed)
 	m := Metric{
-		BeforeMedian: round(quantile(before, 0.5)),
-		AfterMedian:  round(quantile(after, 0.5)),
+		BeforeMedian: round(paired.Quantile(before, 0.5)),
+		AfterMedian:  round(paired.Quantile(after, 0.5)),
 		BeforeRange:  [2]float64{before[0], before[last]},
 		AfterRange:   [2]float64{after[0], after[last]},
-		Ratio:        round(quantile(ratios, 0.5)),
-		Interval:     bootstrap(ratios, seed),
+		Ratio:        round(paired.Quantile(ratios, 0.5)),
+		Interval:     [2]float64{round(low), round(high)},
 		Pairs:        len(ratios),
 		isTime:       isTime,
 	}
@@ -69,7 +63,7 @@ func (m Metric) judge(tolerance float64) Verdict {
 		low, high = 1/high, 1/low
 	}
 	switch {
-	case m.Pairs < minPairs:
+	case m.Pairs < paired.MinPairs:
 		return Unclear
 	case high < 1-tolerance:
 		return Slower
@@ -78,37 +72,6 @@ func (m Metric) judge(tolerance float64) Verdict {
 	default:
 		return Unclear
 	}
-}
-
-// bootstrap returns the 95% percentile interval of the median of sorted values.
-// Each call starts from the seed, so that no interval depends on the others.
-func bootstrap(sorted []float64, seed uint64) [2]float64 {
-	random := rand.New(rand.NewPCG(seed, 0))
-	n := len(sorted)
-	medians, draws := make([]float64, resamples), make([]int, n)
-	for r := range medians {
-		// Counting the draws of each value saves sorting every resample.
-		clear(draws)
-		for range n {
-			draws[random.IntN(n)]++
-		}
-		i, seen := 0, draws[0]
-		for _, rank := range [2]int{(n - 1) / 2, n / 2} {
-			for seen <= rank {
-				i++
-				seen += draws[i]
-			}
-			medians[r] += sorted[i] / 2
-		}
-	}
-	slices.Sort(medians)
-	return [2]float64{round(quantile(medians, 0.025)), round(quantile(medians, 0.975))}
-}
-
-func quantile(sorted []float64, q float64) float64 {
-	whole, part := math.Modf(q * float64(len(sorted)-1))
-	i := int(whole)
-	return sorted[i] + part*(sorted[min(i+1, len(sorted)-1)]-sorted[i])
 }
 
 // round drops the noise of binary fractions.

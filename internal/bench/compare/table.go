@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 	"text/tabwriter"
+
+	"github.com/draftgate/draftgate/internal/bench/paired"
 )
 
 // WriteTable writes the groups and the verdict for a terminal.
@@ -24,8 +26,8 @@ func (r *Report) WriteTable(w io.Writer) error {
 				continue
 			}
 			verdict := string(m.Verdict)
-			if m.Pairs < minPairs {
-				verdict += fmt.Sprintf(" (under %d pairs)", minPairs)
+			if m.Pairs < paired.MinPairs {
+				verdict += fmt.Sprintf(" (under %d pairs)", paired.MinPairs)
 			}
 			fmt.Fprintf(table, "  %s\t%s\t%s\t%.3f\t%.3f to %.3f\t%s\n", metric.label,
 				spread(m.BeforeMedian, m.BeforeRange), spread(m.AfterMedian, m.AfterRange), m.Ratio, m.Interval[0], m.Interval[1], verdict)
