@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/plan"
+	"github.com/draftgate/draftgate/internal/sim/replay"
 	"github.com/draftgate/draftgate/internal/textfile"
 )
 
@@ -20,7 +21,8 @@ type planning struct {
 	gpus, slots, prompt, output int
 	load, rate                  float64
 	watch                       time.Duration
-	model                       string
+	model, since                string
+	history                     []string
 	depths                      []int
 	today, traffic              map[string]int
 	json, loadGiven             bool
@@ -32,6 +34,7 @@ type subject struct {
 	model     *plan.Model
 	today     plan.Mix
 	simulated bool
+	recorded  *plan.Recorded // nil unless it comes from a history
 }
 
 func newPlanCommand() *cobra.Command {
@@ -40,10 +43,12 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan [RESULT...]",
 		Short: "Say how many GPUs should run each profile",
 		Long: `Plan predicts the mean latency of each mix of profiles, and names the best. It works
-from what a running gateway has learned, or from result files of bench. It changes
-nothing. If the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN.`,
+from what a running gateway has learned, from a gateway's history, or from result files of
+bench. It changes nothing. If the admin port needs a token, put it in
+DRAFTGATE_ADMIN_TOKEN.`,
 		Example: `  draftgate plan
   draftgate plan --admin gateway.internal:8401 --gpus 12 --rate 9
+  draftgate plan --history history --since 7d --gpus 2
   draftgate plan bench.json --gpus 4 --traffic code=3,creative=1`,
 	}
 	client := adminFlags(cmd)
@@ -59,6 +64,8 @@ nothing. If the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN.`,
 	flags.IntVar(&p.prompt, "prompt-tokens", 1000, "for results: the mean prompt, without what is cached")
 	flags.IntVar(&p.output, "output-tokens", 200, "for results: the mean reply")
 	flags.IntVar(&p.slots, "slots", 1, "for results: the slots of each backend")
+	flags.StringArrayVar(&p.history, "history", nil, "plan from the history at this `PATH`, with no running gateway; repeatable")
+	flags.StringVar(&p.since, "since", "", "with --history, begin at this `TIME`, such as 24h, 7d or 2026-12-01")
 	flags.BoolVar(&p.json, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		if err := p.check(cmd, files); err != nil {
@@ -66,13 +73,16 @@ nothing. If the admin port needs a token, put it in DRAFTGATE_ADMIN_TOKEN.`,
 		}
 		var subjects []subject
 		var err error
-		if len(files) > 0 {
+		if p.loadGiven = flags.Changed("load"); p.loadGiven || flags.Changed("rate") {
+			p.watch = 0
+		}
+		switch {
+		case len(files) > 0:
 			subjects, err = p.fromResults(files, cmd.ErrOrStderr())
-		} else {
-			if p.loadGiven = flags.Changed("load"); p.loadGiven || flags.Changed("rate") {
-				p.watch = 0
-			}
-			subjects, err = p.fromGateway(cmd.Context(), client(), cmd.ErrOrStderr())
+		case len(p.history) > 0:
+			subjects, err = p.fromHistory(cmd, p.history)
+		default:
+			subjects, err = p.fromGatewayOrItsHistory(cmd, client())
 		}
 		if err != nil {
 			return err
@@ -93,6 +103,12 @@ func (p *planning) check(cmd *cobra.Command, files []string) error {
 		}
 	}
 	switch {
+	case slices.ContainsFunc(files, replay.IsHistory):
+		return errors.New("to plan from a history, name it with --history")
+	case len(p.history) > 0 && (len(files) > 0 || changed("admin") || changed("watch")):
+		return errors.New("--history needs no result files, --admin or --watch; leave them out")
+	case len(p.history) == 0 && changed("since"):
+		return errors.New("--since needs --history")
 	case len(files) > 0 && (changed("admin") || changed("watch")):
 		return errors.New("give either result files, or --admin and --watch for a gateway")
 	case len(files) > 0 && !changed("gpus") && len(p.today) == 0:
@@ -140,6 +156,9 @@ func (p *planning) report(s subject) (*plan.Report, error) {
 		return nil, err
 	}
 	source := "observed"
+	if s.recorded != nil {
+		source = "recorded, in the busier periods"
+	}
 	switch {
 	case p.rate > 0:
 		s.model.Rate, source = p.rate, "given"
@@ -150,7 +169,7 @@ func (p *planning) report(s subject) (*plan.Report, error) {
 		source = fmt.Sprintf("assumed: %.0f%% of what %d on the best single profile can serve", 100*p.load, fleet)
 	}
 	report := s.model.Report(s.today, gpus)
-	report.Model, report.Simulated, report.RateSource = s.name, s.simulated, source
+	report.Model, report.Simulated, report.RateSource, report.Recorded = s.name, s.simulated, source, s.recorded
 	return report, nil
 }
 

@@ -51,6 +51,12 @@ func writePlanTable(w io.Writer, r *plan.Report) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
+	if was := r.Recorded; was != nil {
+		const layout = "2006-01-02 15:04"
+		fmt.Fprintf(&text, "\nThe measured mean was %.3g s, over the latest %d requests, from %s to %s UTC.\n",
+			was.Latency, was.Requests, was.From.UTC().Format(layout), was.To.UTC().Format(layout))
+		text.WriteString("The plan takes arrivals to be steady. To replay them as they came, give the history to 'draftgate simulate --trace'.\n")
+	}
 	if r.Overloaded() {
 		text.WriteString("\nThe fleet can barely keep up with this rate, or not at all. The latencies only rank the mixes.\n")
 	}

@@ -22,6 +22,8 @@ type simulation struct {
 	loads                                 []float64
 	depths                                []int
 	config, sizes, svg, workload, half    string
+	model, since                          string
+	backends                              []int
 	requests, seeds                       int
 	seed                                  uint64
 	suite, upsets, autopilot, noise, json bool
@@ -37,9 +39,13 @@ func newSimulateCommand() *cobra.Command {
 The policy named draftgate is the router that serve runs. No model runs and no backend
 is contacted: every figure is simulated. The same flags give the same results.
 
+Where --trace is a gateway's history, it replays that traffic on the gateway's own fleet,
+beside the latency that was recorded, and then with one more backend and in other mixes.
+
 Flags that take a list take commas. Those that take names also take "all".`,
 		Example: `  draftgate simulate --scenario chat,collapse --svg chart.svg
   draftgate simulate --config draftgate.yaml --trace requests.csv
+  draftgate simulate --trace history --since 7d --backends 3,4 --depths 3,3,0
   draftgate simulate --scenario stall --depths 2,2 --noise
   draftgate simulate --upsets --hardware agents-a1
   draftgate simulate --per-request
@@ -56,9 +62,12 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.Float64SliceVar(&s.loads, "load", []float64{0.75}, "`shares` of what the backends can serve at the best single depth; 0 keeps a trace's pace")
 	flags.IntSliceVar(&s.depths, "depths", nil, "each backend's draft `depth` (default: two at the deepest, one at the next, one at 0)")
 	flags.StringVarP(&s.config, "config", "c", "", "simulate the first model of this config `FILE`")
-	flags.StringArrayVar(&s.traces, "trace", nil, "a CSV `FILE` of TIMESTAMP, ContextTokens and GeneratedTokens to replay, or with --agents, JSON Lines; repeatable")
+	flags.StringArrayVar(&s.traces, "trace", nil, "a `PATH` to replay: a gateway's history, or a file of times and token counts in CSV or JSON Lines; repeatable")
+	flags.StringVar(&s.model, "model", "", "with a history, the `NAME` of the model to replay (default: the busiest)")
+	flags.StringVar(&s.since, "since", "", "with a history, begin at this `TIME`, such as 24h, 7d or 2026-12-01")
+	flags.IntSliceVar(&s.backends, "backends", nil, "with a history, also replay on these `numbers` of backends like today's")
 	flags.StringVar(&s.sizes, "sizes", "", "draw token counts from this trace `FILE` (default: a summary of chat traffic)")
-	flags.IntVar(&s.requests, "requests", 6000, "requests in each run; a trace is replayed whole")
+	flags.IntVar(&s.requests, "requests", 6000, "requests in each run; a trace is replayed whole, and of a history the latest 20000 unless this is given")
 	flags.IntVar(&s.seeds, "seeds", 5, "how many seeds to run")
 	flags.Uint64Var(&s.seed, "seed", 1001, "the first seed")
 	flags.BoolVar(&s.suite, "suite", false, "run every preset, scenario and load, and check the project's targets")
@@ -78,6 +87,9 @@ Flags that take a list take commas. Those that take names also take "all".`,
 func (s *simulation) run(cmd *cobra.Command) error {
 	if err := s.check(cmd); err != nil {
 		return err
+	}
+	if s.replaysHistory() {
+		return s.runHistory(cmd)
 	}
 	if s.agents {
 		return s.runAgents(cmd)
@@ -195,6 +207,11 @@ func simulationProgress(stderr io.Writer) func(done, total int) {
 // check finds what it can before a run that may take minutes.
 func (s *simulation) check(cmd *cobra.Command) error {
 	const maxRequests, maxSeeds = 10_000_000, 1000
+	for _, path := range s.traces {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("--trace: %w", err)
+		}
+	}
 	if err := refuseFlags(cmd, "--suite sets its own fleets and traffic",
 		"hardware", "scenario", "policy", "load", "depths", "config"); s.suite && err != nil {
 		return err
@@ -203,8 +220,11 @@ func (s *simulation) check(cmd *cobra.Command) error {
 		"suite", "policy", "depths", "config", "trace"); s.upsets && err != nil {
 		return err
 	}
+	if err := refuseFlags(cmd, "no --trace is a gateway's history", "model", "since", "backends"); !s.replaysHistory() && err != nil {
+		return err
+	}
 	switch {
-	case s.config != "" && s.depths != nil:
+	case s.config != "" && s.depths != nil && !s.replaysHistory():
 		return errors.New("--config gives the backends their depths; leave out --depths")
 	case !s.agents && cmd.Flags().Changed("half"):
 		return errors.New("--half needs --agents")

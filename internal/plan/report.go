@@ -1,6 +1,9 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Report is Advice among the measured profiles, with the predicted ones listed
 // beside them.
@@ -12,6 +15,16 @@ type Report struct {
 	Advice
 	// WithPredictions is set if a profile that was never measured should do better.
 	WithPredictions *Advice `json:"with_predictions"`
+	// Recorded is set if the traffic and the speeds come from a history.
+	Recorded *Recorded `json:"recorded,omitempty"`
+}
+
+// Recorded is the part of a history that a Report rests on.
+type Recorded struct {
+	From     time.Time `json:"from"`
+	To       time.Time `json:"to"`
+	Requests int       `json:"requests"`
+	Latency  float64   `json:"latency_s"` // the measured mean
 }
 
 // Report plans for a number of backends. Today is the mix that runs, or nil.

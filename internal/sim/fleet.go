@@ -11,6 +11,9 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
+// ProbeInterval is the gateway's default.
+const ProbeInterval = 10 * time.Second
+
 // A Fleet is simulated backends, and the gateway's plan for them. Only the plan's
 // first model gets traffic.
 type Fleet struct {
@@ -50,7 +53,7 @@ func NewFleet(hardware engine.Hardware, depths []int) Fleet {
 		pool.Backends = append(pool.Backends, router.Backend{ID: id, URL: id})
 		fleet.Backends = append(fleet.Backends, Backend{ID: id, Config: engine.Config{Hardware: hardware, Depth: depth}})
 	}
-	fleet.Plan = &router.Plan{Models: []router.Model{model}, ProbeInterval: 10 * time.Second, MaxWaiting: math.MaxInt}
+	fleet.Plan = &router.Plan{Models: []router.Model{model}, ProbeInterval: ProbeInterval, MaxWaiting: math.MaxInt}
 	return fleet
 }
 

@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"math"
+
+	"github.com/draftgate/draftgate/internal/sim/engine"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// findDepths gives each request a depth that the simulator can run. Where a pool's isn't
+// known, its draft counts show it.
+func (r *Replay) findDepths() {
+	// The drafts at a reply's end are cut short, so the mean is a little under the depth.
+	const shortfall = 0.1
+	drafted, steps := map[string]float64{}, map[string]float64{}
+	for q := range r.served {
+		if q.Depth < 0 && q.Steps > 0 {
+			drafted[q.Pool] += float64(q.Drafted)
+			steps[q.Pool] += float64(q.Steps)
+		}
+	}
+	for q := range r.served {
+		if q.depth = q.Depth; q.Depth < 0 {
+			q.depth = int(math.Ceil(drafted[q.Pool]/max(steps[q.Pool], 1) - shortfall))
+		}
+		q.depth = min(q.depth, engine.MaxDepth)
+	}
+}
+
+// showsAcceptance reports whether the request's own counts tell how well its text drafts.
+func (q *request) showsAcceptance() bool { return q.depth > 0 && q.Drafted > 0 && q.Steps > 0 }
+
+// lastStepWaste is how much of a step a reply loses, on average, by ending within one.
+const lastStepWaste = 0.5
+
+// expectedSteps returns how often the simulator will run the model for the request, at its own depth.
+func (q *request) expectedSteps() float64 {
+	if q.OutputTokens < 2 {
+		return 0
+	}
+	return lastStepWaste + (float64(q.OutputTokens-1)-lastStepWaste)/profiles.TokensPerStep(q.acceptance, q.depth)
+}
+
+// findAcceptance gives each request a chance for each drafted token, which holds at any depth.
+// One that drafted nothing gets its category's, or else that of all the traffic, or else the
+// published one.
+func (r *Replay) findAcceptance() {
+	var all points
+	var byCategory [profiles.NumCategories]points
+	for q := range r.served {
+		if q.showsAcceptance() {
+			tokensPerStep := (float64(q.OutputTokens-1) - lastStepWaste) / (float64(q.Steps) - lastStepWaste)
+			q.acceptance = profiles.TokenAcceptance(tokensPerStep, q.depth)
+			p := point{y: q.acceptance, weight: float64(q.Steps)}
+			all, byCategory[q.category] = append(all, p), append(byCategory[q.category], p)
+		}
+	}
+	r.drafted = len(all) > 0
+	for category, own := range byCategory {
+		switch {
+		case len(own) > 0:
+			_, r.acceptance[category] = own.means()
+		case r.drafted:
+			_, r.acceptance[category] = all.means()
+		default:
+			r.acceptance[category] = engine.Acceptance(profiles.Category(category))
+		}
+	}
+	borrowed := 0
+	for q := range r.served {
+		if !q.showsAcceptance() {
+			q.acceptance = r.acceptance[q.category]
+		}
+		if len(byCategory[q.category]) == 0 && q.OutputTokens > 2 {
+			borrowed++
+		}
+	}
+	r.noteIf(r.drafted && borrowed > 0, "The categories of %d requests were never drafted, so they get the mean acceptance of the others.", borrowed)
+}
