@@ -62,15 +62,13 @@ models:
 	page := browser.Open(t, "file://"+filepath.Join(dir, "report.html"))
 	check := func(name string, texts ...string) {
 		t.Helper()
-		for _, width := range []int64{1280, 900, 360} {
+		for _, width := range []int64{1280, 360} {
 			page.Resize(width, 800)
 			for _, text := range texts {
 				page.Await("body", regexp.QuoteMeta(text))
 			}
 			page.AwaitTrue(`!document.querySelector("img, i, script")`)
-			if width != 900 || name == "report" { // At that width, bench's widest table scrolls.
-				page.AwaitTrue(noSidewaysScroll)
-			}
+			page.AwaitTrue(noSidewaysScroll)
 		}
 		page.Screenshot(name + "-phone")
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/draftgate/draftgate/internal/bench/paired"
 )
@@ -26,23 +27,29 @@ func (r *Result) winner() (label, verdict string) {
 	speed := func(e Entry) float64 { return Summarize(r.runsOf(e)).TokensPerSecond }
 	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(speed(b), speed(a)) })
 	leader := &entries[0]
+	label, verdict = leader.Target, "Fastest "+leader.setting()+": "+leader.label()+"."
+	var leads []string
 	for _, other := range entries[1:] {
-		ratios := speedRatios(r.runsOf(*leader), r.runsOf(other))
-		if len(ratios) < paired.MinPairs {
-			return "", fmt.Sprintf("No clear winner %s: %s and %s have %d requests in common, and it takes %d to tell a lead from noise. Raise --repeats.",
-				leader.setting(), leader.label(), other.label(), len(ratios), paired.MinPairs)
-		}
-		low, high := paired.Interval(ratios, 1)
-		lead := fmt.Sprintf("%s decodes the median request %.2f times as fast as %s (95%% interval %.2f to %.2f)",
-			leader.label(), paired.Quantile(ratios, 0.5), other.label(), low, high)
-		if low <= leastLead {
-			return "", fmt.Sprintf("No clear winner %s: %s, which is not a sure lead.", leader.setting(), lead)
-		}
-		if verdict == "" {
-			verdict = fmt.Sprintf("Fastest %s: %s.", leader.setting(), lead)
+		lead, sure := describeLead(speedRatios(r.runsOf(*leader), r.runsOf(other)), other.label())
+		if leads = append(leads, lead); !sure {
+			label, verdict = "", "No clear winner "+leader.setting()+". "+leader.label()+" has the best overall figure."
 		}
 	}
-	return leader.Target, verdict
+	return label, verdict + " " + strings.Join(leads, " ")
+}
+
+// describeLead takes the sorted ratios of the leader's speeds to another target's.
+func describeLead(ratios []float64, other string) (text string, sure bool) {
+	if len(ratios) < paired.MinPairs {
+		return fmt.Sprintf("It has %d requests in common with %s, and it takes %d to tell a lead from noise; raise --repeats.",
+			len(ratios), other, paired.MinPairs), false
+	}
+	low, high := paired.Interval(ratios, 1)
+	text = fmt.Sprintf("On the median request it is %.2f times as fast as %s (95%% interval %.2f to %.2f)", paired.Quantile(ratios, 0.5), other, low, high)
+	if low <= leastLead {
+		return text + ", which is not a sure lead.", false
+	}
+	return text + ".", true
 }
 
 // speedRatios returns the sorted ratios of two targets' decoding speeds, for each request

@@ -26,7 +26,7 @@ func TestAWinnerMustBeClearOfNoise(t *testing.T) {
 		millis          [][]float64
 		winner, verdict string
 	}{
-		"a clear lead":     {[][]float64{slow, steady}, "b", "Fastest at concurrency 1: b decodes the median request 1.50 times as fast as a"},
+		"a clear lead":     {[][]float64{slow, steady}, "b", "Fastest at concurrency 1: b. On the median request it is 1.50 times as fast as a"},
 		"a lead in noise":  {[][]float64{noisy, steady}, "", "No clear winner"},
 		"a steady 1%":      {[][]float64{{101, 101, 101, 101, 101, 101}, steady}, "", "not a sure lead"},
 		"too few requests": {[][]float64{slow[:5], steady}, "", "5 requests in common"},

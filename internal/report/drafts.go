@@ -129,6 +129,8 @@ func (s *draftSums) add(r *history.Record) {
 		if g.timed && g.counted {
 			addTo(s.plain, g.place, &reply)
 		}
+	case r.Depth < 0 && r.Drafted == 0 && g.counted:
+		// It had no drafts. Its pool may have looked for n-grams, so it is no baseline either.
 	default:
 		// Without counts or a depth, nothing says that the backend drafted at all.
 		g.timed = g.timed && (g.counted || r.Depth > 0 || r.Drafted > 0)
@@ -172,9 +174,6 @@ func (s *draftSums) report() Drafts {
 
 	drafts := Drafts{Saving: group{}.saving(&s.overflow, nil, nil), Models: []ModelSaving{}}
 	for name, m := range models.sorted() {
-		if m.all.Drafted+m.all.Accepted == 0 && m.all.Evidence.Guess == m.all.Replies {
-			continue // Its depth wasn't known, and its replies show that it doesn't draft.
-		}
 		drafts.add(&m.all)
 		drafts.Models = append(drafts.Models, ModelSaving{m.all.finish(name), finishAll(m.pools), finishAll(m.categories)})
 	}

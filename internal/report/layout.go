@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/draftgate/draftgate/internal/history"
@@ -23,7 +24,7 @@ type headline struct{ Label, Value, Detail, Basis string }
 
 type section struct {
 	Title string
-	Basis string   // of the figures that have no estimateMark
+	Basis string   // empty if it has no figures
 	Lead  []string // before the table
 	Head  []string
 	Names int // how many of the first columns hold words rather than figures
@@ -46,6 +47,12 @@ func (s *section) note(format string, args ...any) {
 	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
 }
 
+func (s *section) hasEstimates() bool {
+	marked := func(text string) bool { return strings.Contains(text, estimateMark) }
+	return slices.ContainsFunc(s.Notes, marked) ||
+		slices.ContainsFunc(s.Rows, func(r row) bool { return slices.ContainsFunc(r.Cells[s.Names:], marked) })
+}
+
 // legend explains the marks.
 const legend = "A figure with " + estimateMark + " is estimated. The others are measured."
 
@@ -65,6 +72,11 @@ func (r *Report) layout() layout {
 	}
 	if r.Total.Requests > 0 || len(r.Events.Models) > 0 {
 		l.Sections = append(l.Sections, r.eventSections()...)
+	}
+	for i := range l.Sections {
+		if s := &l.Sections[i]; s.hasEstimates() {
+			s.Basis = Measured + "; " + estimateMark + " is " + Estimated
+		}
 	}
 	return l
 }

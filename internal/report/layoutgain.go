@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/draftgate/draftgate/internal/experiment"
 )
@@ -100,7 +101,10 @@ func (r *Report) draftSection() section {
 			accepted = "no drafts"
 		}
 		if d.Seconds != nil {
-			speedup, saved = estimateMark+times(*d.Speedup), estimateMark+duration(*d.Seconds)
+			speedup, saved = estimateMark+times(*d.Speedup), estimateMark+duration(math.Abs(*d.Seconds))
+			if *d.Seconds < 0 {
+				saved += " lost"
+			}
 		}
 		return s.add(name, count(d.Replies), accepted, speedup, saved, d.Evidence.weakest())
 	}
@@ -119,7 +123,6 @@ func (r *Report) draftSection() section {
 		s.Basis, s.Notes = "", []string{r.Drafts.RestsOn}
 		return s
 	}
-	s.Basis = Estimated + " from measured counts"
-	s.Lead = []string{"This sets each reply against the same tokens without drafts. A negative time means that drafts cost time."}
+	s.Lead = []string{"This sets each reply against the same tokens without drafts."}
 	return s
 }

@@ -74,7 +74,7 @@ func TestUsageErrorsAndCache(t *testing.T) {
 	}
 	table, _ := shown(t, r)
 	wantAll(t, table, "Requests: 5 (2 answered, 1 failed, 2 canceled or refused)", "z 2 0 ~57 0 ~8 ~6.00 s ~75%", "a 2 1 100 60 10 ~2.00 s ~25%",
-		"(no key) 1", "m 4 1 ~157", "m whole answer 7.00 s", "no_backend no backend was up yes 1 20%", "canceled the client left no 1",
+		"Usage by key (measured; ~ is estimated)", "Errors (measured)", "(no key) 1", "m 4 1 ~157", "m whole answer 7.00 s", "no_backend no backend was up yes 1 20%", "canceled the client left no 1",
 		"40% of the answered", "another backend 1 40 ~2.00 s", "experiment: {against: least-connections}")
 }
 
@@ -128,7 +128,7 @@ func TestWhatTheDraftsSavingRestsOn(t *testing.T) {
 		words    string
 	}{
 		"the same backend": {func(_, _ *record) {}, 0.6, Evidence{SameBackend: 1}, "~600 ms same backend"},
-		"a loss":           {func(_, d *record) { d.DecodeSeconds = 3 }, -1, Evidence{SameBackend: 1}, "Drafts cost: ~1.00 s"},
+		"a loss":           {func(_, d *record) { d.DecodeSeconds = 3 }, -1, Evidence{SameBackend: 1}, "~1.00 s lost"},
 		"another backend":  {func(p, _ *record) { p.Backend = "gpu1" }, 0.6, Evidence{OtherBackend: 1}, "may be other hardware"},
 		"another load":     {func(p, _ *record) { p.Concurrency = 2 }, guessed, Evidence{Guess: 1}, "all clients; a guess"},
 		"another model":    {func(p, _ *record) { p.Model = "n" }, guessed, Evidence{Guess: 1}, "a guess"},
@@ -137,11 +137,12 @@ func TestWhatTheDraftsSavingRestsOn(t *testing.T) {
 		"sparse n-grams": {
 			func(p, d *record) { p.Model, d.Depth, d.Steps, d.Drafted, d.Accepted = "n", 48, 100, 5, 0 }, 0, Evidence{Guess: 1}, "a guess",
 		},
-		"no counts":            {func(_, d *record) { d.Steps, d.Drafted, d.Accepted = 0, 0, 0 }, 0.6, Evidence{SameBackend: 1}, "same backend"},
-		"no counts or depth":   {func(_, d *record) { d.Depth, d.Steps, d.Drafted, d.Accepted = -1, 0, 0, 0 }, 0, Evidence{Unknown: 1}, "unknown unknown nothing"},
-		"no counts or control": {func(p, d *record) { p.Model, d.Steps = "n", 0 }, 0, Evidence{Unknown: 1}, "Unknown"},
-		"no times":             {func(_, d *record) { d.DecodeSeconds = 0 }, 0, Evidence{Unknown: 1}, "Unknown"},
-		"a failure":            {func(_, d *record) { d.Outcome = "backend_error" }, 0, Evidence{}, "No reply was drafted."},
+		"no counts":                {func(_, d *record) { d.Steps, d.Drafted, d.Accepted = 0, 0, 0 }, 0.6, Evidence{SameBackend: 1}, "same backend"},
+		"no counts or depth":       {func(_, d *record) { d.Depth, d.Steps, d.Drafted, d.Accepted = -1, 0, 0, 0 }, 0, Evidence{Unknown: 1}, "unknown unknown nothing"},
+		"no counts or control":     {func(p, d *record) { p.Model, d.Steps = "n", 0 }, 0, Evidence{Unknown: 1}, "Unknown"},
+		"no times":                 {func(_, d *record) { d.DecodeSeconds = 0 }, 0, Evidence{Unknown: 1}, "Unknown"},
+		"no drafts, by its counts": {func(_, d *record) { d.Depth, d.Steps, d.Drafted, d.Accepted = -1, 100, 0, 0 }, 0, Evidence{}, "No reply was drafted."},
+		"a failure":                {func(_, d *record) { d.Outcome = "backend_error" }, 0, Evidence{}, "No reply was drafted."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, d := plain, deep
