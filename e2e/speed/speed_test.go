@@ -5,6 +5,7 @@ package speed
 import (
 	"flag"
 	"fmt"
+	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +17,27 @@ var rounds = flag.Int("rounds", 5, "turns that each proxy gets")
 
 func BenchmarkRequests(b *testing.B) {
 	requests(b, chosen(b, "."), 16, 1000, 100_000)
+}
+
+// Short requests give the history its largest share. The turns are many and brief, as the
+// difference is small beside the machine's drift.
+func BenchmarkHistory(b *testing.B) {
+	s := startBackend(b)
+	list := []contender{
+		{name: "history off", command: func(b *testing.B, addr string, s *backend) *exec.Cmd { return draftgate(b, addr, s, "") }},
+		{name: "history on", command: func(b *testing.B, addr string, s *backend) *exec.Cmd {
+			return draftgate(b, addr, s, fmt.Sprintf("history: {dir: %q}", b.TempDir()))
+		}},
+	}
+	proxies := []*proxy{list[0].start(b, s), list[1].start(b, s)}
+	for _, clients := range []int{16, 1} {
+		for _, p := range proxies {
+			sendRequests(b, p, 1000, clients, time.Second) // to warm up
+		}
+		report(fmt.Sprintf("Requests of 1 KB, from %d at a time", clients), "request", list, interleave(list, func(i int) cost {
+			return sendRequests(b, proxies[i], 1000, clients, time.Second)
+		}))
+	}
 }
 
 func BenchmarkLargeBodies(b *testing.B) {
@@ -84,10 +106,15 @@ func interleave(list []contender, measure func(i int) cost) [][]cost {
 // A cost is what one turn measured. Times are in µs, and memory is in MiB.
 type cost struct{ cpu, p50, p99, rss float64 }
 
-// report prints medians over the rounds. A ratio is taken within each round.
+// report prints medians over the rounds. A ratio is taken within each round, over the bare
+// proxy, or else over the first contender.
 func report(title, unit string, list []contender, costs [][]cost) {
-	base := costs[slices.IndexFunc(list, func(c contender) bool { return c.name == baseline })]
-	fmt.Printf("\n%s\n\n| | CPU µs per %s | × bare (range) | p50 ms | p99 ms | RSS MiB | × bare |\n|---|--:|--:|--:|--:|--:|--:|\n", title, unit)
+	at, over := slices.IndexFunc(list, func(c contender) bool { return c.name == baseline }), "bare"
+	if at < 0 {
+		at, over = 0, list[0].name
+	}
+	base := costs[at]
+	fmt.Printf("\n%s\n\n| | CPU µs per %s | × %s (range) | p50 ms | p99 ms | RSS MiB | × %[3]s |\n|---|--:|--:|--:|--:|--:|--:|\n", title, unit, over)
 	for i, c := range list {
 		var cpu, cpuRatio, p50, p99, rss, rssRatio []float64
 		for round, own := range costs[i] {
@@ -96,7 +123,7 @@ func report(title, unit string, list []contender, costs [][]cost) {
 			rss, rssRatio = append(rss, own.rss), append(rssRatio, own.rss/base[round].rss)
 		}
 		spread := ""
-		if c.name != baseline && c.command != nil {
+		if i != at && c.command != nil {
 			spread = fmt.Sprintf(" (%.2f–%.2f)", slices.Min(cpuRatio), slices.Max(cpuRatio))
 		}
 		fmt.Printf("| %s | %s | %s%s | %s | %s | %s | %s |\n", c.name,
