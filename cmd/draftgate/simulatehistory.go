@@ -101,6 +101,8 @@ func readLogs(cmd *cobra.Command, paths []string, sinceFlag string, most int) ([
 	switch {
 	case len(logs) > 0:
 		return logs, nil
+	case skipped.Damaged > 0 && since.IsZero():
+		return nil, errors.New("no line of the history could be read as a request; use the files as the gateway wrote them")
 	case !since.IsZero() && history.Exists(paths):
 		return nil, errors.New("no request is that recent; give an earlier --since, or none")
 	}

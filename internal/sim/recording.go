@@ -32,9 +32,9 @@ type recordingEntry struct {
 	BlockSize int            `json:"block_size"`
 	Requests  []agentRequest `json:"requests"`
 
-	Timestamp *float64 `json:"timestamp"` // in milliseconds
-	Input     int      `json:"input_length"`
-	Output    int      `json:"output_length"`
+	Timestamp *float64 `json:"timestamp"`    // in milliseconds
+	Input     float64  `json:"input_length"` // A data frame writes 12 as 12.0.
+	Output    float64  `json:"output_length"`
 	Blocks    []uint64 `json:"hash_ids"`
 }
 
@@ -88,7 +88,7 @@ func (r *Recording) add(entry *recordingEntry) (err error) {
 		return fmt.Errorf("timestamp is %v; write milliseconds, from 0", *entry.Timestamp)
 	default:
 		c.Start = seconds(*entry.Timestamp / 1000)
-		err = c.addRequests([]agentRequest{{Input: entry.Input, Output: entry.Output, Blocks: entry.Blocks}}, mooncakeBlock, 0)
+		err = c.addRequests([]agentRequest{{Input: int(entry.Input), Output: int(entry.Output), Blocks: entry.Blocks}}, mooncakeBlock, 0)
 	}
 	r.Interactive, r.Conversations = interactive, append(r.Conversations, c)
 	return err

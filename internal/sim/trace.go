@@ -95,7 +95,7 @@ func readText(path string) ([]byte, error) {
 }
 
 func parseTrace(text []byte) (*Trace, error) {
-	if startsAsJSON.Match(text) {
+	if isJSON(text) {
 		return parseJSONTrace(text)
 	}
 	rows, err := readRows(text)

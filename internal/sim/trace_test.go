@@ -22,7 +22,7 @@ func TestTraceSpellings(t *testing.T) {
 		"day first":    azureHeader + "31/01/2024 23:59:59,4808,10\n01/02/2024 00:00:00.5,30,1\n",
 		"joined":       azureHeader + "0,4808,10\n\n,,\n# more\n" + azureHeader + "1.5,30,1\n",
 		"German":       "sep=;\nExport\n\nId;Output tokens;Time;prompt_tokens\n1;10,00;16.11.2023 18:17:03;4.808\n2;1;16.11.2023 18:17:04,5;30\n",
-		"JSON Lines": `{"TIMESTAMP": "2023-11-16T18:17:03Z", "ContextTokens": 4808, "GeneratedTokens": 10}` + "\n\n" +
+		"JSON Lines": "# exported\n```json\n" + `{"TIMESTAMP": "2023-11-16T18:17:03Z", "ContextTokens": 4808, "GeneratedTokens": 10}` + "\n\n" +
 			`{"TIMESTAMP": "2023-11-16T18:17:04.5Z", "ContextTokens": "30", "GeneratedTokens": 1}`,
 		"replies": `{"created": 1700000001.5, "usage": {"prompt_tokens": 30, "completion_tokens": 1}}` +
 			`{"created": 1700000000, "usage": {"prompt_tokens": 4808, "completion_tokens": 10}}`,

@@ -19,6 +19,14 @@ import (
 // startsAsJSON tells such a file from a CSV file whose title has a bracket.
 var startsAsJSON = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*["}]|\]\s*$)`)
 
+// notJSON matches a line that is a comment, or a Markdown code fence. No JSON has such a line.
+var notJSON = regexp.MustCompile("(?m)^[ \t]*(#|//|```).*")
+
+func isJSON(text []byte) bool {
+	const head = 64 << 10
+	return startsAsJSON.Match(notJSON.ReplaceAll(text[:min(len(text), head)], nil))
+}
+
 // jsonFields are the time, the prompt tokens and the output tokens: each by its usual name,
 // then by those that only JSON traces have. The names in traceColumns hold too.
 var jsonFields = [len(traceColumns)]struct {
@@ -32,6 +40,14 @@ var jsonFields = [len(traceColumns)]struct {
 
 // eachEntry decodes the file's objects in turn. Its errors begin with the line.
 func eachEntry[Entry any](text []byte, take func(line int, entry *Entry) error) error {
+	var kept []byte // with as many lines
+	for line := range bytes.Lines(text) {
+		if notJSON.Match(line[:min(len(line), 100)]) {
+			line = []byte("\n")
+		}
+		kept = append(kept, line...)
+	}
+	text = kept
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	inArray := bytes.HasPrefix(bytes.TrimSpace(text), []byte("["))
@@ -71,6 +87,9 @@ func parseJSONTrace(text []byte) (*Trace, error) {
 	err := eachEntry(text, func(line int, entry *map[string]any) error {
 		if has := *entry; rows == nil && (has["block_size"] != nil && has["requests"] != nil || has["hash_ids"] != nil && has["input_length"] != nil) {
 			return errRecording
+		}
+		if has := *entry; has["v"] != nil && has["outcome"] != nil && bytes.HasPrefix(text, []byte("[")) {
+			return errors.New("this is a gateway's history as an array; write one record on each line")
 		}
 		row, err := jsonRow(*entry)
 		row.line = line

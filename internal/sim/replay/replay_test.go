@@ -254,3 +254,31 @@ func TestATurnFollowsItsLastTurnsEndUnlessTheyOverlapped(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+// A history is a file that anyone may have edited, so any figures must give an answer or an error.
+func FuzzOddRecords(f *testing.F) {
+	f.Add(0, 0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0)
+	f.Add(1, 1, 5, 99, 1, 3.0, 0.0, 9.0, 1.0)
+	f.Add(100, 2, 500, -1, 7, 0.0, 5.0, 0.0, 1e-9)
+	f.Add(9_000_000, 5000, 0, 3, 1, 0.0, 1e-9, 1e-9, 600_000.0)
+	f.Fuzz(func(t *testing.T, input, output, cached, depth, steps int, wait, prefill, decode, total float64) {
+		if math.IsNaN(wait + prefill + decode + total) {
+			t.Skip("JSON has no such number")
+		}
+		c := newCollector(100)
+		for i := range 6 {
+			r := at(float64(i)/2, "m", fmt.Sprint(i%2))
+			if r.Conversation = 1; i != 2 {
+				r.InputTokens, r.OutputTokens, r.CachedTokens, r.Depth, r.Steps, r.Drafted = input, output%10_000, cached, depth, steps, steps
+				r.WaitSeconds, r.PrefillSeconds, r.DecodeSeconds, r.TotalSeconds = wait, prefill, decode, total
+			}
+			c.Record(r)
+		}
+		r := mustReplay(t, c)
+		for _, fleet := range []Fleet{r.Today, r.AtDepths([]int{0, 16})} {
+			if got, err := r.Run(fleet, 1); err != nil || !(got.Mean >= 0) || got.Refused > 0 {
+				t.Errorf("%+v, %v", got, err)
+			}
+		}
+	})
+}
