@@ -15,7 +15,7 @@ import (
 	"github.com/draftgate/draftgate/e2e/harness"
 )
 
-const nothingOverflows = `[...document.querySelectorAll("html, #map, #decisions, .rows div")].every(e => e.scrollWidth <= e.clientWidth)`
+const nothingOverflows = `[...document.querySelectorAll("html, #map, #decisions, #usage, #gain .card, .summary, .rows div")].every(e => e.scrollWidth <= e.clientWidth)`
 
 func postAndRead(t *testing.T, url string, body any) {
 	t.Helper()
@@ -46,7 +46,10 @@ func TestDashboardWatchesACollapseAndARecovery(t *testing.T) {
 
 	page.Type("[data-action=collapse]", "\r")
 	page.Await(codeOnSpeed, "fallback")
-	page.Await("#verdict", `(?s)except for code.*Drafts of code are failing on speed`)
+	page.Await("#speculation", `(?s)Drafts of code are failing on speed`)
+	page.Await("#verdict", "Requests are succeeding")
+	page.Await("#saving", `(?s)simulated.*without drafts`)
+	page.Pictures("demo")
 	page.Await("#plan", `\d on \w+(?s:.*)Planned`)
 	page.Await("#decisions", `code\s+baseline\s+fallback`)
 	page.AwaitTrue(`document.activeElement.innerText === "End the collapse"`) // updates leave the focus alone
@@ -104,7 +107,7 @@ models:
 	page.Type("#token", "wrong\r")
 	page.Await("#refusal", "refused")
 	page.Type("#token", "sésame\r")
-	page.Await("#verdict", `(?s)Waiting for the first reply.*curl.*`+listen)
+	page.Await("#verdict", `(?s)No recent requests.*curl.*`+listen)
 	page.AwaitTrue(`document.querySelector("#demo").hidden`)
 
 	asText := regexp.QuoteMeta(markup)
@@ -158,7 +161,8 @@ spec-draft-n-max = 2
 	page.Await("#chart", `(?s)no draft counts.*⇄.*`+switched)
 	page.Await("#plan", switched+": no preset was loaded")
 	page.Await("#map", `(?s)plain\s+no backend.*tok/s\s+speed only`)
-	page.Await("#verdict", "Steady")
+	page.Await("#verdict", "Requests are succeeding")
+	page.Await("#devices", `(?s)1 loaded.*tiny\s+deep.*loaded`)
 	if errors := page.Errors(); len(errors) > 0 {
 		t.Errorf("the console shows %q", errors)
 	}

@@ -4,6 +4,7 @@ package browser
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -126,14 +129,40 @@ func (p *Page) Click(selector, pattern string) {
 // `go test -artifacts` keeps.
 func (p *Page) Screenshot(name string) {
 	p.t.Helper()
+	p.save(name, chromedp.CaptureScreenshot())
+}
+
+func (p *Page) save(name string, capture chromedp.Action[[]byte]) {
+	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
 	defer cancel()
-	picture, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
+	picture, err := chromedp.Run(ctx, capture)
 	if err == nil {
 		err = os.WriteFile(filepath.Join(p.t.ArtifactDir(), name+".png"), picture, 0o600)
 	}
 	if err != nil {
 		p.t.Fatalf("saving a screenshot: %v", err)
+	}
+}
+
+// Pictures saves the whole page on a desktop and on a phone, light and dark, if `go test
+// -artifacts` would keep them. It leaves the page as Open does.
+func (p *Page) Pictures(name string) {
+	p.t.Helper()
+	if flag.Lookup("test.artifacts").Value.String() != "true" {
+		return
+	}
+	for _, look := range []struct {
+		scheme, device string
+		width          int64
+	}{{"dark", "phone", 390}, {"light", "phone", 390}, {"dark", "desktop", 1280}, {"light", "desktop", 1280}} {
+		p.do("change the look", chromedp.EmulateViewport(look.width, 800), chromedp.Func(func(ctx context.Context, tab *chromedp.Target) error {
+			_, err := cdp.Call(ctx, tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
+			})
+			return err
+		}))
+		p.save(name+"-"+look.device+"-"+look.scheme, chromedp.FullScreenshot(100))
 	}
 }
 

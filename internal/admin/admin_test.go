@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
 )
@@ -44,6 +45,18 @@ func TestStatusThatCannotBeEncodedIsAnError(t *testing.T) {
 	New(&fakeGateway{status: status}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://localhost/api/status", nil))
 	if response.Code != http.StatusInternalServerError || !strings.Contains(response.Body.String(), "NaN") {
 		t.Errorf("got %d %q, want a 500 that names the cause", response.Code, response.Body)
+	}
+}
+
+func TestTableSaysThatRecordsWereDroppedAndWhoseTurnItIs(t *testing.T) {
+	status := Status{
+		History:    &history.Status{Dir: "history", Dropped: 7, Error: "no space left on device"},
+		Experiment: &Turn{Against: "plain", Control: true},
+	}
+	var got strings.Builder
+	const want = "The history in history has dropped 7 records: no space left on device\nAn experiment against plain is running, and the control has its turn.\n"
+	if err := status.WriteTable(&got); err != nil || !strings.Contains(got.String(), want) {
+		t.Errorf("got %q, %v", &got, err)
 	}
 }
 

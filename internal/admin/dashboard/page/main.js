@@ -80,6 +80,7 @@ function render() {
   showDemo(status, model, demoError);
   document.title = paused || document.hidden ? "draftgate" : `${status.health.summary} · draftgate`;
   showVerdict(status, model);
+  show("scope", status.models.length > 1 && ["From here on, the figures are for ", h("b", {}, model.name), ", unless a panel says otherwise."]);
   renderReport();
   showSpeculation(status, model, assessment);
   showMap(model, assessment, row?.category);

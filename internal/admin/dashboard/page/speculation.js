@@ -10,13 +10,13 @@ export function showSpeculation({ health }, model, assessment) {
     ? verdict("idle", "No verdict on speculation while requests fail", "The speeds below are from earlier replies.")
     : judge(assessment);
   const { rows, gain, plain, reference } = assessment;
-  const counted = rows.flatMap((row) => row.cells).filter((cell) => cell.acceptance != null && cell.state !== "fallback");
+  const counted = rows.flatMap((row) => row.cells).filter((cell) => cell.acceptance != null);
   const tokens = sum(counted, (cell) => cell.output_tokens);
   show("speculation",
     h("div", "answer", h("h2", tone, headline), h("p", {}, detail)),
     figures([
       [plain || !reference ? "estimated speed-up" : `estimated, over ${reference.name} alone`, gain == null ? "–" : times(gain)],
-      ["drafts accepted", percent(tokens > 0 ? sum(counted, (cell) => cell.output_tokens * cell.acceptance) / tokens : null)],
+      ["accepted lately", percent(tokens > 0 ? sum(counted, (cell) => cell.output_tokens * cell.acceptance) / tokens : null)],
     ]),
     findingList(findings(model, assessment)));
 }
@@ -72,7 +72,7 @@ function findings(model, { rows, reference, plain }) {
       `Drafts of ${words(row.category)} are failing on ${list(row.fallen.map(where))}.${row.best ? ` Its fastest pool is now ${row.best.pool.name}.` : ""}`]),
     ...backendsOf(model, (backend) => backend.fallback).map((backend) =>
       ["bad", "Fallback", `Acceptance on ${host(backend.url)} has dropped${forLong(backend)}, whatever the category.`]),
-    losers.length > 0 && ["warn", "Slower", `${plain ? "No draft" : `The ${reference.name} pool`} is faster for ${categories(losers)}.`],
+    losers.length > 0 && ["warn", "Slower", `Replies are faster ${plain ? "without a draft" : `on ${reference.name}`} for ${categories(losers)}.`],
     ...backendsOf(model, (backend) => backend.request_depth).map((backend) =>
       ["warn", "Depth", `${host(backend.url)} ${backend.request_depth === "capped" ? "caps" : "ignores"} speculative.n_max in a request, so pools that draft alike there are treated as one.`]),
   ];

@@ -1,7 +1,7 @@
 // Who used the backends, over all models.
 
 import { h, show } from "./dom.js";
-import { amount, bar, empty, percent, since, table } from "./parts.js";
+import { amount, bar, count, empty, percent, since, table } from "./parts.js";
 
 const mostRows = 12;
 
@@ -9,10 +9,10 @@ export function showUsage(report) {
   const notes = [
     report.keys.length > mostRows && `${amount(report.keys.length - mostRows)} keys used less. draftgate report lists them all.`,
     report.total.requests_with_estimated_tokens > 0 &&
-      `The tokens of ${amount(report.total.requests_with_estimated_tokens)} requests are estimated, as their engine gave no count.`,
+      `The tokens of ${count(report.total.requests_with_estimated_tokens, "request")} are estimated, as their engine gave no count.`,
     report.load_error && `The history from before the start couldn’t be read: ${report.load_error}`,
   ];
-  show("usage-since", since(report));
+  show("usage-since", `All models · ${since(report)}`);
   show("usage", report.keys.length === 0 ? empty("Each key is listed here after its first request.") : [
     usageTable("Key", report.keys, "no key"),
     report.models.filter((m) => m.name).length > 1 && usageTable("Model", report.models, "no known model"),
@@ -22,7 +22,7 @@ export function showUsage(report) {
 
 function usageTable(title, rows, unnamed) {
   const columns = [[title, "name"], ["Requests", "number"], ["Failed", "number roomy"], ["Tokens in", "number"], ["Tokens out", "number"],
-    ["Backend time (estimated)", "number share"]];
+    ["Est. backend time", "number share"]];
   return table(columns, rows.slice(0, mostRows).map((u) => [
     u.name ? h("b", {}, u.name) : h("span", "quiet", unnamed),
     ...[u.requests, u.failed, u.input_tokens, u.output_tokens].map(amount),

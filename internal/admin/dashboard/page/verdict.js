@@ -34,14 +34,14 @@ function answer(tone, headline, text, ...rest) {
   show("verdict", h("div", "answer", h("h1", { class: tone, "aria-live": "polite" }, headline), h("p", {}, text)), rest);
 }
 
-function detail({ window_s: seconds, succeeded, failed, refused, canceled }) {
+function detail({ window_s: seconds, models, succeeded, failed, refused, canceled }) {
   const span = `the last ${count(Math.round(seconds / 60), "minute")}`;
   const others = [
     refused > 0 && `${amount(refused)} refused for a client’s mistake or limit`,
     canceled > 0 && `${amount(canceled)} cancelled`,
   ].filter(Boolean);
-  const main = succeeded + failed > 0 ? `The figures are of ${span}.` : `No request has succeeded or failed in ${span}.`;
-  return others.length > 0 ? `${main} Not counted: ${list(others)}.` : main;
+  const main = succeeded + failed > 0 ? `Counted over ${span}${models.length > 1 ? ", for all models" : ""}.` : `No request has succeeded or failed in ${span}.`;
+  return others.length > 0 ? `${main} Left out: ${list(others)}.` : main;
 }
 
 // findings returns what needs an operator's eye, as [tone, label, text].

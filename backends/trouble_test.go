@@ -1,0 +1,34 @@
+package backends
+
+import (
+	"testing"
+	"time"
+)
+
+func TestLongestOverdue(t *testing.T) {
+	at := func(second int) time.Time { return time.Unix(int64(second), 0) }
+	type request struct{ admitted, due int }
+	for name, c := range map[string]struct {
+		requests    []request
+		lastOutput  int
+		slowClients int
+		want        int // since when it has been silent at second 100, or zero
+	}{
+		"on time":                    {requests: []request{{90, 105}}},
+		"overdue":                    {requests: []request{{90, 92}, {95, 97}}, want: 90},
+		"a long stream that goes on": {requests: []request{{10, 12}}, lastOutput: 99},
+		"a stream that has stopped":  {requests: []request{{10, 12}}, lastOutput: 95, want: 95},
+		"behind a long prefill":      {requests: []request{{10, 12}, {95, 200}}, lastOutput: 95},
+		"newer requests keep coming": {requests: []request{{90, 92}, {99, 101}}, want: 90},
+		"its client has stopped it":  {requests: []request{{90, 92}}, slowClients: 1},
+	} {
+		e := evidence{flights: map[*flight]struct{}{}}
+		for _, r := range c.requests {
+			e.flights[&flight{admitted: at(r.admitted), call: &Call{Due: at(r.due)}}] = struct{}{}
+		}
+		late, since := e.longestOverdue(at(100), at(c.lastOutput), len(c.requests)-c.slowClients)
+		if (late != nil) != (c.want != 0) || late != nil && !since.Equal(at(c.want)) {
+			t.Errorf("%s: got %v since %d, want %d", name, late, since.Unix(), c.want)
+		}
+	}
+}
