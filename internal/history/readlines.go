@@ -53,7 +53,7 @@ func (l *lineReader) close() { l.file.Close() }
 
 // next fills the capacity of buffer, and returns the whole lines in it.
 func (l *lineReader) next(buffer []byte) ([]byte, error) {
-	text := append(buffer[:0], l.rest...)
+	text := buffer[:copy(buffer[:cap(buffer)], l.rest)]
 	for len(text) < cap(text) {
 		n, err := l.text.Read(text[len(text):cap(text)])
 		text = text[:len(text)+n]
