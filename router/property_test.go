@@ -44,6 +44,7 @@ func (s *storm) randomRequest() Request {
 	req.Priority, req.MaxOutput = s.random.IntN(5)/4, s.random.IntN(300)
 	req.Shared = Prefix{s.random.Uint64N(3), s.random.IntN(500)}
 	req.Pin = []string{"speed", "baseline", "steady", "", "", "", "", ""}[s.random.IntN(8)]
+	req.Control = []string{LeastConnections, "steady", "", "", ""}[s.random.IntN(5)]
 	key := s.random.IntN(4)
 	req.Key, req.MaxConcurrent, req.Session = []string{"", "one", "two", "any"}[key], key%3, s.random.Uint64N(4)
 	for i := range s.random.IntN(6) {

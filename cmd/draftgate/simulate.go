@@ -18,16 +18,16 @@ import (
 
 // simulation holds the flags of simulate.
 type simulation struct {
-	hardware, scenarios, policies, traces []string
-	loads                                 []float64
-	depths                                []int
-	config, sizes, svg, workload, half    string
-	model, since                          string
-	backends                              []int
-	requests, seeds                       int
-	seed                                  uint64
-	suite, upsets, autopilot, noise, json bool
-	perRequest, swaps, agents             bool
+	hardware, scenarios, policies, traces  []string
+	loads                                  []float64
+	depths                                 []int
+	config, sizes, svg, workload, half     string
+	model, since                           string
+	backends                               []int
+	requests, seeds                        int
+	seed                                   uint64
+	suite, upsets, autopilot, noise, json  bool
+	perRequest, swaps, agents, experiments bool
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -77,6 +77,7 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.BoolVar(&s.perRequest, "per-request", false, "compare one server that takes the depth in each request with each category's best depth, and check the project's targets")
 	flags.BoolVar(&s.swaps, "swaps", false, "compare the order in which several models take turns on one device with first-come swapping")
 	flags.BoolVar(&s.agents, "agents", false, "replay each --trace with its shared prefixes, compare with balancers that know the prompt cache, and check the project's targets")
+	flags.BoolVar(&s.experiments, "experiments", false, "check how often an experiment's interval holds the true ratio, on built-in traffic and on each --trace of agents")
 	flags.StringVar(&s.half, "half", "both", "with --agents, which `half` of the conversations to replay: first (the router was tuned on it), second or both")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
 	flags.StringVar(&s.svg, "svg", "", "also write a chart to `FILE`")
@@ -87,6 +88,9 @@ Flags that take a list take commas. Those that take names also take "all".`,
 func (s *simulation) run(cmd *cobra.Command) error {
 	if err := s.check(cmd); err != nil {
 		return err
+	}
+	if s.experiments {
+		return s.runExperiments(cmd)
 	}
 	if s.replaysHistory() {
 		return s.runHistory(cmd)

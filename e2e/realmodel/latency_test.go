@@ -79,6 +79,9 @@ func (r *rig) compareProxies(t *testing.T, w workload, budget time.Duration) {
 		played, time.Since(start).Seconds(), speedSlope(pairs))
 	r.out.verdict(t, adjusted.value >= targetRatio && adjusted.low > 1,
 		fmt.Sprintf("an adjusted ratio of at least %.2f, with an interval above 1", targetRatio))
+	if *experimentRounds > 0 {
+		r.compareWithExperiment(t, w, adjusted)
+	}
 }
 
 // measureCapacity sends each server one prompt of every category, back to back, and

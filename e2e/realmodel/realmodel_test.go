@@ -23,6 +23,8 @@ var (
 	maxTokens = flag.Int("max-tokens", 24, "the limit on each reply")
 	dtype     = flag.String("dtype", defaultDtype(), "the type that vLLM computes in")
 	small     = flag.Bool("small", false, "serve the drafter as the target too")
+
+	experimentRounds = flag.Int("experiment", 0, "rounds of the gateway's own experiment, after each measurement of latency")
 )
 
 const allParts = "load,one-client,sampling,fallback"

@@ -16,15 +16,21 @@ import (
 
 const (
 	// settlingShare is how much of the shorter block is left out at the start of each block.
-	settlingShare = 0.25
+	settlingShare = 0.4
 	// repliesPerBlock is the least length of a block, in mean latencies. A queue needs several
-	// of those to settle, and a conversation needs a turn or two to find its cache.
-	repliesPerBlock = 30
+	// of those to settle, and a conversation needs a few turns to find its cache.
+	repliesPerBlock = 20
+	// After so many rounds, blocks grow with the square root of the number of rounds. What one
+	// side inherits from the other must shrink as the interval does, or it would come to exceed it.
+	shortRounds = 8
 	// An automatic length stays between these two.
 	shortestBlock, longestBlock = time.Minute, 2 * time.Hour
 	// latencyMemory is the number of requests over which a side's latency is averaged.
 	latencyMemory = 200
 )
+
+// DefaultShare is the Share of an experiment that sets none.
+const DefaultShare = 0.2
 
 // Settings describe an experiment. The zero Settings are none.
 type Settings struct {
@@ -45,6 +51,7 @@ type Schedule struct {
 	settings Settings
 	start    time.Time     // of the current round
 	shorter  time.Duration // its shorter block; zero until the first round
+	rounds   int           // that have had a request
 	latency  [2]average    // by side
 }
 
@@ -55,7 +62,7 @@ func (s *Schedule) Set(settings Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if settings != s.settings {
-		s.settings, s.shorter = settings, 0
+		s.settings, s.shorter, s.rounds = settings, 0, 0
 	}
 }
 
@@ -110,8 +117,10 @@ func (s *Schedule) advance(now time.Time) {
 		}
 	}
 	if s.shorter = s.settings.Block; s.shorter == 0 {
-		s.shorter = min(max(blockFor(max(s.latency[0].mean, s.latency[1].mean)), shortestBlock), longestBlock)
+		growth := math.Sqrt(max(float64(s.rounds)/shortRounds, 1))
+		s.shorter = min(max(blockFor(growth*max(s.latency[0].mean, s.latency[1].mean)), shortestBlock), longestBlock)
 	}
+	s.rounds++
 	s.start = end.Add(now.Sub(end).Truncate(s.roundLength()))
 }
 

@@ -73,7 +73,7 @@ func usualStepsOf(rounds []*round) usualSteps {
 	return usual
 }
 
-// slowness returns how many times as slow as usual the machine was during a block.
+// slowness returns the logarithm of how many times as slow as usual the machine was during a block.
 //
 // Each kind of step has the same weight in every block, so a side still gains by avoiding a
 // backend that has slowed down. A kind that only one side uses can't compare the two, and has
@@ -86,5 +86,5 @@ func (usual usualSteps) slowness(b *block) float64 {
 		sum += weight * (times.logs/times.replies - u.logs/(u.replies[draftgate]+u.replies[control]))
 		weights += weight
 	}
-	return math.Exp(sum / max(weights, 1))
+	return sum / max(weights, 1)
 }

@@ -23,13 +23,14 @@ func (c *comparison) result(key subject) Result {
 	r := Result{Model: key.model, Against: key.against, From: c.from, To: c.to, Draftgate: c.sides[draftgate].Side, Control: c.sides[control].Side}
 	rounds := c.inOrder()
 	usual := usualStepsOf(rounds)
-	measured, adjusted := make([][2]sums, len(rounds)), make([][2]sums, len(rounds))
+	measured := make([][2]sums, len(rounds))
 	var blocks [2]int
 	for side, shown := range [2]*Side{draftgate: &r.Draftgate, control: &r.Control} {
 		seconds := 0.0
 		for i, round := range rounds {
 			b := &round[side]
-			measured[i][side], adjusted[i][side] = b.sums, b.atUsualSpeed(usual.slowness(b))
+			measured[i][side] = b.sums
+			measured[i][side].slowness = b.answered * usual.slowness(b)
 			if seconds += b.seconds; b.answered > 0 {
 				blocks[side]++
 			}
@@ -38,7 +39,8 @@ func (c *comparison) result(key subject) Result {
 			shown.SecondsPerAnswer = math.Round(seconds/float64(shown.Answered)*1e6) / 1e6
 		}
 	}
-	r.Rounds, r.Notes = min(blocks[0], blocks[1]), c.notes(&r)
+	r.Rounds = min(blocks[0], blocks[1])
+	r.Notes = c.notes(&r)
 
 	effective := int(math.Round(effectiveRounds(rounds)))
 	switch {
@@ -49,7 +51,7 @@ func (c *comparison) result(key subject) Result {
 		r.Verdict, r.Needs = TooLittle, c.needsForInterval(effective)
 		r.Summary = fmt.Sprintf("Too little traffic to compare with %s yet. A first interval needs %s.", r.Against, r.Needs)
 	default:
-		r.Ratio, r.Unadjusted = jackknife(adjusted, effective-1, logRatioAtEqualSizes), jackknife(measured, effective-1, logRatio)
+		r.Ratio, r.Unadjusted = adjustedRatio(measured, effective-1), jackknife(measured, effective-1, logRatio)
 		c.judge(&r)
 	}
 	return r
@@ -57,11 +59,10 @@ func (c *comparison) result(key subject) Result {
 
 // judge fills in what follows from a result's Ratio.
 func (c *comparison) judge(r *Result) {
-	ratio := *r.Ratio
-	value := max(ratio.Value, 0.001)
-	r.CostSeconds = new(math.Round(c.sides[control].seconds*(1-1/value)*1000) / 1000)
+	ratio := r.Ratio
+	r.CostSeconds = new(math.Round(c.sides[control].seconds*(1-1/ratio.Value)*1000) / 1000)
 	figure := fmt.Sprintf("%s took %.2f times as long for an answer (95%% interval %.2f to %.2f)", r.Against, ratio.Value, ratio.Low, ratio.High)
-	switch margin := math.Log(ratio.High / value); {
+	switch margin := ratio.margin(); {
 	case ratio.Low > 1:
 		r.Verdict, r.Summary = Faster, "draftgate was faster: "+figure+"."
 	case ratio.High < 1:
@@ -70,7 +71,7 @@ func (c *comparison) judge(r *Result) {
 		r.Verdict, r.Summary = Same, "There was little or no difference: "+figure+"."
 	default:
 		// An interval narrows with the square root of the traffic.
-		times := math.Pow(margin/max(math.Abs(math.Log(value))/likelyToShow, resolution), 2)
+		times := math.Pow(margin/max(math.Abs(math.Log(ratio.Value))/likelyToShow, resolution), 2)
 		r.Verdict, r.Needs = Unclear, c.needs((times-1)*float64(c.requests()), 0)
 		r.Summary = fmt.Sprintf("No clear difference yet: %s. A verdict should need %s.", figure, r.Needs)
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/experiment"
@@ -94,4 +95,25 @@ func (r *recorder) end(now time.Time, c *call) {
 	record.TotalSeconds = now.Sub(record.Time).Seconds()
 	r.schedule.Observe(record)
 	r.record(record)
+}
+
+// Repeated returns an Interactive recording whose conversations come again and again, as
+// those of other users, until it has so many requests.
+func (r *Recording) Repeated(requests int) *Recording {
+	long := &Recording{Name: r.Name, Interactive: r.Interactive}
+	for n := 0; n < requests; {
+		pass := len(long.Conversations) / len(r.Conversations)
+		c := r.Conversations[len(long.Conversations)%len(r.Conversations)]
+		c.Turns = slices.Clone(c.Turns)
+		for i := range c.Turns {
+			prompt := *c.Turns[i].Recorded
+			prompt.blocks = slices.Clone(prompt.blocks)
+			for k := range prompt.blocks {
+				prompt.blocks[k].Key = mix(uint64(pass), prompt.blocks[k].Key)
+			}
+			c.Turns[i].Recorded = &prompt
+		}
+		long.Conversations, n = append(long.Conversations, c), n+len(c.Turns)
+	}
+	return long
 }
