@@ -2,7 +2,6 @@ package replay
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -88,45 +87,6 @@ func (r *Replay) served(yield func(*request) bool) {
 			return
 		}
 	}
-}
-
-// findRouting returns the gateway's settings. Without its plan, the queue has the limits that
-// requests were seen to meet.
-func (r *Replay) findRouting(plan *router.Plan) router.Plan {
-	if plan != nil {
-		return *plan
-	}
-	routing := router.Plan{ProbeInterval: sim.ProbeInterval, MaxWaiting: math.MaxInt}
-	var waits intervals
-	ruled := 0
-	for _, q := range r.requests {
-		if q.Reason == string(router.ReasonRule) {
-			ruled++
-		}
-		if served(q.Record) {
-			waits.add(q.arrived, q.arrived+q.WaitSeconds)
-		} else if q.Outcome != "queue_full" {
-			waits.add(q.arrived, q.ended())
-		}
-	}
-	waits.sort()
-	var lengths, timeouts []float64
-	for _, q := range r.requests {
-		switch q.Outcome {
-		case "queue_full":
-			lengths = append(lengths, float64(waits.count(q.arrived)))
-		case "queue_timeout":
-			timeouts = append(timeouts, q.TotalSeconds)
-		}
-	}
-	if len(lengths) > 0 {
-		routing.MaxWaiting = int(percentile(lengths, 0.5))
-	}
-	if len(timeouts) > 0 {
-		routing.MaxWait = duration(percentile(timeouts, 0.5))
-	}
-	r.noteIf(ruled > 0, "Rules routed %d of the requests. The replay follows rules only with --config.", ruled)
-	return routing
 }
 
 // Run serves the requests on a simulated fleet. Runs may overlap.

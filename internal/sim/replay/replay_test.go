@@ -105,18 +105,23 @@ func TestRefusedRequestsAreDemand(t *testing.T) {
 	for name, limit := range map[string]func(*sim.Fleet){
 		"full":    func(f *sim.Fleet) { f.Plan.MaxWaiting = 5 },
 		"timeout": func(f *sim.Fleet) { f.Plan.MaxWait = 6 * time.Second },
+		"left":    func(f *sim.Fleet) { f.Plan.MaxWait = 6 * time.Second },
 	} {
 		one, two := sim.NewFleet(hardware, []int{2}), sim.NewFleet(hardware, []int{2, 2})
 		limit(&one)
 		limit(&two)
-		c, recorded := runTruly(t, w, one, nil)
+		c, recorded := runTruly(t, w, one, func(r *history.Record) {
+			if name == "left" && r.Outcome != history.OK {
+				r.Outcome = "canceled"
+			}
+		})
 		_, truth := runTruly(t, w, two, nil)
 		if recorded.Refused < 0.15 {
 			t.Fatalf("%s: only %v were refused", name, recorded.Refused)
 		}
 		r := mustReplay(t, c)
-		expectNear(t, r, name+", today", r.Today, recorded, 0.15)
-		expectNear(t, r, name+", two", r.Resized(2), truth, 0.2)
+		expectNear(t, r, name+", today", r.Today, recorded, 0.1)
+		expectNear(t, r, name+", two", r.Resized(2), truth, 0.1)
 	}
 }
 
