@@ -24,6 +24,9 @@ const (
 	// Failures that come and go are red once they are half of an endpoint's latest requests,
 	// in so many separate runs. One outage that has ended is a single run.
 	failingRuns, failingOfLatest = 3, 8
+	// suspiciousRejections in a row may be the backend's doing: llama-server answers 400 to
+	// every chat if its template is broken.
+	suspiciousRejections = 5
 	// linger keeps a warning on show after requests succeed again, so that it can be read.
 	linger = 10 * time.Second
 )
@@ -78,6 +81,9 @@ func (j *judge) judge() []Finding {
 	for _, endpoint := range slices.Sorted(maps.Keys(j.outcomes.endpoints)) {
 		j.judgeFailures(endpoint, j.outcomes.endpoints[endpoint])
 	}
+	if n := min(j.outcomes.rejectedInARow, j.counts.Refused); n >= suspiciousRejections {
+		j.find(Degraded, Rejections, "A backend has called the last %d requests invalid. If they aren't, see its log.", n)
+	}
 	j.judgeService()
 	// Of equally bad findings the first makes the headline, and an outage is the others' cause.
 	slices.SortStableFunc(j.findings, func(a, b Finding) int { return cmp.Compare(rank(a), rank(b)) })
@@ -85,7 +91,7 @@ func (j *judge) judge() []Finding {
 }
 
 func rank(f Finding) int {
-	return slices.Index([]Kind{Outage, Hang, Failures, Loading, Slow, Failover, Backend}, f.Kind)
+	return slices.Index([]Kind{Outage, Hang, Failures, Rejections, Loading, Slow, Failover, Backend}, f.Kind)
 }
 
 func (j *judge) judgeDevices() {

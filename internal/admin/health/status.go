@@ -70,6 +70,8 @@ const (
 	Backend  Kind = "backend"  // one is out of service
 	Slow     Kind = "slow"     // a backend is long overdue, but may be at work
 	Loading  Kind = "loading"
+	// Rejections is for a backend that calls request after request invalid.
+	Rejections Kind = "rejections"
 )
 
 // An Error is a backend's last, however long ago.
@@ -177,6 +179,8 @@ func (s *Status) summarize() string {
 		return "Requests" + forModels + " are failing"
 	case worst.Kind == Failures:
 		return "Some requests" + forModels + " have failed"
+	case worst.Kind == Rejections:
+		return "Requests" + forModels + " are being rejected"
 	case worst.Kind == Slow:
 		return "Requests" + forModels + " are taking unusually long"
 	case s.Succeeded > 0:

@@ -46,6 +46,8 @@ type modelOutcomes struct {
 		Counts
 	}
 	lastSuccess, lastRetry time.Time
+	// rejectedInARow counts the requests that a backend has called invalid, since the last success.
+	rejectedInARow int
 	// endpoints are kept apart, so that embeddings that work can't hide chats that don't.
 	endpoints map[string]*endpointOutcomes
 }
@@ -74,6 +76,7 @@ func (t *Tracker) Record(r *history.Record) {
 	switch {
 	case r.Outcome == history.OK:
 		counts.Succeeded++
+		m.rejectedInARow = 0
 		if m.lastSuccess = now; r.Attempts > 1 {
 			counts.Retried++
 			m.lastRetry = now
@@ -88,7 +91,9 @@ func (t *Tracker) Record(r *history.Record) {
 		}
 		e.latest, e.inARow, e.failure = e.latest<<1|1, e.inARow+1, failure{now, r.Outcome, r.Backend, r.Status}
 	case r.ClientsFault():
-		counts.Refused++
+		if counts.Refused++; r.Backend != "" {
+			m.rejectedInARow++
+		}
 	default:
 		counts.Canceled++
 	}

@@ -15,7 +15,7 @@ export function showSpeculation({ health }, model, assessment) {
   show("speculation",
     h("div", "answer", h("h2", tone, headline), h("p", {}, detail)),
     figures([
-      [plain || !reference ? "estimated speed-up" : `estimated, over ${reference.name} alone`, gain == null ? "–" : times(gain)],
+      [plain || gain == null ? "estimated speed-up" : `estimated, over ${reference.name} alone`, gain == null ? "–" : times(gain)],
       ["accepted lately", percent(tokens > 0 ? sum(counted, (cell) => cell.output_tokens * cell.acceptance) / tokens : null)],
     ]),
     findingList(findings(model, assessment)));

@@ -7,7 +7,8 @@ import { amount, count, figures, findingList, list, switchText } from "./parts.j
 export const healthTones = { ok: "good", idle: "idle", degraded: "warn", failing: "bad" };
 
 const labels = {
-  outage: "Outage", hang: "Hanging", failures: "Failures", failover: "Failover", backend: "Backend", slow: "Slow", loading: "Loading",
+  outage: "Outage", hang: "Hanging", failures: "Failures", rejections: "Rejections",
+  failover: "Failover", backend: "Backend", slow: "Slow", loading: "Loading",
 };
 
 export function showVerdict(status, model) {
