@@ -279,9 +279,10 @@ func TestAnExperimentsControlTakesItsTurns(t *testing.T) {
 
 		controlled := 0
 		for i, r := range g.stopAndRead(dir).records {
-			if i%3 == 2 {
+			switch i % 3 {
+			case 2:
 				want(t, "the block of a model without the pool", r.Experiment, history.Block{})
-			} else if i%3 == 0 {
+			case 0:
 				want(t, "the control", r.Experiment.Against, "baseline")
 				want(t, "the control routed it", r.Reason == "control" && r.Pool == "base", r.Experiment.Control)
 				if r.Experiment.Control {
