@@ -51,13 +51,13 @@ func (a *App) noteSwitch(r fleet.Record) {
 	})
 }
 
-func (a *App) noteLoad(model string, err error) {
+func (a *App) noteLoad(model, backend string, took time.Duration, err error) {
 	a.telemetry.Load(model, err)
 	result := fleet.Done
 	if err != nil {
 		result = fleet.Failed
 	}
-	a.noteHistoryEvent(&history.Event{Kind: history.Load, Model: model, Result: result})
+	a.noteHistoryEvent(&history.Event{Kind: history.Load, Model: model, Backend: backend, Result: result, Seconds: took.Round(time.Millisecond).Seconds()})
 }
 
 // startSteering needs the state restored, which says what each backend should start on.

@@ -42,7 +42,7 @@ type Options struct {
 	// Switched is told of each switch that has ended. It must not call the Fleet.
 	Switched func(Record)
 	// Loaded is told of each load of a model, which failed unless err is nil. The same holds.
-	Loaded func(model string, err error)
+	Loaded func(model, backend string, took time.Duration, err error)
 	// Stranded, if set, is called when every model is a child's, and none has ever loaded.
 	Stranded func(error)
 	// Dial, if set, is the backends.Fleet's.

@@ -25,12 +25,13 @@ func (f *Fleet) load(in *instance, start time.Time) {
 	order, from := in.order, in.profile
 	var failure error
 	for _, p := range f.toTry(in) {
+		began := time.Now()
 		err := f.loadProfile(in, p, start)
 		if err != nil && in.find(p.name) == nil { // A reload has replaced it, so its failure says nothing.
 			f.endOrder(in, Abandoned, errLeftConfig)
 			return
 		}
-		f.options.Loaded(in.model, err)
+		f.options.Loaded(in.model, in.backend.ID, time.Since(began), err)
 		switch {
 		case f.ctx.Err() != nil:
 			f.endOrder(in, Abandoned, errors.New("the gateway is stopping; a server in router mode carries on with the load"))

@@ -33,7 +33,7 @@ func steeredBy(t *testing.T, replicas fleet.Replicas, text string) (*fleet.Fleet
 	}
 	dispatcher := gw.NewDispatcher(router.New(1), nil)
 	f := fleet.New(fleet.Options{
-		Dispatcher: dispatcher, Logger: slog.New(slog.DiscardHandler), Switched: func(fleet.Record) {}, Loaded: func(string, error) {},
+		Dispatcher: dispatcher, Logger: slog.New(slog.DiscardHandler), Switched: func(fleet.Record) {}, Loaded: func(string, string, time.Duration, error) {},
 		Place: func(placed *config.Settings, _ *backends.Set) {
 			dispatcher.Do(func(now time.Time, r *router.Router) []router.Grant { return r.SetPlan(now, app.Plan(placed)) })
 		},

@@ -73,8 +73,8 @@ func (c *EventCounts) add(e *history.Event) {
 	case history.Load:
 		c.Loads++
 		c.FailedLoads += failed
+		c.LoadSeconds += e.Seconds // A switch has a load event too.
 	}
-	c.LoadSeconds += e.Seconds
 }
 
 func (s *eventSums) report() Events {

@@ -175,7 +175,7 @@ func TestEvents(t *testing.T) {
 		t.Errorf("got %+v", r.Events)
 	}
 	table, _ := shown(t, r)
-	wantAll(t, table, "m 30 0 1 (1 failed) 1 5.00 s", "switch from a to b: rolled back", "lack 7 records")
+	wantAll(t, table, "m 30 0 1 (1 failed) 1 3.00 s", "switch from a to b: rolled back", "lack 7 records")
 }
 
 func TestNamesStayText(t *testing.T) {
