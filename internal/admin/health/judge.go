@@ -207,7 +207,8 @@ func (j *judge) judgeFailures(endpoint string, e *endpointOutcomes) {
 		return
 	}
 	cause, excuse := j.causeOf(&e.failure)
-	state, what := Degraded, ""
+	state := Degraded
+	var what string
 	switch {
 	case e.inARow >= failingInARow || e.inARow > 0 && j.counts.Succeeded == 0:
 		what = "The last request to " + endpoint + " failed."

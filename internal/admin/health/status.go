@@ -111,7 +111,7 @@ func (t *Tracker) Status(now time.Time, f Fleet) Status {
 			}
 		}
 		s.State = slices.MaxFunc([]State{s.State, m.State}, compareStates)
-		s.Counts.add(m.Counts)
+		s.add(m.Counts)
 		s.Models = append(s.Models, m)
 	}
 	slices.SortStableFunc(s.Findings, func(a, b Finding) int { return compareStates(b.State, a.State) })
