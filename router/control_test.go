@@ -59,6 +59,7 @@ func TestControlKeepsToPinsAndOnlyRules(t *testing.T) {
 			r.want(r.serve(controlled(pinned(code(), "fast"), control)), "a", ReasonPinned)
 			r.want(r.serve(controlled(request(profiles.Math), control)), "c", ReasonRule)
 			r.want(r.serve(controlled(logprobs, control)), "c", ReasonControl)
+			r.want(r.serve(controlled(pinned(logprobs, "fast"), control)), "a", ReasonPinned)
 			r.want(r.serve(controlled(stored, control)), "a", ReasonAffinity)
 		}
 	}
@@ -80,7 +81,11 @@ func TestPoolAsControl(t *testing.T) {
 }
 
 func TestControlLoadsNoPoolInPlaceOfOneThatServes(t *testing.T) {
-	r := newRig(t, testPlan(fast("a"), plain("b")))
+	plan := testPlan(fast("a"), plain("b"))
+	for _, p := range plan.Models[0].Pools {
+		p.Backends[0].Device = "gpu"
+	}
+	r := newRig(t, plan)
 	r.take(r.SetResidency(r.now, "b", Residency{State: Unloaded, LoadTime: time.Minute}))
 	if lease := r.serve(controlled(code(), "plain")); !lease.Strayed {
 		t.Errorf("got %+v", lease)
@@ -89,14 +94,47 @@ func TestControlLoadsNoPoolInPlaceOfOneThatServes(t *testing.T) {
 
 	r.take(r.SetResidency(r.now, "a", Residency{State: Unloaded, LoadTime: time.Second}))
 	r.submit(controlled(code(), "plain"))
-	if a, b := r.Demand(r.now, "a"), r.Demand(r.now, "b"); a.Waiting != 0 || b.Waiting != 1 {
+	r.submit(controlled(code(), LeastConnections))
+	if a, b := r.Demand(r.now, "a"), r.Demand(r.now, "b"); a.Waiting != 0 || b.Waiting != 2 {
 		t.Errorf("with nothing loaded, %d wait for a and %d for b", a.Waiting, b.Waiting)
 	}
 }
 
-func TestControlledRequestFailsOver(t *testing.T) {
+func TestControlHasAModelLoadedOnAnIdleDevice(t *testing.T) {
 	r := newRig(t, testPlan(fast("a"), plain("b")))
-	ticket, grants, err := r.Retry(r.now, r.start(controlled(code(), LeastConnections)), Outcome{Fault: FaultUnavailable})
+	r.take(r.SetResidency(r.now, "b", Residency{State: Unloaded, LoadTime: time.Minute}))
+	for range 4 {
+		r.submit(controlled(code(), LeastConnections))
+	}
+	if b := r.Demand(r.now, "b"); b.Waiting != 2 {
+		t.Errorf("%d wait for b", b.Waiting)
+	}
+}
+
+func TestControlIsNotHamperedByTheGatewaysLimits(t *testing.T) {
+	r := newRig(t, testPlan(fast("a"), plain("b")))
+	r.observe("a", Report{State: Up, Slots: 3})
+	limited := controlled(pinned(code(), "fast"), LeastConnections)
+	limited.Key, limited.MaxConcurrent = "one", 1
+	for range 10 {
+		r.submit(limited)
+	}
+	r.want(r.start(controlled(code(), LeastConnections)), "b", ReasonControl)
+	r.want(r.start(controlled(code(), LeastConnections)), "a", ReasonControl)
+
+	plan := testPlan(fast("a"), plain("b"))
+	plan.MaxWaiting = 0
+	r.setPlan(plan)
+	if lease := r.start(controlled(code(), LeastConnections)); lease.Backend != "a" || !lease.Strayed {
+		t.Errorf("with a full queue and a free slot, got %+v", lease)
+	}
+}
+
+func TestRetryIsNotTiedToTheControlsChoice(t *testing.T) {
+	r := newRig(t, testPlan(plain("a"), fast("b")))
+	r.run(30, code())
+	r.take(r.SetResidency(r.now, "a", Residency{State: Up})) // A retry doesn't rule it out, as it may come back.
+	ticket, grants, err := r.Retry(r.now, r.start(controlled(code(), "plain")), Outcome{Fault: FaultUnavailable, Disconnected: true})
 	if r.take(grants); err != nil {
 		t.Fatal(err)
 	}

@@ -58,6 +58,9 @@ func (r *Router) Explain(now time.Time, req Request) (Explanation, error) {
 	if err := r.bind(j); err != nil {
 		return Explanation{}, err
 	}
+	if j.strays() {
+		j.assigned, _ = r.leastConnected(now, j)
+	}
 	candidates := r.survey(now, j, true)
 	best, reason := r.policyFor(j).choose(j, candidates, 0)
 	e := Explanation{
@@ -94,7 +97,7 @@ func (j *job) whyNot(m *member) string {
 		return "another backend holds the state that the request refers to"
 	case j.only == "" && m.SameAs() != nil:
 		return "it drafts just as it does in pool " + m.SameAs().Name + ", whatever depth it is asked for"
-	case j.assigned.member != nil && j.isMeantFor(m) && m.host.Usable():
+	case j.assigned != nil && j.isMeantFor(m) && m.host.Usable():
 		return "an experiment's control has its turn, and chose another"
 	case !j.isMeantFor(m) && j.onlyReason == ReasonRule:
 		return "a rule allows only " + j.only

@@ -20,8 +20,7 @@ type host struct {
 	running []*Lease
 	// claimed is the predicted work of the jobs that wait for this host.
 	claimed    time.Duration
-	waiting    int    // those jobs
-	lastTie    Ticket // of the job that it last got as one of several equals; see job.assign
+	lastTie    Ticket // of the job that it last got as one of several equals; see Router.leastConnected
 	fairQueue  fairQueue
 	served     bool      // it has been granted a lease
 	failing    bool      // it turned its last attempt away

@@ -30,7 +30,7 @@ type job struct {
 	onlyReason Reason
 	prefer     string
 	minContext int
-	assigned   assignment
+	assigned   *member // by its Control; see control.go
 
 	text           estimate.Request
 	prompt, shared float64 // predicted tokens
@@ -59,8 +59,8 @@ func (r *Router) bind(j *job) error {
 	if j.Pin != "" && !m.has(j.Pin) {
 		return m.unknownPool(j.Pin)
 	}
-	had := j.assigned.member
-	j.model, j.assigned = m, assignment{}
+	had := j.assigned
+	j.model, j.assigned = m, nil
 	r.applyRules(j)
 	if j.Backend != "" {
 		// The backend beats rules and pins, which only choose among its own pools.
@@ -81,7 +81,7 @@ func (r *Router) bind(j *job) error {
 	if err := j.fitContext(); err != nil {
 		return err
 	}
-	j.assigned = j.assign(had)
+	j.assigned = j.reassign(had)
 	return nil
 }
 
@@ -92,7 +92,7 @@ func (j *job) reasonFor(best Reason) Reason {
 		return ReasonFailover
 	case j.only != "" || j.Backend != "":
 		return j.onlyReason
-	case j.assigned.member != nil:
+	case j.assigned != nil:
 		return ReasonControl
 	}
 	return best
@@ -194,7 +194,7 @@ func (j *job) permits(m *member) bool {
 		return false
 	}
 	return j.isMeantFor(m) &&
-		(j.assigned.member == nil || j.assigned.member == m) &&
+		(j.assigned == nil || j.assigned == m) &&
 		(!j.plainOnly || m.pool.Role == profiles.Baseline) &&
 		!slices.Contains(j.Skip, m.host.ID)
 }

@@ -30,7 +30,7 @@ type reservation struct {
 func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	m := c.member
 	p, h := m.pool, m.host
-	asked := m.DepthToAsk(now, j.only != "" || j.assigned.member != nil || j.Features&Logprobs != 0)
+	asked := m.DepthToAsk(now, j.only != "" || j.assigned != nil || j.Features&Logprobs != 0)
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: j.reasonFor(reason), Attempt: j.attempt, Request: m.requestFields(asked),

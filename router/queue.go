@@ -44,7 +44,6 @@ func (q *queue) remove(j *job) {
 func (j *job) expect(c *candidate) {
 	if j.claim != nil {
 		j.claim.claimed -= j.claimed
-		j.claim.waiting--
 		j.claim = nil
 	}
 	if c != nil {
@@ -52,7 +51,6 @@ func (j *job) expect(c *candidate) {
 			j.claimed = duration(c.Service())
 		}
 		j.claim.claimed += j.claimed
-		j.claim.waiting++
 	}
 }
 
@@ -65,9 +63,6 @@ func (r *Router) admit(now time.Time, j *job) error {
 	j.last.prompt.resume(now, j.model)
 	r.noteDemand()
 	j.ticket, j.queued = r.tickets, now
-	if j.assigned.tied {
-		j.assigned.member.host.lastTie = j.ticket
-	}
 	// A retry was admitted once, and isn't turned away now.
 	room := len(r.queue.jobs) < r.plan.MaxWaiting || j.attempt > 1
 	if r.place(now, j, room) {
@@ -100,6 +95,7 @@ func (r *Router) obstacle(now time.Time, j *job) string {
 // place grants the job a lease, unless it must or would rather wait.
 func (r *Router) place(now time.Time, j *job, mayWait bool) bool {
 	j.model.Advance(now)
+	r.assign(now, j, mayWait)
 	candidates := r.survey(now, j, mayWait)
 	anyFree := slices.ContainsFunc(candidates, func(c candidate) bool { return c.Free })
 	if anyFree && !mayWait {

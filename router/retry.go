@@ -92,7 +92,7 @@ func (r *Router) prepareRetry(j *job, failed *host, outcome *Outcome) bool {
 		j.MinPromptTokens = max(j.MinPromptTokens, outcome.NeedContext, failed.report.Context+1)
 	default:
 	}
-	j.attempt++
+	j.attempt, j.assigned = j.attempt+1, nil
 	if failed.mayComeBack(outcome) {
 		return r.bind(j) == nil // It may be the only one, and will be another process.
 	}

@@ -19,7 +19,12 @@ type Analysis struct {
 	comparisons map[subject]*comparison
 }
 
-type subject struct{ model, against string }
+// Rounds with different shares aren't joined, since a busy day at one share would weigh more
+// on one side than on the other.
+type subject struct {
+	model, against string
+	share          float64
+}
 
 // A comparison is all that is kept of one experiment on one model.
 type comparison struct {
@@ -52,7 +57,7 @@ func (a *Analysis) Add(r *history.Record) {
 	if r.Experiment.Against == "" || r.ClientsFault() {
 		return
 	}
-	key := subject{r.Model, r.Experiment.Against}
+	key := subject{r.Model, r.Experiment.Against, r.Experiment.Share}
 	c := a.comparisons[key]
 	if c == nil {
 		if a.comparisons == nil {
@@ -73,13 +78,13 @@ func (a *Analysis) Add(r *history.Record) {
 	}
 }
 
-// Results returns one for each model and control, in the order of their names.
+// Results returns one for each model, control and share: by model, and the latest first.
 func (a *Analysis) Results() (results []Result) {
 	for key, c := range a.comparisons {
 		results = append(results, c.result(key))
 	}
 	slices.SortFunc(results, func(a, b Result) int {
-		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Against, b.Against))
+		return cmp.Or(cmp.Compare(a.Model, b.Model), b.To.Compare(a.To), cmp.Compare(a.Against, b.Against), cmp.Compare(a.Share, b.Share))
 	})
 	return results
 }

@@ -2,6 +2,7 @@ package experiment
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -144,7 +145,7 @@ func TestNotesSayWhyTheRatioMayBeTooNearOne(t *testing.T) {
 	for i := range records {
 		records[i].Experiment.Strayed = records[i].Experiment.Control && i%10 == 0
 	}
-	if notes := strings.Join(analyse(t, records).Notes, " "); !strings.Contains(notes, "no backend in service") || !strings.Contains(notes, "Set experiment.block to") {
+	if notes := strings.Join(analyse(t, records).Notes, " "); !strings.Contains(notes, "no backend to choose") || !strings.Contains(notes, "Set experiment.block to") {
 		t.Errorf("got %q", notes)
 	}
 	for i := range records {
@@ -173,9 +174,10 @@ func TestScheduleGivesTheControlItsShareInRandomOrder(t *testing.T) {
 	var s, replica Schedule
 	s.Set(settings)
 	replica.Set(settings)
-	const rounds, length = 200, 50
-	var controlled, settling, first int
-	for i := range rounds * length {
+	const seconds = 20_000
+	var controlled, settling float64
+	controlFirst := map[int64]bool{}
+	for i := range seconds {
 		now := origin.Add(time.Duration(i) * time.Second)
 		b := s.At(now)
 		if i%77 == 76 && replica.At(now) != b {
@@ -185,35 +187,87 @@ func TestScheduleGivesTheControlItsShareInRandomOrder(t *testing.T) {
 			settling++
 		}
 		if b.Control {
-			if controlled++; i%length == 0 {
-				first++
-			}
+			controlled++
+			controlFirst[b.Round] = controlFirst[b.Round] || now.Unix()-b.Round < 5
 		}
 	}
-	if controlled != rounds*10 || settling != rounds*2*4 || first < rounds/3 || first > rounds*2/3 {
-		t.Errorf("the control had %d s and went first %d times, and %d s were left to settle", controlled, first, settling)
+	first := float64(len(slices.DeleteFunc(slices.Collect(maps.Values(controlFirst)), func(first bool) bool { return !first })))
+	if math.Abs(controlled/seconds-0.2) > 0.005 || math.Abs(settling/seconds-0.16) > 0.005 || math.Abs(first/float64(len(controlFirst))-0.5) > 0.1 {
+		t.Errorf("the control had %v s and went first %v times, and %v s were left to settle", controlled, first, settling)
+	}
+	if b := s.At(origin); b != new(Schedule).with(settings).At(origin) {
+		t.Errorf("after the clock was set back, got %+v", b)
 	}
 	if s.Set(Settings{}); s.At(origin) != (history.Block{}) {
 		t.Error("the experiment went on")
 	}
 }
 
+func (s *Schedule) with(settings Settings) *Schedule {
+	s.Set(settings)
+	return s
+}
+
 func TestBlocksFollowTheSlowerSideAndGrow(t *testing.T) {
-	var s Schedule
-	s.Set(Settings{Against: "plain", Share: 0.5})
-	now := origin
-	next := func() float64 {
-		now = now.Add(24 * time.Hour)
-		return s.At(now).Seconds
+	s, now := new(Schedule).with(Settings{Against: "plain", Share: 0.5}), origin
+	var lengths []float64
+	for range 33 {
+		for range 3 { // Rounds without a request change nothing.
+			now = now.Add(24 * time.Hour)
+			s.At(now)
+		}
+		lengths = append(lengths, math.Round(s.At(now).Seconds/stretch))
+		s.Observe(&history.Record{TotalSeconds: 1, Experiment: history.Block{Against: "plain"}})
+		s.Observe(&history.Record{TotalSeconds: 30, Experiment: history.Block{Against: "plain", Control: true}})
 	}
-	first := next()
-	s.Observe(&history.Record{TotalSeconds: 1, Experiment: history.Block{Against: "plain"}})
-	s.Observe(&history.Record{TotalSeconds: 30, Experiment: history.Block{Against: "plain", Control: true}})
-	second := next()
-	for range 30 {
-		next()
+	if !slices.Equal(lengths[:6], []float64{60, 120, 240, 480, 600, 600}) || lengths[32] != 1200 {
+		t.Errorf("got blocks of %v s", lengths)
 	}
-	if later := next(); first != 60 || second != 600 || later != 1200 {
-		t.Errorf("got blocks of %v, %v and %v s", first, second, later)
+}
+
+func TestTrafficThatFollowsTheClockFavoursNoSide(t *testing.T) {
+	s := new(Schedule).with(Settings{Against: "plain", Share: 0.2, Block: time.Minute})
+	var records []history.Record
+	for i := 0; i < 86_400; i += 2 {
+		now := origin.Add(time.Duration(i) * time.Second)
+		r := history.Record{Time: now, Outcome: history.OK, TotalSeconds: 1, Experiment: s.At(now)}
+		if i%60 < 10 {
+			r.TotalSeconds = 5
+		}
+		records = append(records, r)
+	}
+	if r := analyse(t, records); r.Ratio.Low > 1 || r.Ratio.High < 1 {
+		t.Error(r.Summary)
+	}
+}
+
+func TestSharesAreJudgedApart(t *testing.T) {
+	var a Analysis
+	for i, r := range (traffic{requests: 100}).records() {
+		if i >= 50 {
+			r.Experiment.Share = 0.5
+		}
+		a.Add(&r)
+	}
+	if results := a.Results(); len(results) != 2 || results[0].Share != 0.5 || results[1].Share != 0.25 {
+		t.Errorf("got %+v", results)
+	}
+}
+
+func TestFailuresWithholdTheVerdict(t *testing.T) {
+	for name, fails := range map[string]func(*history.Record) bool{
+		"draftgate refuses its long requests":   func(r *history.Record) bool { return !r.Experiment.Control && r.OutputTokens > 200 },
+		"the control refuses its long requests": func(r *history.Record) bool { return r.Experiment.Control && r.OutputTokens > 200 },
+		"all fail":                              func(*history.Record) bool { return true },
+	} {
+		records := traffic{requests: 2000, ratio: 1}.records()
+		for i := range records {
+			if r := &records[i]; fails(r) {
+				r.Outcome, r.TotalSeconds = "queue_full", 0
+			}
+		}
+		if r := analyse(t, records); r.Verdict != NoResult || r.Ratio != nil || r.Needs != nil || !strings.Contains(r.Summary, "failed under draftgate") {
+			t.Errorf("%s: got %+v", name, r)
+		}
 	}
 }

@@ -106,7 +106,9 @@ func jackknife(rounds [][2]sums, freedom int, estimate func(*[2]sums) float64) *
 		all = [2]sums{all[0].plus(1, &r[0]), all[1].plus(1, &r[1])}
 	}
 	centre := estimate(&all)
-	// own is the variance that each side adds, apart from what the sides of a round have in common.
+	// Leaving out a round shifts the estimate, by a part from each side. own sums each part times
+	// the whole shift. The two sums add up to the usual jackknife's, and what the sides of a
+	// round have in common cancels in both.
 	var own [2]float64
 	for _, r := range rounds {
 		without := [2]sums{all[0].plus(-1, &r[0]), all[1].plus(-1, &r[1])}

@@ -6,6 +6,7 @@ import "time"
 type Result struct {
 	Model   string    `json:"model"`
 	Against string    `json:"against"`
+	Share   float64   `json:"share"`
 	From    time.Time `json:"from"`
 	To      time.Time `json:"to"`
 	Rounds  int       `json:"rounds"` // with an answer that counts, on the side that has fewer
@@ -17,12 +18,14 @@ type Result struct {
 
 	// Ratio is the control's time for an answer over draftgate's, so above 1 draftgate is the
 	// faster. It is adjusted for the requests' sizes and the machine's speed, and Unadjusted
-	// isn't. Both are measured, and are nil under TooLittle.
+	// isn't. Both are measured, and are nil under TooLittle and NoResult.
 	Ratio      *Ratio `json:"ratio,omitempty"`
 	Unadjusted *Ratio `json:"unadjusted_ratio,omitempty"`
 	// CostSeconds estimates how much longer all clients together waited because of the
-	// control. It is negative if the control was the faster, and nil under TooLittle.
+	// control. It is negative if the control was the faster, and nil without a Ratio.
 	CostSeconds *float64 `json:"estimated_cost_s,omitempty"`
+	// CostRange is what the two ends of the Ratio's interval would make of that.
+	CostRange []float64 `json:"estimated_cost_range_s,omitempty"`
 	// Needs estimates the further traffic that would give a verdict, if more is needed.
 	Needs *Needs `json:"estimated_need,omitempty"`
 
@@ -36,6 +39,7 @@ type Verdict string
 // The verdicts.
 const (
 	TooLittle Verdict = "too_little_traffic" // there is no interval yet
+	NoResult  Verdict = "no_result"          // more traffic wouldn't help; the Summary says why
 	Unclear   Verdict = "unclear"            // the interval holds 1, and is wide
 	Same      Verdict = "same"               // the interval holds 1, and is narrow
 	Faster    Verdict = "faster"             // draftgate is

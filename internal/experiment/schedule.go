@@ -6,6 +6,7 @@
 package experiment
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"sync"
@@ -25,6 +26,9 @@ const (
 	shortRounds = 8
 	// An automatic length stays between these two.
 	shortestBlock, longestBlock = time.Minute, 2 * time.Hour
+	// stretch makes a round no whole number of minutes or seconds. Else a job that runs on the
+	// hour would always come at the same point of a round, which may count for one side alone.
+	stretch = 1 + (math.Phi-1)/10
 	// latencyMemory is the number of requests over which a side's latency is averaged.
 	latencyMemory = 200
 )
@@ -36,7 +40,7 @@ const DefaultShare = 0.2
 type Settings struct {
 	Against string  // router.LeastConnections, or a pool's name
 	Share   float64 // of the time that goes to the control; between 0 and 1
-	// Block is the length of the shorter of a round's two blocks. With zero, it follows
+	// Block is about the length of the shorter of a round's two blocks. With zero, it follows
 	// the traffic's latency. Gateways with equal settings and a Block are always on the same side.
 	Block time.Duration
 }
@@ -52,6 +56,7 @@ type Schedule struct {
 	start    time.Time     // of the current round
 	shorter  time.Duration // its shorter block; zero until the first round
 	rounds   int           // that have had a request
+	used     bool          // the current round has had one
 	latency  [2]average    // by side
 }
 
@@ -62,7 +67,7 @@ func (s *Schedule) Set(settings Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if settings != s.settings {
-		s.settings, s.shorter, s.rounds = settings, 0, 0
+		s.settings, s.shorter, s.rounds, s.used = settings, 0, 0, false
 	}
 }
 
@@ -76,7 +81,7 @@ func (s *Schedule) At(now time.Time) history.Block {
 	s.advance(now)
 	control := time.Duration(float64(s.roundLength()) * s.settings.Share)
 	// A random order keeps a steady drift, or traffic with a rhythm, from favouring a side.
-	block := history.Block{Against: s.settings.Against, Round: s.start.Unix()}
+	block := history.Block{Against: s.settings.Against, Share: s.settings.Share, Round: s.start.Unix()}
 	block.Control = rand.NewPCG(s.Seed, uint64(block.Round)).Uint64()%2 == 0
 	length, age := s.roundLength()-control, now.Sub(s.start)
 	if block.Control {
@@ -85,7 +90,7 @@ func (s *Schedule) At(now time.Time) history.Block {
 	if age >= length {
 		block.Control, length, age = !block.Control, s.roundLength()-length, age-length
 	}
-	block.Seconds, block.Settling = length.Round(time.Second).Seconds(), float64(age) < settlingShare*float64(s.shorter)
+	block.Seconds, block.Settling = length.Round(time.Millisecond).Seconds(), float64(age) < settlingShare*stretch*float64(s.shorter)
 	return block
 }
 
@@ -96,32 +101,35 @@ func (s *Schedule) Observe(r *history.Record) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.used = true
 	a := &s.latency[sideOf(r)]
 	a.count = min(a.count+1, latencyMemory)
 	a.mean += (r.TotalSeconds - a.mean) / a.count
 }
 
-// roundLength is in whole seconds, since those name a round.
 func (s *Schedule) roundLength() time.Duration {
-	seconds := math.Round(s.shorter.Seconds() / min(s.settings.Share, 1-s.settings.Share))
-	return time.Duration(max(seconds, 1)) * time.Second
+	return time.Duration(float64(s.shorter) * stretch / min(s.settings.Share, 1-s.settings.Share))
 }
 
 // advance begins a round, if the last one has ended. Rounds follow each other without a gap
 // whether or not requests come, or the first request after a lull would never be counted.
 func (s *Schedule) advance(now time.Time) {
-	end := time.Unix(0, 0)
-	if s.shorter > 0 {
-		if end = s.start.Add(s.roundLength()); now.Before(end) {
-			return
-		}
-	}
-	if s.shorter = s.settings.Block; s.shorter == 0 {
+	end := s.start.Add(s.roundLength())
+	switch {
+	case s.shorter == 0:
+		end, s.shorter = time.Unix(0, 0), cmp.Or(s.settings.Block, shortestBlock)
+	case now.Before(s.start.Add(-s.shorter)): // The clock has been set back.
+		end = time.Unix(0, 0)
+	case now.Before(end):
+		return
+	case s.used && s.settings.Block == 0:
+		s.rounds++
 		growth := math.Sqrt(max(float64(s.rounds)/shortRounds, 1))
-		s.shorter = min(max(blockFor(growth*max(s.latency[0].mean, s.latency[1].mean)), shortestBlock), longestBlock)
+		needed := blockFor(growth * max(s.latency[0].mean, s.latency[1].mean))
+		// It at most doubles, so that one slow first request doesn't decide the next hours.
+		s.shorter = min(max(needed, shortestBlock), 2*s.shorter, longestBlock)
 	}
-	s.rounds++
-	s.start = end.Add(now.Sub(end).Truncate(s.roundLength()))
+	s.start, s.used = end.Add(now.Sub(end).Truncate(s.roundLength())), false
 }
 
 // blockFor returns the length that a block needs, where requests take so many seconds.

@@ -13,14 +13,16 @@ import (
 const (
 	// An interval needs so many rounds, and so many answers on each side.
 	leastRounds, leastAnswers = 5, 20
-	// resolution is the difference that an experiment aims to tell from none, as a log ratio.
+	// leastFailures are more than one mishap explains.
+	leastFailures = 5
+	// resolution is the difference that an experiment aims to tell from none, as a share.
 	resolution = 0.05
 	// An interval must be so many times narrower than a difference to show it four times in five.
 	likelyToShow = 1.4
 )
 
 func (c *comparison) result(key subject) Result {
-	r := Result{Model: key.model, Against: key.against, From: c.from, To: c.to, Draftgate: c.sides[draftgate].Side, Control: c.sides[control].Side}
+	r := Result{Model: key.model, Against: key.against, Share: key.share, From: c.from, To: c.to, Draftgate: c.sides[draftgate].Side, Control: c.sides[control].Side}
 	rounds := c.inOrder()
 	usual := usualStepsOf(rounds)
 	measured := make([][2]sums, len(rounds))
@@ -45,22 +47,43 @@ func (c *comparison) result(key subject) Result {
 	effective := int(math.Round(effectiveRounds(rounds)))
 	switch {
 	case 2*r.Control.Strayed > r.Control.counted():
-		r.Verdict = TooLittle
-		r.Summary = fmt.Sprintf("No result: %s had no backend in service for most of its requests.", r.Against)
+		r.Verdict = NoResult
+		r.Summary = fmt.Sprintf("No result: %s had no backend to choose for most of its requests.", r.Against)
+	case r.Draftgate.failsMostly() || r.Control.failsMostly():
+		r.withholdForFailures()
 	case effective < leastRounds || min(r.Draftgate.Answered, r.Control.Answered) < leastAnswers:
 		r.Verdict, r.Needs = TooLittle, c.needsForInterval(effective)
 		r.Summary = fmt.Sprintf("Too little traffic to compare with %s yet. A first interval needs %s.", r.Against, r.Needs)
 	default:
 		r.Ratio, r.Unadjusted = adjustedRatio(measured, effective-1), jackknife(measured, effective-1, logRatio)
 		c.judge(&r)
+		// A quick failure costs a side next to no time, so it could win by refusing its hard requests.
+		if r.Verdict != Slower && r.Draftgate.failsMoreThan(&r.Control) || r.Verdict != Faster && r.Control.failsMoreThan(&r.Draftgate) {
+			r.withholdForFailures()
+		}
 	}
 	return r
+}
+
+func (r *Result) withholdForFailures() {
+	r.Verdict, r.Ratio, r.Unadjusted, r.CostSeconds, r.CostRange, r.Needs = NoResult, nil, nil, nil, nil, nil
+	r.Summary = fmt.Sprintf("No result: the times can't be compared, as %.0f%% of the requests failed under draftgate and %.0f%% under %s.",
+		100*r.Draftgate.failedShare(), 100*r.Control.failedShare(), r.Against)
+}
+
+func (s *Side) failedShare() float64 { return float64(s.Failed) / float64(max(s.counted(), 1)) }
+
+func (s *Side) failsMostly() bool { return s.Failed >= leastAnswers && s.Failed > s.Answered }
+
+func (s *Side) failsMoreThan(o *Side) bool {
+	return s.Failed >= leastFailures && s.failedShare() > o.failedShare()+resolution
 }
 
 // judge fills in what follows from a result's Ratio.
 func (c *comparison) judge(r *Result) {
 	ratio := r.Ratio
-	r.CostSeconds = new(math.Round(c.sides[control].seconds*(1-1/ratio.Value)*1000) / 1000)
+	cost := func(ratio float64) float64 { return math.Round(c.sides[control].seconds*(1-1/ratio)*1000) / 1000 }
+	r.CostSeconds, r.CostRange = new(cost(ratio.Value)), []float64{cost(ratio.Low), cost(ratio.High)}
 	figure := fmt.Sprintf("%s took %.2f times as long for an answer (95%% interval %.2f to %.2f)", r.Against, ratio.Value, ratio.Low, ratio.High)
 	switch margin := ratio.margin(); {
 	case ratio.Low > 1:
@@ -72,7 +95,8 @@ func (c *comparison) judge(r *Result) {
 	default:
 		// An interval narrows with the square root of the traffic.
 		times := math.Pow(margin/max(math.Abs(math.Log(ratio.Value))/likelyToShow, resolution), 2)
-		r.Verdict, r.Needs = Unclear, c.needs((times-1)*float64(c.requests()), 0)
+		oneRound := float64(c.requests()) / float64(r.Rounds)
+		r.Verdict, r.Needs = Unclear, c.needs(max((times-1)*float64(c.requests()), oneRound), 0)
 		r.Summary = fmt.Sprintf("No clear difference yet: %s. A verdict should need %s.", figure, r.Needs)
 	}
 }
@@ -109,7 +133,7 @@ func (c *comparison) notes(r *Result) (notes []string) {
 			r.Draftgate.Failed, r.Draftgate.counted(), r.Control.Failed, r.Control.counted(), r.Against))
 	}
 	if r.Control.Strayed > 0 {
-		notes = append(notes, fmt.Sprintf("For %d of its %d requests, %s had no backend in service. draftgate routed those, which moves the ratio towards 1.",
+		notes = append(notes, fmt.Sprintf("For %d of its %d requests, %s had no backend to choose. draftgate routed those, which moves the ratio towards 1.",
 			r.Control.Strayed, r.Control.counted(), r.Against))
 	}
 	shorter := min(c.sides[draftgate].meanBlock(), c.sides[control].meanBlock())

@@ -40,7 +40,7 @@ var version1 = contents{
 			Conversation: 1<<53 - 1, ToolCall: true, InputTokens: 9000, OutputTokens: 251,
 			CachedTokens: 6000, RereadTokens: 2500, RereadSeconds: 1.25, MissCause: "evicted", Depth: 2, Drafted: 200, Accepted: 150, Steps: 100,
 			WaitSeconds: 0.25, FirstTokenSeconds: 1.76, PrefillSeconds: 1.5, DecodeSeconds: 2.5, TotalSeconds: 4.260001,
-			Experiment: Block{Against: "least-connections", Round: 1772366100, Control: true, Seconds: 60, Settling: true, Strayed: true},
+			Experiment: Block{Against: "least-connections", Share: 0.2, Round: 1772366100, Control: true, Seconds: 60, Settling: true, Strayed: true},
 		},
 		{
 			Version: 1, Time: noon, Endpoint: "/v1/completions", Key: "équipe <b>", Model: "coder", Outcome: OK, Status: 200,

@@ -87,7 +87,8 @@ func (r *Record) Failed() bool {
 
 // A Block is the part of an experiment in which a request arrived.
 type Block struct {
-	Against string `json:"against"` // "least-connections", or a pool's name
+	Against string  `json:"against"` // "least-connections", or a pool's name
+	Share   float64 `json:"share"`   // of the time that the control gets
 	// Round is the Unix time at which its round began. A round has one block for each side.
 	Round   int64   `json:"round"`
 	Control bool    `json:"control,omitzero"` // else it is draftgate's block

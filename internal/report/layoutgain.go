@@ -10,10 +10,10 @@ import (
 
 func (r *Report) gainHeadlines() (lines []headline) {
 	for _, e := range r.Experiments {
-		line := headline{Label: fmt.Sprintf("Speed of %s against %s", e.Model, e.Against), Value: unknown, Detail: "too little traffic so far"}
+		line := headline{Label: fmt.Sprintf("Speed of %s against %s", e.Model, e.Against), Value: unknown, Detail: verdictWords[e.Verdict]}
 		if e.Ratio != nil {
 			line.Value, line.Basis = times(e.Ratio.Value), Measured
-			line.Detail = fmt.Sprintf("%s; 95%% interval %s", cmp.Or(verdictWords[e.Verdict], string(e.Verdict)), interval(e.Ratio))
+			line.Detail += "; 95% interval " + interval(e.Ratio)
 		}
 		lines = append(lines, line)
 	}
@@ -33,10 +33,12 @@ func (r *Report) gainHeadlines() (lines []headline) {
 }
 
 var verdictWords = map[experiment.Verdict]string{
-	experiment.Faster:  "draftgate was faster",
-	experiment.Slower:  "draftgate was slower",
-	experiment.Same:    "about the same",
-	experiment.Unclear: "no clear difference yet",
+	experiment.Faster:    "draftgate was faster",
+	experiment.Slower:    "draftgate was slower",
+	experiment.Same:      "about the same",
+	experiment.Unclear:   "no clear difference yet",
+	experiment.TooLittle: "too little traffic so far",
+	experiment.NoResult:  "no result; see the experiment below",
 }
 
 func interval(r *experiment.Ratio) string { return times(r.Low) + " to " + times(r.High) }
@@ -69,17 +71,22 @@ func experimentSection(e *experiment.Result) section {
 	add("draftgate", e.Draftgate)
 	add("control", e.Control)
 
-	s.note("It has %s, from %s to %s. Settling requests came early in a block, and don't count.", plural(e.Rounds, "round"), moment(e.From), moment(e.To))
+	s.note("The control had %s of the time. It has %s, from %s to %s. Settling requests came early in a block, and don't count.",
+		percent(e.Share), plural(e.Rounds, "round"), moment(e.From), moment(e.To))
 	if e.Ratio != nil {
 		s.note("Ratio of the control's time to draftgate's: %s (95%% interval %s).", times(e.Ratio.Value), interval(e.Ratio))
 	}
 	if e.Unadjusted != nil {
 		s.note("Before adjusting for the requests' sizes and the machine's speed: %s (%s).", times(e.Unadjusted.Value), interval(e.Unadjusted))
 	}
-	if cost := e.CostSeconds; cost != nil && *cost >= 0 {
-		s.note("Cost of the experiment: %s%s more waiting, over all clients.", estimateMark, duration(*cost))
-	} else if cost != nil {
-		s.note("Cost of the experiment: none; it spared all clients together %s%s of waiting.", estimateMark, duration(-*cost))
+	switch e.Verdict {
+	case experiment.Faster:
+		s.note("Cost of the experiment: %s%s more waiting, over all clients.", estimateMark, duration(*e.CostSeconds))
+	case experiment.Slower:
+		s.note("Cost of the experiment: none; it spared all clients together %s%s of waiting.", estimateMark, duration(-*e.CostSeconds))
+	case experiment.Same, experiment.Unclear:
+		s.note("Cost of the experiment: at most %s%s more waiting, over all clients, and perhaps none.", estimateMark, duration(e.CostRange[1]))
+	case experiment.TooLittle, experiment.NoResult:
 	}
 	if e.Needs != nil {
 		s.note("Still needed: %s%s, or %[1]s%[3]s at this pace.", estimateMark, plural(e.Needs.Requests, "request"), duration(e.Needs.Seconds))

@@ -59,7 +59,7 @@ func (r *Report) basis() map[string]string {
 		basis[path] = Measured
 	}
 	for _, path := range []string{
-		"cache.misses.estimated_s", "experiments.estimated_cost_s", "experiments.estimated_need",
+		"cache.misses.estimated_s", "experiments.estimated_cost_s", "experiments.estimated_cost_range_s", "experiments.estimated_need",
 	} {
 		basis[path] = Estimated
 	}

@@ -68,7 +68,7 @@ func request(random *rand.Rand, at time.Time) *history.Record {
 		Backend: pick("http://gpu0.internal:8080", "http://gpu1.internal:8080"), Reason: "fastest", Attempts: 1,
 		Concurrency: micros(1 + 3*random.Float64()), Conversation: random.Uint64() >> 11,
 		InputTokens: 500 + random.IntN(20_000), OutputTokens: 20 + random.IntN(400),
-		Experiment: history.Block{Against: "least-connections", Round: at.Unix() / 300 * 300, Seconds: 240},
+		Experiment: history.Block{Against: "least-connections", Share: 0.2, Round: at.Unix() / 300 * 300, Seconds: 240},
 	}
 	if random.IntN(5) == 0 {
 		r.Model, r.Pool, r.Backend = "chat", "deep", "http://gpu2.internal:8080"

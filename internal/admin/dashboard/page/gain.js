@@ -32,15 +32,22 @@ const lead = (figure, ...beside) => h("p", "lead", h("b", {}, figure), beside);
 const lacking = (text) => h("p", "lead lacking", text);
 
 function outcome(result) {
-  const { ratio, draftgate, control, estimated_cost_s: cost } = result;
+  const { ratio, draftgate, control } = result;
   const answers = `${amount(draftgate.answered)} answers under draftgate and ${amount(control.answered)} under the control, in ${count(result.rounds, "round")}.`;
   const [tone, label] = verdicts[result.verdict] ?? [];
   return [
-    ratio ? h("div", "result", lead(times(ratio.value), state(tone, label)), interval(ratio, tone)) : lacking("No result yet"),
+    ratio ? h("div", "result", lead(times(ratio.value), state(tone, label)), interval(ratio, tone)) : lacking(result.verdict === "no_result" ? "No result" : "No result yet"),
     h("p", {}, result.summary),
-    h("p", "hint", answers, cost != null && ` The experiment ${cost < 0 ? "saved" : "cost"} clients an estimated ${duration(1000 * Math.abs(cost))} of waiting in all.`),
+    h("p", "hint", answers, ratio && cost(result)),
     (result.notes ?? []).map((note) => h("p", "hint", note)),
   ];
+}
+
+function cost({ verdict, estimated_cost_s: seconds, estimated_cost_range_s: range }) {
+  if (verdict === "faster" || verdict === "slower") {
+    return ` The experiment ${seconds < 0 ? "saved" : "cost"} clients an estimated ${duration(1000 * Math.abs(seconds))} of waiting in all.`;
+  }
+  return ` The experiment cost clients at most an estimated ${duration(1000 * range[1])} of waiting in all, and perhaps none.`;
 }
 
 // interval draws a ratio's 95% interval beside 1, on a scale where twice and half are equally far.
