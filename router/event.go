@@ -44,6 +44,9 @@ type EventKind string
 const (
 	EventFallback EventKind = "fallback"
 	EventRecovery EventKind = "recovery"
+	// EventStranded means that a fallback has ended although acceptance is still low, because no
+	// other pool is faster any more. EventRecovery follows if acceptance comes back.
+	EventStranded EventKind = "stranded"
 	// EventNotDrafting means that a backend should draft, but its replies carry
 	// no draft counts.
 	EventNotDrafting EventKind = "not_drafting"
@@ -55,6 +58,11 @@ const (
 	EventDepthIgnored  EventKind = "depth_ignored"
 	EventDepthFollowed EventKind = "depth_followed"
 )
+
+// ConcernsFallback reports whether the event is a fallback, or one of the two ends of one.
+func (e *Event) ConcernsFallback() bool {
+	return e.Kind == EventFallback || e.Kind == EventRecovery || e.Kind == EventStranded
+}
 
 // Events returns the events since it was last called.
 func (r *Router) Events() []Event {
@@ -85,6 +93,8 @@ func (r *Router) publish(now time.Time, from *member) {
 		case estimate.Fallback:
 			if e.Kind = EventRecovery; c.Dropped {
 				e.Kind = EventFallback
+			} else if c.Stranded {
+				e.Kind = EventStranded
 			}
 			e.Category, e.FromTokens, e.Inferred = c.Category, c.From, c.Replies.MostlyInferred()
 			e.Acceptance, e.UsualAcceptance, e.Threshold, e.TokensPerSecond = c.Replies.Reported(), c.Usual, c.BreakEven, c.Speed

@@ -2,6 +2,7 @@ package router
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -289,5 +290,31 @@ func TestSlowFirstReplyIsCheckedUnderMixedTraffic(t *testing.T) {
 	}
 	if served < 20 {
 		t.Errorf("the faster pool got %d of 100 requests", served)
+	}
+}
+
+func TestLosingThePoolToFallBackToIsNoRecovery(t *testing.T) {
+	r := newRig(t, testPlan(fast("f"), steady("s"), plain("p")))
+	r.run(60, code())
+	r.acceptance = func(*Lease) float64 { return 0.03 }
+	r.until(200, code(), func() bool { return r.fallen("steady", profiles.Code) && r.fallen("fast", profiles.Code) })
+	r.Events()
+	kinds := func() (got []EventKind) {
+		for _, e := range r.Events() {
+			if e.Pool == "steady" {
+				got = append(got, e.Kind)
+			}
+		}
+		return got
+	}
+	r.observe("p", Report{State: Down})
+	r.run(3, code())
+	if got := kinds(); !slices.Equal(got, []EventKind{EventStranded}) {
+		t.Errorf("while acceptance is low, got %v", got)
+	}
+	r.acceptance = func(*Lease) float64 { return 0.95 }
+	r.run(6, pinned(code(), "steady"))
+	if got := kinds(); !slices.Equal(got, []EventKind{EventRecovery}) {
+		t.Errorf("once it is back, got %v", got)
 	}
 }

@@ -23,6 +23,8 @@ func logEvent(log *slog.Logger, e router.Event) {
 		log.Warn(message, append(where, figures(&e)...)...)
 	case router.EventRecovery:
 		log.Info("recovery: acceptance is back", append(where, figures(&e)...)...)
+	case router.EventStranded:
+		log.Warn("the fallback has ended as no other pool is faster, but acceptance is still low", append(where, figures(&e)...)...)
 	case router.EventNotDrafting:
 		log.Warn("speculation is off, or isn't reported: replies carry no draft counts, so routing follows measured speed", where...)
 	case router.EventDepthIgnored:

@@ -121,15 +121,12 @@ func (a *App) noteHistoryEvent(e *history.Event) {
 	a.live.Event(e)
 }
 
-// noteFallback picks the fallbacks and recoveries out of the router's events.
+// noteFallback picks the fallbacks and their ends out of the router's events.
 func (a *App) noteFallback(e router.Event) {
-	kind := history.Fallback
-	if e.Kind == router.EventRecovery {
-		kind = history.Recovery
-	} else if e.Kind != router.EventFallback {
+	if !e.ConcernsFallback() {
 		return
 	}
-	noted := history.Event{Kind: kind, Model: e.Model, Pool: e.Pool, Backend: e.Backend}
+	noted := history.Event{Kind: string(e.Kind), Model: e.Model, Pool: e.Pool, Backend: e.Backend}
 	if e.Backend == "" { // A backend falls back for every category at once.
 		noted.Category = e.Category.String()
 	}

@@ -19,7 +19,8 @@ type Change struct {
 	Replies  Tally // behind it
 
 	// The rest is set for a Fallback.
-	From             int // the prompt tokens from which it applies
+	Stranded         bool // it has ended only because no other pool is faster
+	From             int  // the prompt tokens from which it applies
 	Usual, BreakEven float64
 	Speed            float64 // in tokens per second
 	Alternative      string  // the fastest other pool
@@ -41,7 +42,7 @@ const (
 )
 
 func (p *Pool) announce(d *drop, b *Backend, c profiles.Category) {
-	change := Change{Kind: Fallback, Pool: p, Backend: b, Category: c, Dropped: d.fallen, Replies: d.level, From: d.fromTokens()}
+	change := Change{Kind: Fallback, Pool: p, Backend: b, Category: c, Dropped: d.fallen, Stranded: d.stranded, Replies: d.level, From: d.fromTokens()}
 	change.Usual = profiles.ReportedAcceptance(profiles.TokenAcceptance(1/p.categories[c].usualSteps(), p.workingDepth()), p.workingDepth())
 	change.BreakEven, _ = p.BreakEven(c)
 	change.Speed, change.Alternative, change.AlternativeSpeed = p.speeds(b, c, d.from)

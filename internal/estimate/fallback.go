@@ -39,7 +39,9 @@ type drop struct {
 	from   int   // the shortest length class that it covers
 	level  Tally // the replies within it
 	fallen bool  // it is a fallback
-	probes probes
+	// stranded is set once its fallback has ended for want of a faster pool.
+	stranded bool
+	probes   probes
 
 	// tests[k] holds the evidence for moving the drop's start past length class k:
 	// down to k if the class isn't covered, and else up beyond it.
@@ -284,7 +286,7 @@ func (b *Backend) judgeRecovery(r *Reply, drafts Tally) {
 		p.categoryChanged(r.Category)
 	} else if d := &stats.drop; !d.fallen && d.from == 0 && d.probes.misses >= LongWindow {
 		// A drop that has lasted, and moves no traffic, is the new usual.
-		stats.steps, d.active = Mean{}, false
+		stats.steps, d.active, d.stranded = Mean{}, false, false
 		p.absorb(r.Category, d.level)
 		for twin := range p.twins() {
 			twin.categories[r.Category].steps = Mean{}
@@ -375,8 +377,9 @@ func (p *Pool) compareSpeed(d *drop, b *Backend, c profiles.Category) {
 			fallen = false
 		}
 	}
-	if fallen != d.fallen {
-		d.fallen = fallen
+	stranded := d.active && !fallen && (d.fallen || d.stranded)
+	if fallen != d.fallen || stranded != d.stranded {
+		d.fallen, d.stranded = fallen, stranded
 		p.announce(d, b, c)
 	}
 }

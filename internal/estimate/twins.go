@@ -36,9 +36,10 @@ func (p *Pool) hasServersOf(other *Pool) bool {
 func (p *Pool) shareDrop(c profiles.Category) {
 	for twin := range p.twins() {
 		theirs := &twin.categories[c].drop
-		fallen := theirs.fallen
+		fallen, stranded := theirs.fallen, theirs.stranded
 		*theirs = p.categories[c].drop
-		theirs.fallen, theirs.level, theirs.run = fallen, twin.translate(p, theirs.level), twin.translate(p, theirs.run)
+		theirs.fallen, theirs.stranded = fallen, stranded
+		theirs.level, theirs.run = twin.translate(p, theirs.level), twin.translate(p, theirs.run)
 	}
 }
 

@@ -25,10 +25,11 @@ type Event struct {
 const (
 	Fallback = "fallback"
 	Recovery = "recovery"
-	Switch   = "switch"  // a backend changed its profile
-	Load     = "load"    // a model was loaded on demand
-	Dropped  = "dropped" // records couldn't be written
-	Fleet    = "fleet"   // a model's pools, and what has been learned of their speed
+	Stranded = "stranded" // a fallback ended for want of a faster pool
+	Switch   = "switch"   // a backend changed its profile
+	Load     = "load"     // a model was loaded on demand
+	Dropped  = "dropped"  // records couldn't be written
+	Fleet    = "fleet"    // a model's pools, and what has been learned of their speed
 )
 
 // A Pool is what a replay needs to know of one. A zero figure is unknown.

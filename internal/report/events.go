@@ -41,7 +41,7 @@ func (s *eventSums) add(e *history.Event) {
 	switch e.Kind {
 	case history.Dropped:
 		s.dropped += e.Dropped
-	case history.Fallback, history.Recovery, history.Switch:
+	case history.Fallback, history.Recovery, history.Stranded, history.Switch:
 		s.keepIfLatest(e)
 		fallthrough
 	case history.Load:

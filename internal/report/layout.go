@@ -244,6 +244,9 @@ func (r *Report) eventSections() []section {
 
 func describeEvent(e *history.Event) string {
 	words := []string{e.Kind}
+	if e.Kind == history.Stranded {
+		words[0] = "nowhere left to fall back to, for the drafts"
+	}
 	add := func(before, name string) {
 		if name != "" {
 			words = append(words, before+name)

@@ -46,66 +46,16 @@ func (t *Timeline) Mark(m Mark) {
 	t.mark(m)
 }
 
-// Event marks a fallback or a recovery, and ignores the router's other events.
+// Event marks a fallback or its end, and ignores the router's other events.
 func (t *Timeline) Event(e router.Event) {
-	if e.Kind != router.EventFallback && e.Kind != router.EventRecovery {
+	if !e.ConcernsFallback() {
 		return
 	}
 	m := Mark{Time: e.Time, Kind: Kind(e.Kind), Model: e.Model, Pool: e.Pool, Backend: e.Backend}
 	if e.Backend == "" {
 		m.Category = &e.Category
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.returns = slices.DeleteFunc(t.returns, func(r Mark) bool {
-		return r.Model == m.Model && r.Pool == m.Pool && r.Backend == m.Backend && (m.Category == nil || *r.Category == e.Category)
-	})
-	if m.Kind == Fallback {
-		t.mark(m)
-	} else {
-		t.returns = append(t.returns, m)
-	}
-}
-
-// markReturns marks the fallbacks that have ended. The router calls each of those a recovery,
-// but it is one only once acceptance is back.
-func (t *Timeline) markReturns(now time.Time, status router.Status) {
-	var waiting []Mark
-	for _, m := range t.returns {
-		pool := poolOf(status, &m)
-		if pool == nil {
-			continue
-		}
-		dropped := m.Category != nil && slices.ContainsFunc(pool.Categories, func(c router.CategoryStatus) bool {
-			return c.Category == *m.Category && c.Dropped
-		})
-		switch {
-		case !dropped && m.Kind == Stranded:
-			m.Time, m.Kind = now, Recovery
-			t.mark(m)
-		case !dropped:
-			t.mark(m)
-		case m.Kind == Recovery:
-			m.Kind = Stranded
-			t.mark(m)
-		}
-		if dropped {
-			waiting = append(waiting, m)
-		}
-	}
-	t.returns = waiting
-}
-
-// poolOf returns the pool that a mark is of, or nil if it is gone.
-func poolOf(status router.Status, mark *Mark) *router.PoolStatus {
-	for _, m := range status.Models {
-		for i := range m.Pools {
-			if m.Name == mark.Model && m.Pools[i].Name == mark.Pool {
-				return &m.Pools[i]
-			}
-		}
-	}
-	return nil
+	t.Mark(m)
 }
 
 func (t *Timeline) mark(m Mark) {

@@ -26,8 +26,6 @@ type Timeline struct {
 	series map[key]*series
 	down   map[backend]bool
 	marks  map[Kind][]Mark
-	// returns are the fallbacks that have ended, until they are marked as recoveries.
-	returns []Mark
 }
 
 type key struct {
@@ -76,7 +74,6 @@ func (t *Timeline) Sample(now time.Time, status router.Status) {
 	}
 	t.series = kept
 	t.markOutages(now, status)
-	t.markReturns(now, status)
 }
 
 func (s *series) add(now time.Time, c *router.CategoryStatus) {

@@ -71,27 +71,3 @@ func TestMarks(t *testing.T) {
 		t.Errorf("got %v, with %d fallbacks kept", got, len(h.marks[Fallback]))
 	}
 }
-
-func TestAFallbackThatEndsIsARecoveryOnlyOnceAcceptanceIsBack(t *testing.T) {
-	var h Timeline
-	dropped := status(router.Up, 0, 0)
-	dropped.Models[0].Pools[0].Categories[0].Dropped = true
-	kinds := func() (got []Kind) {
-		for _, m := range h.Chart(at(9), "m", profiles.Code, time.Hour).Marks {
-			got = append(got, m.Kind)
-		}
-		return got
-	}
-	h.Sample(at(0), dropped)
-	h.Event(router.Event{Time: at(1), Kind: router.EventRecovery, Model: "m", Pool: "fast", Category: profiles.Code})
-	h.Sample(at(2), dropped)
-	h.Sample(at(3), dropped)
-	if !slices.Equal(kinds(), []Kind{Stranded}) {
-		t.Errorf("while acceptance is low: got %v", kinds())
-	}
-	h.Sample(at(4), status(router.Up, 0, 0))
-	h.Sample(at(5), status(router.Up, 0, 0))
-	if !slices.Equal(kinds(), []Kind{Stranded, Recovery}) {
-		t.Errorf("once it is back: got %v", kinds())
-	}
-}
