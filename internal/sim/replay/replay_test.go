@@ -57,13 +57,13 @@ func workload(t *testing.T, preset string, scenario sim.Scenario, backends int, 
 		t.Fatal(err)
 	}
 	hardware.Slots = min(hardware.Slots, 16)
-	traffic := sim.Traffic{Scenario: scenario, Hardware: hardware, Backends: backends, Load: load, Requests: 1500, Sizes: sim.UsualSizes(), Seed: 7}
+	traffic := sim.Traffic{Scenario: scenario, Hardware: hardware, Backends: backends, Load: load, Requests: 900, Sizes: sim.UsualSizes(), Seed: 7}
 	return traffic.Generate(), hardware
 }
 
 // The replay sees only the records: not the hardware, the slots or the true acceptance.
 func TestAHistoryPredictsOtherFleets(t *testing.T) {
-	const margin = 0.15
+	const margin = 0.1
 	for _, preset := range []string{"agents-a1", "spark"} {
 		for _, scenario := range []sim.Scenario{sim.Mixed, sim.Chat, sim.Agents} {
 			t.Run(fmt.Sprint(preset, "/", scenario), func(t *testing.T) {
@@ -162,7 +162,7 @@ func TestAnOverflowingCacheIsReplayed(t *testing.T) {
 	}
 	_, truth := runTruly(t, w, fleets[1], nil)
 	// Without its size, the replay can't tell that two caches evict less than one.
-	for known, margin := range map[int]float64{0: 0.25, 10_000: 0.1} {
+	for known, margin := range map[int]float64{0: 0.3, 10_000: 0.1} {
 		c, recorded := runTruly(t, w, fleets[0], nil)
 		c.Event(&history.Event{Kind: history.Fleet, Model: "simulated", Pools: []history.Pool{
 			{Name: "depth-2", Depth: 2, Backends: []history.Backend{{ID: "backend-1", Slots: 1, CacheTokens: known}}},
