@@ -80,8 +80,12 @@ func (f *reportFlags) run(cmd *cobra.Command) error {
 			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s holds no history yet; %s\n", folder, historyHelp)
 		}
 	}
-	if r.Total.Requests == 0 && !since.IsZero() && history.Exists(folders) {
+	switch {
+	case r.Total.Requests > 0:
+	case !since.IsZero() && history.Exists(folders):
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning: no request is that recent; give an earlier --since, or none")
+	case r.DamagedLines > 0:
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: no line could be read as a request; a history has one JSON object on each line, as the gateway wrote it")
 	}
 	if f.json {
 		err = printJSON(cmd.OutOrStdout(), r)

@@ -2,13 +2,11 @@ package main
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
-)
 
-var daysOrWeeks = regexp.MustCompile(`[0-9.]+[dw]`)
+	"github.com/draftgate/draftgate/internal/config"
+)
 
 // parseSince reads a duration before now, or a date in now's time zone. It returns the zero
 // time for empty text.
@@ -23,17 +21,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	case "yesterday":
 		return time.Date(year, month, day-1, 0, 0, 0, 0, now.Location()), nil
 	}
-	inHours := daysOrWeeks.ReplaceAllStringFunc(strings.ToLower(text), func(part string) string {
-		n, err := strconv.ParseFloat(part[:len(part)-1], 64)
-		if err != nil {
-			return part
-		}
-		if strings.HasSuffix(part, "w") {
-			n *= 7
-		}
-		return strconv.FormatFloat(24*n, 'f', -1, 64) + "h"
-	})
-	if ago, err := time.ParseDuration(inHours); err == nil && ago > 0 {
+	if ago, err := config.ParseDuration(text); err == nil && ago > 0 {
 		return now.Add(-ago), nil
 	}
 	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", time.RFC3339} {

@@ -9,7 +9,7 @@ func TestParseSince(t *testing.T) {
 	now := time.Date(2026, 3, 15, 12, 0, 0, 0, time.FixedZone("", 2*3600))
 	for text, want := range map[string]string{
 		"24h": "03-14 12:00", "90m": "03-15 10:30", "7d": "03-08 12:00", "1.5D": "03-14 00:00", "1w1d2h": "03-07 10:00",
-		"today": "03-15 00:00", "yesterday": "03-14 00:00", "2026-03-01": "03-01 00:00", "2026-03-01 09:30": "03-01 09:30",
+		"2 days": "03-13 12:00", "today": "03-15 00:00", "yesterday": "03-14 00:00", "2026-03-01": "03-01 00:00", "2026-03-01 09:30": "03-01 09:30",
 		"2026-03-01T09:30:00Z": "03-01 11:30",
 	} {
 		if got, err := parseSince(text, now); err != nil || got.In(now.Location()).Format("01-02 15:04") != want {

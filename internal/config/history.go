@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/experiment"
@@ -38,7 +39,7 @@ func (l *loader) readHistory(v yamldoc.Value) {
 	}
 	f := v.Fields("dir", "keep", "max_file_size", "max_size")
 	h.Enabled, h.Dir = true, l.path(f.Get("dir"))
-	readDuration(f.Get("keep"), &h.Keep)
+	readKeep(f.Get("keep"), &h.Keep)
 	readSize(f.Get("max_size"), &h.MaxSize)
 	// Files are deleted whole, so each must be a small part of the whole.
 	h.MaxFileSize = min(h.MaxFileSize, h.MaxSize/10)
@@ -47,8 +48,31 @@ func (l *loader) readHistory(v yamldoc.Value) {
 	}
 }
 
+// readKeep is stricter than readDuration, since a time that is too short deletes the history.
+func readKeep(v yamldoc.Value, keep *time.Duration) {
+	text := strings.TrimSpace(v.Text())
+	if text == "" {
+		return
+	}
+	const fix = "write days or hours, as in 90d or 12h, or 0 to keep it for ever"
+	parsed, err := ParseDuration(text)
+	switch {
+	case err != nil || parsed < 0:
+		v.Errorf("%s is not a duration; "+fix, v)
+	case strings.HasSuffix(text, "M"):
+		v.Errorf("%s could be minutes or months; "+fix, v)
+	case strings.HasSuffix(text, "m") && parsed > 0 && parsed < time.Hour:
+		v.Warnf("%s is minutes, so older records are deleted; for months, write days, as in 90d", v)
+	}
+	*keep = parsed
+}
+
 // readExperiment needs the models, the state and the history.
 func (l *loader) readExperiment(v yamldoc.Value) {
+	if !v.IsMapping() && v.Text() != "" {
+		v.Errorf(`%s is not valid; write a mapping such as {against: %s}, or remove "experiment" to run none`, v, router.LeastConnections)
+		return
+	}
 	f := v.Fields("against", "share", "block")
 	if !v.IsMapping() {
 		return

@@ -18,6 +18,7 @@ func TestHistory(t *testing.T) {
 		"Off":                        {Disabled: true, Keep: 30 * day, MaxFileSize: 64 << 20, MaxSize: 10 << 30},
 		"{dir: history, keep: 720h}": {Enabled: true, Dir: dir, Keep: 30 * day, MaxFileSize: 64 << 20, MaxSize: 10 << 30},
 		"{keep: 7 days}":             {Enabled: true, Keep: 7 * day, MaxFileSize: 64 << 20, MaxSize: 10 << 30},
+		"{keep: 4 weeks}":            {Enabled: true, Keep: 28 * day, MaxFileSize: 64 << 20, MaxSize: 10 << 30},
 		"{keep: 1d12h}":              {Enabled: true, Keep: 36 * time.Hour, MaxFileSize: 64 << 20, MaxSize: 10 << 30},
 		"{keep: 0, max_size: 10MB}":  {Enabled: true, MaxFileSize: 1e6, MaxSize: 1e7},
 		"{max_file_size: 4kB}":       {Enabled: true, Keep: 30 * day, MaxFileSize: 4000, MaxSize: 10 << 30},

@@ -76,11 +76,14 @@ func LoadAdminTokenFile(path string) (file string, err error) {
 	return file, err
 }
 
-// LoadHistoryDir returns the path that a config file has as history.dir, if any.
+// LoadHistoryDir returns the path that a config file has as history.dir, if any. A history that
+// is turned off is an error, since the default folder would be some other gateway's.
 func LoadHistoryDir(path string) (dir string, err error) {
 	err = loadPart(path, func(l *loader, top yamldoc.Mapping) {
 		l.readHistory(top.Get("history"))
-		dir = l.History.Dir
+		if dir = l.History.Dir; l.History.Disabled {
+			top.Get("history").Errorf("is off, so this gateway keeps none; turn it on, or name an earlier history's folder with --dir")
+		}
 	})
 	return dir, err
 }

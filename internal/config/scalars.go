@@ -49,18 +49,35 @@ func expand(text string, lookup func(string) (string, bool)) (string, error) {
 // Longer spellings come first, as the first match wins.
 var durationUnits = strings.NewReplacer(" ", "",
 	"milliseconds", "ms", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
-	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "days", "d", "day", "d")
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h",
+	"days", "d", "day", "d", "weeks", "w", "week", "w")
 
-// leadingDays matches a count of days, for which time.ParseDuration has no unit.
-var leadingDays = regexp.MustCompile(`^[\d.]+d`)
+// daysOrWeeks matches the units that time.ParseDuration lacks.
+var daysOrWeeks = regexp.MustCompile(`[\d.]+[dw]`)
+
+// ParseDuration reads a duration as a config has it, such as 90s, 2 hours, 1d12h or 4w.
+func ParseDuration(text string) (time.Duration, error) {
+	return time.ParseDuration(daysOrWeeks.ReplaceAllStringFunc(durationUnits.Replace(strings.ToLower(text)), inHours))
+}
+
+func inHours(text string) string {
+	days, err := strconv.ParseFloat(text[:len(text)-1], 64)
+	if err != nil {
+		return text
+	}
+	if strings.HasSuffix(text, "w") {
+		days *= 7
+	}
+	return fmt.Sprintf("%fh", 24*days)
+}
 
 // readDuration sets *d if the value is given.
 func readDuration(v yamldoc.Value, d *time.Duration) {
-	text := durationUnits.Replace(strings.ToLower(v.Text()))
+	text := strings.TrimSpace(v.Text())
 	if text == "" {
 		return
 	}
-	parsed, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(text, daysInHours))
+	parsed, err := ParseDuration(text)
 	if err == nil && parsed >= 0 {
 		*d = parsed
 	} else if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
@@ -69,14 +86,6 @@ func readDuration(v yamldoc.Value, d *time.Duration) {
 	} else {
 		v.Errorf("%s is not a duration; write one such as 500ms, 30s or 1h30m", v)
 	}
-}
-
-func daysInHours(text string) string {
-	days, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64)
-	if err != nil {
-		return text
-	}
-	return fmt.Sprintf("%fh", 24*days)
 }
 
 // readSize sets *size if the value is given.
