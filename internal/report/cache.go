@@ -9,8 +9,8 @@ import (
 
 // Cache is what the backends' prompt caches did.
 type Cache struct {
-	// InputTokens are those of the answered requests whose engine said what was cached, and
-	// UnknownRequests counts the other answered requests.
+	// These cover the requests that were answered with generated text. InputTokens are of those
+	// whose engine said what was cached, and UnknownRequests counts the others.
 	InputTokens     int64  `json:"input_tokens"`
 	CachedTokens    int64  `json:"cached_tokens"`
 	UnknownRequests int64  `json:"unknown_requests"`
@@ -33,6 +33,7 @@ type cacheSums struct {
 func (c *cacheSums) add(r *history.Record) {
 	switch {
 	case r.Outcome != history.OK:
+	case r.OutputTokens == 0: // Embeddings and reranking would hide how well the cache serves chats.
 	case r.CacheUnknown || r.TokensEstimated:
 		c.unknown++
 	default:

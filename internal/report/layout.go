@@ -200,7 +200,7 @@ func (r *Report) cacheSection() section {
 	c := &r.Cache
 	s := section{Title: "Prompt cache", Basis: Measured, Names: 2, Head: []string{"miss", "meaning", "requests", "tokens read again", "time lost"}}
 	if c.InputTokens > 0 {
-		s.Lead = []string{fmt.Sprintf("%s of the answered requests' input tokens came from the cache.", percent(ratio(c.CachedTokens, c.InputTokens)))}
+		s.Lead = []string{fmt.Sprintf("%s of the answered completions' input tokens came from the cache.", percent(ratio(c.CachedTokens, c.InputTokens)))}
 	}
 	for _, m := range c.Misses {
 		s.add(m.Cause, cmp.Or(missMeanings[m.Cause], unknown), count(m.Requests), count(m.Tokens), estimateMark+duration(m.Seconds))

@@ -78,6 +78,28 @@ func TestUsageErrorsAndCache(t *testing.T) {
 		"40% of the answered", "another backend 1 40 ~2.00 s", "experiment: {against: least-connections}")
 }
 
+func TestASlowClientIsNotChargedForTheBackendsTime(t *testing.T) {
+	slow := history.Record{Backend: "b", Outcome: "ok", Attempts: 1, PrefillSeconds: 1, DecodeSeconds: 2, TotalSeconds: 30}
+	retried, untimed := slow, slow
+	retried.Attempts, untimed.DecodeSeconds = 2, 0
+	for name, c := range map[string]struct {
+		record history.Record
+		want   float64
+	}{"slow": {slow, 3}, "retried": {retried, 30}, "untimed": {untimed, 30}} {
+		if got := reportOn(c.record).Total.BackendSeconds; got != c.want {
+			t.Errorf("%s: got %v s, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestEmbeddingsDoNotLowerTheCachedShare(t *testing.T) {
+	table, _ := shown(t, reportOn(
+		history.Record{Outcome: "ok", InputTokens: 100, CachedTokens: 90, OutputTokens: 5},
+		history.Record{Outcome: "ok", InputTokens: 9000},
+	))
+	wantAll(t, table, "90% of the answered")
+}
+
 func TestAnEmptyReportHasEmptyLists(t *testing.T) {
 	r := reportOn()
 	text, err := json.Marshal(r)

@@ -44,10 +44,20 @@ func usageOf(r *history.Record) Usage {
 	if r.TokensEstimated {
 		u.EstimatedRequests, u.EstimatedInputTokens, u.EstimatedOutputTokens = 1, u.InputTokens, u.OutputTokens
 	}
-	if seconds := (r.TotalSeconds - r.WaitSeconds) / max(r.Concurrency, 1); r.Backend != "" && seconds > 0 {
-		u.BackendSeconds = seconds
+	if r.Backend != "" {
+		u.BackendSeconds = timeOnBackend(r) / max(r.Concurrency, 1)
 	}
 	return u
+}
+
+// timeOnBackend prefers the times of the prefill and the decoding, if they cover all the work.
+// The time outside the queue also has that of a client that is slow to send or to read.
+func timeOnBackend(r *history.Record) float64 {
+	seconds := max(r.TotalSeconds-r.WaitSeconds, 0)
+	if r.PrefillSeconds > 0 && r.DecodeSeconds > 0 && r.Attempts <= 1 && !r.TokensEstimated {
+		return min(seconds, r.PrefillSeconds+r.DecodeSeconds)
+	}
+	return seconds
 }
 
 func (u *Usage) add(more *Usage) {
