@@ -82,6 +82,7 @@ func (t *troubleLog) noteAnswer(ctx context.Context, resp *http.Response, err er
 	case err != nil && (ctx.Err() != nil || errors.Is(err, ErrLocalLimit)):
 	case err != nil:
 		t.noteError("failed: "+err.Error(), time.Time{})
+	case resp.StatusCode == http.StatusNotImplemented: // The client asked for a route that is switched off.
 	case refusesKey(resp.StatusCode):
 		t.noteError(answered(resp.StatusCode)+"; check its api_key", time.Time{})
 	case resp.StatusCode/100 == 5, resp.StatusCode/100 == 3, resp.StatusCode == http.StatusTooManyRequests:

@@ -1,9 +1,19 @@
 package backends
 
 import (
+	"net/http"
 	"testing"
 	"time"
 )
+
+func TestOnlyTheBackendsOwnErrorsAreKept(t *testing.T) {
+	for status, want := range map[int]string{200: "", 400: "", 501: "", 503: "answered 503 Service Unavailable"} {
+		var log troubleLog
+		if log.noteAnswer(t.Context(), &http.Response{StatusCode: status}, nil); log.LastError != want {
+			t.Errorf("%d: got %q, want %q", status, log.LastError, want)
+		}
+	}
+}
 
 func TestLongestOverdue(t *testing.T) {
 	at := func(second int) time.Time { return time.Unix(int64(second), 0) }

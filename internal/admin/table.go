@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/draftgate/draftgate/internal/autopilot"
 	"github.com/draftgate/draftgate/internal/fleet"
 	"github.com/draftgate/draftgate/internal/keys"
@@ -42,7 +44,7 @@ func (s *Status) WriteTable(w io.Writer) error {
 		t.row(fmt.Sprintf("%s was removed, and is draining %d requests.", b.URL, b.InFlight))
 	}
 	t.devices(s.Devices)
-	t.autopilot(&s.Autopilot)
+	t.autopilot(&s.Autopilot, s.Models)
 	t.keys(s.Keys)
 	return t.Flush()
 }
@@ -184,7 +186,7 @@ func forLongPrompts(from int) string {
 	return fmt.Sprintf(" from %d tokens", from)
 }
 
-func (t table) autopilot(s *autopilot.Status) {
+func (t table) autopilot(s *autopilot.Status, models []router.ModelStatus) {
 	const shown = 5 // of the latest switches
 	var notes []string
 	if s.Mode == autopilot.Switch && !s.Decides {
@@ -192,7 +194,7 @@ func (t table) autopilot(s *autopilot.Status) {
 	}
 	for _, p := range s.Plans {
 		if p.Advice != nil && len(p.Advice.Profiles) > 1 {
-			notes = append(notes, fmt.Sprintf("Plan for %s: %s", p.Model, p.Advice))
+			notes = append(notes, fmt.Sprintf("Plan for %s: %s", p.Model, cmp.Or(outdated(&p, models, s.Switching), p.Advice.String())))
 		}
 		notes = append(notes, p.Barred...)
 	}
@@ -213,6 +215,33 @@ func (t table) autopilot(s *autopilot.Status) {
 	for _, r := range switches {
 		t.row(r.Time.Format(time.RFC3339), r.Backend, cmp.Or(r.From, "-"), r.To, r.Result, cmp.Or(r.Error, r.Reason))
 	}
+}
+
+// outdated returns what to say in place of a plan that was made for other backends than now
+// serve, or else nothing. The dashboard's plan.js follows the same rule.
+func outdated(p *autopilot.Plan, models []router.ModelStatus, switching *fleet.Record) string {
+	at := slices.IndexFunc(models, func(m router.ModelStatus) bool { return m.Name == p.Model })
+	if at < 0 {
+		return "out of date. The model has left the config."
+	}
+	up, usable := map[string]bool{}, map[string]bool{} // Pools may share a backend.
+	for _, pool := range models[at].Pools {
+		for _, b := range pool.Backends {
+			if b.State == router.Up && b.Breaker != router.Open {
+				up[b.ID], usable[b.ID] = true, true
+			} else if b.State == router.Unloaded {
+				usable[b.ID] = true
+			}
+		}
+	}
+	then := 0
+	for _, profile := range p.Advice.Profiles {
+		then += profile.Today
+	}
+	if switching != nil && switching.Model == p.Model || len(up) <= then && then <= len(usable) {
+		return ""
+	}
+	return fmt.Sprintf("out of date. It was made for %s, and %d can serve now.", english.Plural(then, "backend", ""), len(usable))
 }
 
 func (t table) keys(usage []keys.Usage) {

@@ -138,7 +138,7 @@ func (a *App) Report() admin.Report { return a.live.report() }
 func (a *App) withHealth(s admin.Status) admin.Status {
 	now, set := time.Now(), a.gateway.Backends()
 	s.Health = new(a.live.health.Status(now, health.Fleet{
-		Models: s.Models, Devices: s.Devices, Switching: s.Autopilot.Switching,
+		Models: s.Models, Devices: s.Devices, Switching: s.Autopilot.Switching, ConfigLoaded: s.Config.LoadedAt,
 		Trouble: func(id string) backends.Trouble {
 			if b := set.Get(id); b != nil {
 				return b.Trouble()

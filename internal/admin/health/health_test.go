@@ -30,6 +30,8 @@ func play(script string) (*Tracker, time.Time) {
 			r.Outcome, r.Status = "backend_error", 500
 		case 'q':
 			r.Outcome, r.Backend = "queue_full", ""
+		case 'n':
+			r.Outcome, r.Backend = "no_backend", ""
 		case 'b':
 			r.Outcome = "bad_request"
 		case 'c':
@@ -71,30 +73,33 @@ func TestOutcomes(t *testing.T) {
 		state   State
 		text    string
 	}{
-		"no traffic":                   {state: Idle, text: "No recent requests"},
-		"old successes":                {script: "...______", state: Idle},
-		"old failures":                 {script: "xxx______", state: Idle},
-		"two after a long run":         {script: long + "xx", state: Failing, text: "The last 2 requests to /chat failed. a answered 500."},
-		"the only request":             {script: "x", state: Failing},
-		"a stray failure":              {script: long + "x", state: Degraded, text: "1 of 201 requests failed"},
-		"a stray failure that's old":   {script: "..x._", state: OK},
-		"old failures and a new one":   {script: "xxx______.ex", state: Degraded},
-		"clients' mistakes":            {script: ".bbbbcc", state: OK},
-		"the backend rejects them all": {script: ".bbbbb", state: Degraded, text: "the last 5 requests invalid"},
-		"only mistakes":                {script: "bbbb", state: Idle, text: "No request has been answered"},
-		"mistakes between failures":    {script: ".xbcx", state: Failing},
-		"just recovered":               {script: ".xxxxxxxxxxxx.", state: Degraded},
-		"recovered":                    {script: ".xxxxxxxxxxxx._", state: OK},
-		"most fail":                    {script: ".xxx.xxx.xxx.", state: Failing, text: "9 of 13"},
-		"some keep failing":            {script: "..x..x.._", state: Degraded},
-		"another endpoint works":       {script: ".xexe", state: Failing},
-		"only another is still used":   {script: ".xx_e", state: Degraded},
-		"overload":                     {script: ".qq", state: Failing, text: "The queue was full."},
-		"failover":                     {script: "..rr", state: Degraded, text: "2 requests needed another attempt: a answered 500."},
-		"an old failover":              {script: "..rr_", state: OK},
-		"one bad request, repeated":    {script: ".xxx", trouble: backends.Trouble{OneRequest: true}, state: Degraded, text: "may be in it"},
-		"the backend passes a check":   {script: "xxxxxx", trouble: backends.Trouble{PassedCheck: true}, state: Degraded},
-		"and yet nothing is served":    {script: "xxxxxxxxxx", trouble: backends.Trouble{PassedCheck: true}, state: Failing},
+		"no traffic":                       {state: Idle, text: "No recent requests"},
+		"old successes":                    {script: "...______", state: Idle},
+		"old failures":                     {script: "xxx______", state: Idle},
+		"two after a long run":             {script: long + "xx", state: Failing, text: "The last 2 requests to /chat failed. a answered 500."},
+		"the only request":                 {script: "x", state: Failing},
+		"a stray failure":                  {script: long + "x", state: Degraded, text: "1 of 201 requests failed"},
+		"a stray failure that's old":       {script: "..x._", state: OK},
+		"old failures and a new one":       {script: "xxx______.ex", state: Degraded},
+		"clients' mistakes":                {script: ".bbbbcc", state: OK},
+		"the backend rejects them all":     {script: ".bbbbb", state: Degraded, text: "the last 5 requests invalid"},
+		"only mistakes":                    {script: "bbbb", state: Idle, text: "No request has been answered"},
+		"mistakes between failures":        {script: ".xbcx", state: Failing},
+		"just recovered":                   {script: ".xxxxxxxxxxxx.", state: Degraded},
+		"recovered":                        {script: ".xxxxxxxxxxxx._", state: OK},
+		"most fail":                        {script: ".xxx.xxx.xxx.", state: Failing, text: "9 of 13"},
+		"some keep failing":                {script: "..x..x.._", state: Degraded},
+		"another endpoint works":           {script: ".xexe", state: Failing},
+		"only another is still used":       {script: ".xx_e", state: Degraded},
+		"overload":                         {script: ".qq", state: Failing, text: "The queue was full."},
+		"no backend took them":             {script: ".nn", state: Failing},
+		"idle since its backend came back": {script: ".nn_", state: Degraded, text: "All its backends are up now."},
+		"idle since its backend failed":    {script: ".xx_", state: Failing},
+		"failover":                         {script: "..rr", state: Degraded, text: "2 requests needed another attempt: a answered 500."},
+		"an old failover":                  {script: "..rr_", state: OK},
+		"one bad request, repeated":        {script: ".xxx", trouble: backends.Trouble{OneRequest: true}, state: Degraded, text: "may be in it"},
+		"the backend passes a check":       {script: "xxxxxx", trouble: backends.Trouble{PassedCheck: true}, state: Degraded},
+		"and yet nothing is served":        {script: "xxxxxxxxxx", trouble: backends.Trouble{PassedCheck: true}, state: Failing},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tracker, now := play(c.script)
@@ -103,6 +108,22 @@ func TestOutcomes(t *testing.T) {
 			check(t, tracker.Status(now, f), c.state, c.text)
 		})
 	}
+}
+
+func TestFailuresAroundAReload(t *testing.T) {
+	tracker, now := play(".xx ")
+	f := Fleet{Models: []router.ModelStatus{model("m", in("a", router.Up))}, Trouble: func(string) backends.Trouble { return backends.Trouble{} }}
+	f.ConfigLoaded = now
+	check(t, tracker.Status(now, f), Degraded, "The config has been reloaded since.")
+	f.ConfigLoaded = start
+	check(t, tracker.Status(now, f), Failing, "The last 2 requests")
+}
+
+func TestAnOldErrorIsNotGivenAsTheCause(t *testing.T) {
+	tracker, now := play("_.xx")
+	old := backends.Trouble{LastError: "answered 401", LastErrorAt: start}
+	f := Fleet{Models: []router.ModelStatus{model("m", in("a", router.Up))}, Trouble: func(string) backends.Trouble { return old }}
+	check(t, tracker.Status(now, f), Failing, "failed. A backend failed.")
 }
 
 func TestBackends(t *testing.T) {

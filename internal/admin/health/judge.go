@@ -207,6 +207,7 @@ func (j *judge) judgeFailures(endpoint string, e *endpointOutcomes) {
 		return
 	}
 	cause, excuse := j.causeOf(&e.failure)
+	remedy := j.remedyOf(&e.failure)
 	state := Degraded
 	var what string
 	switch {
@@ -226,8 +227,25 @@ func (j *judge) judgeFailures(endpoint string, e *endpointOutcomes) {
 			state = Failing
 		}
 	}
+	if remedy != "" {
+		state, excuse = Degraded, remedy
+	}
 	j.find(state, Failures, "%s", strings.TrimSpace(what+" "+cause+" "+excuse))
 	j.blame(e.failure.backend)
+}
+
+// remedyOf says what may have mended a failure's cause. Without it, a gateway that gets no
+// further requests would stay red after a repair.
+func (j *judge) remedyOf(f *failure) string {
+	inDoubt := func(b backend) bool { return b.State != router.Up || b.Breaker != router.Closed }
+	switch {
+	case j.fleet.ConfigLoaded.After(f.at):
+		return "The config has been reloaded since."
+	// A backend may pass its probes and still turn requests away, so the failures must have paused.
+	case f.outcome == "no_backend" && j.now.Sub(f.at) > linger && len(j.backends) > 0 && !slices.ContainsFunc(j.backends, inDoubt):
+		return "All its backends are up now."
+	}
+	return ""
 }
 
 // causes are for the outcomes that no backend's error explains.
@@ -247,7 +265,8 @@ var causes = map[string]string{
 // llama-server answers 500 to ordinary mistakes.
 func (j *judge) causeOf(f *failure) (cause, excuse string) {
 	b := j.backend(f.backend)
-	if b == nil || b.LastError == "" || f.outcome != "backend_error" && f.outcome != "no_backend" {
+	// An error from before the request arrived was another's.
+	if b == nil || b.LastError == "" || b.LastErrorAt.Before(f.arrived) || f.outcome != "backend_error" && f.outcome != "no_backend" {
 		return causes[f.outcome], ""
 	}
 	switch {

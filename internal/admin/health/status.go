@@ -87,6 +87,8 @@ type Fleet struct {
 	Devices   []fleet.DeviceStatus
 	Switching *fleet.Record                    // nil unless a switch is under way
 	Trouble   func(id string) backends.Trouble // of a backend
+	// ConfigLoaded is when the config in force was loaded.
+	ConfigLoaded time.Time
 }
 
 // Status judges the fleet's models, and forgets any others.

@@ -61,7 +61,7 @@ type endpointOutcomes struct {
 
 // A failure is the last of an endpoint's.
 type failure struct {
-	at               time.Time
+	arrived, at      time.Time // at is its end
 	outcome, backend string
 	status           int
 }
@@ -89,7 +89,7 @@ func (t *Tracker) Record(r *history.Record) {
 		if now.Sub(e.failure.at) > window {
 			*e = endpointOutcomes{}
 		}
-		e.latest, e.inARow, e.failure = e.latest<<1|1, e.inARow+1, failure{now, r.Outcome, r.Backend, r.Status}
+		e.latest, e.inARow, e.failure = e.latest<<1|1, e.inARow+1, failure{r.Time, now, r.Outcome, r.Backend, r.Status}
 	case r.ClientsFault():
 		if counts.Refused++; r.Backend != "" {
 			m.rejectedInARow++
