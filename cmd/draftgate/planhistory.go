@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ func (p *planning) fromHistory(cmd *cobra.Command, paths []string) ([]subject, e
 		if !p.wants(log.Model) {
 			continue
 		}
-		if s, err := subjectOfLog(log); err != nil {
+		if s, err := subjectOfLog(log, cmd.ErrOrStderr()); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", textfile.Printable(log.Model), err))
 		} else {
 			subjects = append(subjects, s)
@@ -42,7 +43,8 @@ func (p *planning) fromHistory(cmd *cobra.Command, paths []string) ([]subject, e
 	return subjects, nil
 }
 
-func subjectOfLog(log *replay.Log) (s subject, err error) {
+// subjectOfLog warns of what the plan has to take on trust.
+func subjectOfLog(log *replay.Log, stderr io.Writer) (s subject, err error) {
 	r, err := replay.New(log, nil)
 	if err != nil {
 		return s, err
@@ -50,6 +52,13 @@ func subjectOfLog(log *replay.Log) (s subject, err error) {
 	status, err := r.Status()
 	if err != nil {
 		return s, err
+	}
+	warn := func(text string) { fmt.Fprintln(stderr, textfile.Printable("warning: "+log.Model+": "+text)) }
+	for _, guess := range r.Guesses(r.Today) {
+		warn("Guessed: " + guess + ".")
+	}
+	for _, doubt := range r.Doubts {
+		warn(doubt)
 	}
 	s = subject{name: log.Model, recorded: &plan.Recorded{From: r.From, To: r.To, Requests: r.Requests, Latency: r.Recorded.Mean}}
 	if s.model, s.today, err = plan.FromStatus(plan.Fleet{}, status); err == nil {

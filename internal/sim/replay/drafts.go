@@ -19,12 +19,17 @@ func (r *Replay) findDepths() {
 			steps[q.Pool] += float64(q.Steps)
 		}
 	}
+	unknown := 0
 	for q := range r.served {
+		if q.Depth < 0 && q.OutputTokens > 1 && steps[q.Pool] == 0 {
+			unknown++
+		}
 		if q.depth = q.Depth; q.Depth < 0 {
 			q.depth = int(math.Ceil(drafted[q.Pool]/max(steps[q.Pool], 1) - shortfall))
 		}
 		q.depth = min(q.depth, engine.MaxDepth)
 	}
+	r.doubtIf(unknown > 0, "%d replies show neither a depth nor draft counts, so they count as depth 0. If their backends do draft, other depths gain less than is shown; give the pools a draft_depth.", unknown)
 }
 
 // showsAcceptance reports whether the request's own counts tell how well its text drafts.
@@ -75,5 +80,5 @@ func (r *Replay) findAcceptance() {
 			borrowed++
 		}
 	}
-	r.noteIf(r.drafted && borrowed > 0, "The categories of %d requests were never drafted, so they get the mean acceptance of the others.", borrowed)
+	r.doubtIf(r.drafted && borrowed > 0, "The categories of %d requests were never drafted, so they get the mean acceptance of the others.", borrowed)
 }

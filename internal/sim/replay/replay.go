@@ -11,6 +11,9 @@ import (
 	"github.com/draftgate/draftgate/router"
 )
 
+// fewestRequests is how many it takes to show a pattern of arrivals.
+const fewestRequests = 20
+
 // A Replay is one model's requests, and what they show of its backends.
 type Replay struct {
 	Model    string
@@ -22,6 +25,8 @@ type Replay struct {
 	Today Fleet
 	// Notes say what had to be assumed or left out, each in a sentence.
 	Notes []string
+	// Doubts are those of the Notes that hold for a plan from Status too.
+	Doubts []string
 
 	requests   []request // in order of arrival
 	acceptance [profiles.NumCategories]float64
@@ -49,7 +54,9 @@ func (q *request) ended() float64 { return q.arrived + q.TotalSeconds }
 // New prepares the replay of a log. The plan, which may be nil, is the gateway's own; the
 // replay follows its rules and its queue's limits.
 func New(log *Log, plan *router.Plan) (*Replay, error) {
-	if !slices.ContainsFunc(log.records, func(r history.Record) bool { return served(&r) }) {
+	// Requests that were all given up with nothing written show a hang, not a speed.
+	answered := func(r history.Record) bool { return served(&r) && (r.Outcome == history.OK || r.OutputTokens > 0) }
+	if !slices.ContainsFunc(log.records, answered) {
 		return nil, fmt.Errorf("none of its %d requests got a reply, so nothing is known of its backends' speed", len(log.records)+log.failed)
 	}
 	r := &Replay{Model: log.Model, From: log.records[0].Time, To: log.records[len(log.records)-1].Time, Requests: len(log.records)}
@@ -62,6 +69,7 @@ func New(log *Log, plan *router.Plan) (*Replay, error) {
 	}
 	r.Recorded = recorded.latency()
 	r.noteIf(log.Requests > r.Requests, "These are the latest %d of %d requests; --requests takes more.", r.Requests, log.Requests)
+	r.doubtIf(r.Requests < fewestRequests, "With fewer than %d requests, these figures say little about your traffic.", fewestRequests)
 	r.noteIf(log.failed > 0, "Left out: %d that failed for another reason than a busy fleet.", log.failed)
 
 	r.linkTurns()
@@ -77,6 +85,12 @@ func New(log *Log, plan *router.Plan) (*Replay, error) {
 func (r *Replay) noteIf(applies bool, format string, args ...any) {
 	if applies {
 		r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *Replay) doubtIf(applies bool, format string, args ...any) {
+	if r.noteIf(applies, format, args...); applies {
+		r.Doubts = append(r.Doubts, r.Notes[len(r.Notes)-1])
 	}
 }
 

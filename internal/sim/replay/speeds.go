@@ -77,7 +77,7 @@ func (r *Replay) findSpeeds(learned []history.Pool) *speeds {
 			guessed++
 		}
 	}
-	r.noteIf(guessed > 0, "%d replies had no timings, so how their time divides between prompt and reply is a guess.", guessed)
+	r.doubtIf(guessed > 0, "%d replies had no timings, so how their time divides between prompt and reply is a guess.", guessed)
 
 	found, all := &speeds{byBackend: map[string]*speed{}}, samples{steps: map[int]points{}}
 	for _, id := range slices.Sorted(maps.Keys(stays)) {

@@ -65,9 +65,9 @@ func (r *Replay) poolStatus(pool Pool, read float64) router.PoolStatus {
 // tell. The mean over the whole history would count the nights, when nobody waits.
 func (r *Replay) Rate() float64 {
 	// A period is long enough for a queue to form and to clear.
-	const fewest, repliesInPeriod = 20, 100
+	const repliesInPeriod = 100
 	span := r.To.Sub(r.From).Seconds()
-	if r.Requests < fewest || span == 0 {
+	if r.Requests < fewestRequests || span == 0 {
 		return 0
 	}
 	period := span / max(math.Floor(span/max(repliesInPeriod*(r.Recorded.Mean-r.Recorded.Wait), 1)), 1)
