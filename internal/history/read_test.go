@@ -185,7 +185,7 @@ func FuzzReadHistory(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, damage string) {
-		b := batch{text: []byte(lineFor("first") + damage + lineFor("last")), fast: newFastDecoder()}
+		b := batch{text: []byte(lineFor("first") + damage + lineFor("last"))}
 		b.decode()
 		if n := len(b.records); n < 2 || b.records[0].Key != "first" || b.records[n-1].Key != "last" {
 			t.Fatalf("got %+v", b.records)

@@ -16,7 +16,6 @@ type batch struct {
 	path    string
 	text    []byte
 	decoded chan struct{}
-	fast    *fastDecoder
 
 	records []Record
 	events  []Event
@@ -25,7 +24,7 @@ type batch struct {
 }
 
 func newBatch() *batch {
-	return &batch{text: make([]byte, batchSize), decoded: make(chan struct{}, 1), fast: newFastDecoder()}
+	return &batch{text: make([]byte, batchSize), decoded: make(chan struct{}, 1)}
 }
 
 func (b *batch) decode() {
@@ -58,7 +57,7 @@ func (b *batch) salvage(line []byte) (whole bool) {
 func (b *batch) decodeOne(text []byte) bool {
 	b.records = append(b.records, Record{})
 	last := len(b.records) - 1
-	if r := &b.records[last]; (b.fast.decode(text, r) || json.Unmarshal(text, r) == nil) && r.plausible() {
+	if r := &b.records[last]; json.Unmarshal(text, r) == nil && r.plausible() {
 		r.forgetImpossible()
 		return true
 	}
