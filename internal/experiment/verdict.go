@@ -138,7 +138,7 @@ func (c *comparison) notes(r *Result) (notes []string) {
 	}
 	shorter := min(c.sides[draftgate].meanBlock(), c.sides[control].meanBlock())
 	if needed := blockFor(max(r.Draftgate.SecondsPerAnswer, r.Control.SecondsPerAnswer)); r.Rounds >= leastRounds && shorter < needed.Seconds()/2 {
-		notes = append(notes, fmt.Sprintf("Blocks of %s are short for requests this slow, so each side inherits the other's queue and caches, which moves the ratio towards 1. Set experiment.block to %s.",
+		notes = append(notes, fmt.Sprintf("Blocks of %s are short for requests this slow, so each side may inherit the other's queue and caches, which would move the ratio towards 1. Set experiment.block to %s.",
 			roughly(shorter), needed))
 	}
 	return notes
