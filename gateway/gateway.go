@@ -26,9 +26,13 @@ type Options struct {
 	Keys       *keys.Ring           // nil admits everyone
 	Telemetry  *telemetry.Telemetry // nil records nothing
 	Experiment *experiment.Schedule // nil runs none
-	// OnRequest may be nil. It is told of each request for a model's work as that ends, refused
-	// ones included. It must not block, nor keep the pointer.
-	OnRequest func(*history.Record)
+	History    RequestLog           // may be nil
+}
+
+// A RequestLog is told of each request for a model's work as that ends, refused ones included.
+type RequestLog interface {
+	// Record must not block, nor keep the pointer.
+	Record(*history.Record)
 }
 
 // A Config is what a reload replaces. It must not change once it is applied.
@@ -71,7 +75,7 @@ type Gateway struct {
 	webFiles    *webFiles
 
 	experiment *experiment.Schedule
-	onRequest  func(*history.Record)
+	requestLog RequestLog
 	// conversationBase sets this process's conversations apart from others' in a history.
 	conversationBase uint64
 
@@ -90,7 +94,7 @@ func New(o Options) *Gateway {
 	if g.keys == nil {
 		g.keys = keys.NewRing()
 	}
-	g.experiment, g.onRequest, g.conversationBase = o.Experiment, o.OnRequest, rand.Uint64()
+	g.experiment, g.requestLog, g.conversationBase = o.Experiment, o.History, rand.Uint64()
 	if g.experiment == nil {
 		g.experiment = &experiment.Schedule{}
 	}

@@ -101,8 +101,8 @@ func (x *exchange) endEntry() {
 	e.InputTokens, e.OutputTokens, e.TokensEstimated = max(x.bill.input, 0), max(x.bill.output, 0), x.bill.estimated
 	e.WaitSeconds, e.TotalSeconds = seconds(x.waited), seconds(time.Since(x.arrived))
 	x.experiment.Observe(e)
-	if x.onRequest != nil {
-		x.onRequest(e)
+	if x.requestLog != nil {
+		x.requestLog.Record(e)
 	}
 }
 

@@ -105,8 +105,12 @@ func (a *App) stopHistory() {
 	a.history.writer.Close(time.Until(deadline))
 }
 
-// noteRequest is called as each request ends, whether or not a history is kept.
-func (a *App) noteRequest(r *history.Record) {
+// requestLog is an App as a gateway.RequestLog.
+type requestLog struct{ app *App }
+
+// Record is called as each request ends, whether or not a history is kept.
+func (l requestLog) Record(r *history.Record) {
+	a := l.app
 	a.history.writer.Record(r)
 	a.live.Record(r)
 	if r.Outcome == history.OK && a.history.fleet.isDue(r.Model, r.Time) {
@@ -114,7 +118,7 @@ func (a *App) noteRequest(r *history.Record) {
 	}
 }
 
-// noteHistoryEvent stamps an event with the time, and passes it on as noteRequest does.
+// noteHistoryEvent stamps an event with the time, and passes it on as requestLog does a record.
 func (a *App) noteHistoryEvent(e *history.Event) {
 	e.Version, e.Time = history.Version, history.Stamp(time.Now())
 	a.history.writer.Event(e)

@@ -46,7 +46,7 @@ func (a *App) telemetryState() telemetry.State {
 func (a *App) gatewayOptions() gateway.Options {
 	return gateway.Options{
 		Dispatcher: a.dispatcher, Logger: a.log, Keys: a.keys, Telemetry: a.telemetry.Telemetry,
-		Experiment: &a.experiment, OnRequest: a.noteRequest,
+		Experiment: &a.experiment, History: requestLog{a},
 	}
 }
 

@@ -271,3 +271,11 @@ func TestFailuresWithholdTheVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestTimesAreRoundedToTheNearestUnit(t *testing.T) {
+	for seconds, want := range map[float64]string{0: "1 second", 86: "86 seconds", 170: "3 minutes", 9720: "3 hours", 4e5: "5 days"} {
+		if got := roughly(seconds); got != want {
+			t.Errorf("%v s: got %q, want %q", seconds, got, want)
+		}
+	}
+}

@@ -3,8 +3,6 @@ package experiment
 import (
 	"fmt"
 	"math"
-	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -150,7 +148,14 @@ func (n *Needs) String() string {
 
 // roughly puts a number of seconds into words.
 func roughly(seconds float64) string {
-	const century = 100 * 365 * 24 * 3600
-	var start time.Time
-	return strings.TrimSpace(humanize.RelTime(start, start.Add(time.Duration(min(max(seconds, 1), century)*float64(time.Second))), "", ""))
+	amount, unit := seconds, "second"
+	for _, larger := range []struct {
+		name    string
+		seconds float64
+	}{{"minute", 60}, {"hour", 3600}, {"day", 24 * 3600}} {
+		if seconds >= 2*larger.seconds {
+			amount, unit = seconds/larger.seconds, larger.name
+		}
+	}
+	return english.Plural(int(math.Round(max(amount, 1))), unit, "")
 }
