@@ -23,19 +23,9 @@ func (s *simulation) runAgents(cmd *cobra.Command) error {
 	if s.half != "first" && s.half != "second" && s.half != "both" {
 		return fmt.Errorf("--half must be first, second or both, not %q", s.half)
 	}
-	var recordings []*sim.Recording
-	for _, path := range s.traces {
-		recording, err := sim.ReadRecording(path)
-		if err != nil {
-			return err
-		}
-		if s.half != "both" {
-			recording = recording.Half(s.half == "second")
-		}
-		if len(recording.Conversations) == 0 {
-			return fmt.Errorf("%s holds only one conversation; leave out --half", path)
-		}
-		recordings = append(recordings, recording)
+	recordings, err := s.readRecordings()
+	if err != nil {
+		return err
 	}
 	report, err := study.RunAgents(cmd.Context(), recordings, s.seedList(), simulationProgress(cmd.ErrOrStderr()))
 	if err != nil {
@@ -45,4 +35,23 @@ func (s *simulation) runAgents(cmd *cobra.Command) error {
 		return printJSON(cmd.OutOrStdout(), report)
 	}
 	return report.WriteTable(cmd.OutOrStdout())
+}
+
+// readRecordings returns the --half of each --trace.
+func (s *simulation) readRecordings() ([]*sim.Recording, error) {
+	var recordings []*sim.Recording
+	for _, path := range s.traces {
+		recording, err := sim.ReadRecording(path)
+		if err != nil {
+			return nil, err
+		}
+		if s.half != "both" {
+			recording = recording.Half(s.half == "second")
+		}
+		if len(recording.Conversations) == 0 {
+			return nil, fmt.Errorf("%s holds only one conversation; leave out --half", path)
+		}
+		recordings = append(recordings, recording)
+	}
+	return recordings, nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/draftgate/draftgate/internal/sim"
 	"github.com/draftgate/draftgate/internal/sim/study"
 )
 
@@ -17,13 +16,9 @@ func (s *simulation) runExperiments(cmd *cobra.Command) error {
 	if !cmd.Flags().Changed("requests") {
 		s.requests = study.ExperimentRequests
 	}
-	var recordings []*sim.Recording
-	for _, path := range s.traces {
-		recording, err := sim.ReadRecording(path)
-		if err != nil {
-			return err
-		}
-		recordings = append(recordings, recording)
+	recordings, err := s.readRecordings()
+	if err != nil {
+		return err
 	}
 	report, err := study.RunExperiments(cmd.Context(), s.requests, recordings, s.seedList(), simulationProgress(cmd.ErrOrStderr()))
 	if err != nil {
