@@ -177,7 +177,7 @@ func (f *runFlags) inspect(ctx context.Context, models []*gguf.Model, unread []s
 	}
 	settings, err := program.ParseSettings(f.set, names, os.Getenv)
 	alone := min(f.files.Device.MaxLoaded, len(models)) == 1
-	return settings, alone && program.HasGPU(ctx), err
+	return settings, alone && program.GPUs(ctx) > 0, err
 }
 
 // runDir returns the folder for what run learns, given its --dir, which may be empty.

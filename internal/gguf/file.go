@@ -59,6 +59,8 @@ type File struct {
 	Causal             bool // a token attends only to those before it
 	Pooling            Pooling
 	Vision, Audio      bool // what a projector takes
+	// Method says how a [Drafter] drafts: "eagle3", "dflash" or "dspark".
+	Method string
 
 	architecture string
 	// width is that of the model's hidden state. For a projector or an MTP head it
@@ -139,6 +141,7 @@ func (f *File) describe(h *header) {
 		f.Pooling = pooling
 	}
 	f.Vision, f.Audio = h.number("clip.has_vision_encoder") > 0, h.number("clip.has_audio_encoder") > 0
+	f.Method = draftMethod(h)
 	f.Kind = f.kind(h)
 
 	switch f.Kind {
@@ -148,6 +151,21 @@ func (f *File) describe(h *header) {
 		f.width = cmp.Or(h.parameter("embedding_length_out"), h.parameter("embedding_length"))
 	default:
 		f.width = h.parameter("embedding_length")
+	}
+}
+
+// draftMethod returns "" for a file that is not a drafter. A DSpark file is a DFlash
+// file with a Markov head, and only early ones have an architecture of their own.
+func draftMethod(h *header) string {
+	switch architecture := h.architecture(); {
+	case architecture == "dflash" && h.hasTensor("markov_w1."):
+		return "dspark"
+	case architecture == "eagle3", architecture == "dflash", architecture == "dspark":
+		return architecture
+	case architecture == "dflash-draft": // as forks of llama.cpp name it
+		return "dflash"
+	default:
+		return ""
 	}
 }
 
@@ -161,7 +179,7 @@ func (f *File) kind(h *header) Kind {
 		return NoWeights // such as a vocabulary, or an importance matrix
 	case strings.HasSuffix(f.architecture, "assistant"), f.HasMTP && !h.hasTensor("blk.0."):
 		return MTPHead
-	case slices.Contains([]string{"eagle3", "dflash", "dspark"}, f.architecture):
+	case f.Method != "":
 		return Drafter
 	case f.Pooling == PoolRank, h.hasTensor("cls.output."), f.Pooling == PoolNone && slices.Contains(h.tensors, "cls.weight"):
 		return Rerank

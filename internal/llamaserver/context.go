@@ -34,6 +34,15 @@ func affordableContext(model *gguf.Model) int {
 // capped keeps a context within what the model was trained for.
 func capped(tokens int, model *gguf.Model) int { return min(tokens, cmp.Or(model.Context, tokens)) }
 
+// UsualContext returns the context that a chat model is given where llama-server
+// doesn't fit one to a GPU: enough for an agent, if the model and its memory allow.
+func UsualContext(model *gguf.Model) int { return contextFor(model, 1) }
+
+// contextFor is like [UsualContext], for a context that is divided into shares.
+func contextFor(model *gguf.Model, shares int) int {
+	return min(affordableContext(model), shares*capped(agentContext, model))
+}
+
 // chooseContext sizes the context of a chat model, equally for all its profiles.
 //
 // Left alone, llama-server takes the whole trained context, and shrinks it only as
@@ -47,7 +56,7 @@ func (c *commandLine) chooseContext(model *gguf.Model, aloneOnGPU bool) {
 	case aloneOnGPU && c.canFit():
 		c.choose("fit-ctx", capped(min(affordableContext(model), fitFloor), model))
 	default:
-		c.choose("ctx-size", min(affordableContext(model), c.shares()*capped(agentContext, model)))
+		c.choose("ctx-size", contextFor(model, c.shares()))
 	}
 }
 

@@ -22,6 +22,18 @@ const (
 // start on: it is llama.cpp's own default, and seldom far from the best.
 func Depths() []int { return []int{3, 1, 2, 4} }
 
+// DraftType returns the --spec-type that a draft file needs.
+func DraftType(file *gguf.File) string {
+	switch file.Kind {
+	case gguf.MTPHead:
+		return DraftMTP
+	case gguf.Drafter:
+		return "draft-" + file.Method
+	default:
+		return DraftSimple
+	}
+}
+
 // A draft is one way to speculate. The zero value is none.
 type draft struct {
 	kind  string // for --spec-type; may be a list
@@ -50,13 +62,13 @@ func (c *commandLine) drafts(model *gguf.Model) []draft {
 	switch {
 	case c.value("spec-type") != "" || c.value("spec-draft-n-max") != "" || c.value("spec-default") == "1":
 		return []draft{c.fixedDraft(base)}
-	case base.kind != "" && c.program.canDraft(base.kind) && c.program.Has("spec-draft-n-max"):
+	case base.kind != "" && c.program.Offers("spec-type", base.kind) && c.program.Has("spec-draft-n-max"):
 		var drafts []draft
 		for _, base.depth = range Depths() {
 			drafts = append(drafts, base)
 		}
 		return append(drafts, draft{})
-	case c.program.canDraft(NgramMod):
+	case c.program.Offers("spec-type", NgramMod):
 		// N-grams pay only where replies repeat earlier text, so they have to earn their place.
 		return []draft{{}, {kind: NgramMod, depth: profiles.UnknownDepth}}
 	default:
@@ -69,8 +81,8 @@ func (c *commandLine) drafts(model *gguf.Model) []draft {
 func (c *commandLine) drafter(model *gguf.Model) draft {
 	switch path := c.value("spec-draft-model"); {
 	case path != "":
-		if file, err := gguf.Read(path); err == nil && file.Kind == gguf.MTPHead {
-			return draft{kind: DraftMTP, file: path}
+		if file, err := gguf.Read(path); err == nil {
+			return draft{kind: DraftType(file), file: path}
 		}
 		return draft{kind: DraftSimple, file: path}
 	case model.HasMTP:

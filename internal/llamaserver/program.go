@@ -72,10 +72,10 @@ func (p *Program) ask(ctx context.Context, flag string) (string, error) {
 // gpuLine matches a device that has memory of its own, which a BLAS library doesn't.
 var gpuLine = regexp.MustCompile(`(?m)^\s+\S+: .*\([1-9]\d* MiB, \d+ MiB free\)`)
 
-// HasGPU reports whether the program lists a GPU among its devices.
-func (p *Program) HasGPU(ctx context.Context) bool {
-	devices, err := p.ask(ctx, "--list-devices")
-	return err == nil && gpuLine.MatchString(devices)
+// GPUs returns the number of GPUs among the program's devices, or zero if it can't say.
+func (p *Program) GPUs(ctx context.Context) int {
+	devices, _ := p.ask(ctx, "--list-devices")
+	return len(gpuLine.FindAllString(devices, -1))
 }
 
 var (
@@ -138,8 +138,12 @@ func (p *Program) find(match func(*option) bool) *option {
 // Has reports whether the program takes an option, named without its dashes.
 func (p *Program) Has(name string) bool { return p.option(name) != nil }
 
-// canDraft reports whether the program lists a kind of draft for --spec-type.
-func (p *Program) canDraft(kind string) bool {
-	o := p.option("spec-type")
-	return o != nil && strings.Contains(o.operand, kind)
+// listedValue matches each value in an operand such as {none,layer} or [on|off].
+var listedValue = regexp.MustCompile(`[\w.-]+`)
+
+// Offers reports whether the program's help lists a value for an option, which is
+// named without its dashes.
+func (p *Program) Offers(option, value string) bool {
+	o := p.option(option)
+	return o != nil && slices.Contains(listedValue.FindAllString(o.operand, -1), value)
 }
