@@ -18,12 +18,25 @@ import (
 	"github.com/draftgate/draftgate/profiles"
 )
 
+// Kinds of work that draft much better than the rest of their categories, since
+// their replies repeat the prompt.
+const (
+	CodeEdit = "code_edit" // filed under profiles.Code
+	ToolCall = "tool_call" // filed under profiles.Extract
+)
+
+var workCategories = map[string]profiles.Category{CodeEdit: profiles.Code, ToolCall: profiles.Extract}
+
 // A Prompt is one request of a suite. Results hold its name, never its text.
 type Prompt struct {
 	Name     string
 	Category profiles.Category
+	Work     string // CodeEdit, ToolCall or empty
 	Messages []Message
 }
+
+// Kind returns the prompt's Work, or else its category's name.
+func (p Prompt) Kind() string { return cmp.Or(p.Work, p.Category.String()) }
 
 // A Message is one turn of a chat.
 type Message struct {
@@ -55,6 +68,25 @@ func Suite() []Prompt {
 		panic(err)
 	}
 	return prompts
+}
+
+//go:embed long.jsonl
+var further []byte
+
+// LongSuite returns Suite followed by more prompts, for a measurement that needs
+// many and must not send any twice.
+func LongSuite() []Prompt {
+	prompts, err := parsePrompts("long.jsonl", further)
+	if err != nil {
+		panic(err)
+	}
+	return append(Suite(), prompts...)
+}
+
+// Warmup returns a prompt that is in neither suite and shares no text with them.
+func Warmup() Prompt {
+	const text = "Describe, season by season, what a lighthouse keeper did all day before lamps were automated."
+	return Prompt{Name: "warmup", Category: profiles.Explain, Messages: []Message{{Role: "user", Content: text}}}
 }
 
 // LoadPrompts reads a file of JSON Lines. Each has a "prompt" or "messages", and
@@ -127,6 +159,10 @@ func parsePrompt(line []byte) (Prompt, error) {
 		category = classify.Conversation(turns, nil).Category
 	}
 	var known bool
+	if p.Category, known = workCategories[strings.ToLower(category)]; known {
+		p.Work = strings.ToLower(category)
+		return p, nil
+	}
 	if p.Category, known = categoryOf(category); !known {
 		return Prompt{}, fmt.Errorf("unknown category %.40q; leave it out, or choose from %s", category, strings.Join(profiles.CategoryNames(), ", "))
 	}
