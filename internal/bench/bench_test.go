@@ -84,7 +84,7 @@ func TestMeasureRecoversTheSimulatorsParameters(t *testing.T) {
 	if deep.ByCategory[profiles.Extract] < deep.ByCategory[profiles.Creative]+0.3 {
 		t.Errorf("tokens per step by category are %v", deep.ByCategory)
 	}
-	if runs := Summarize(r.Runs).Runs; runs != 60 || len(r.Runs) != 62 {
+	if runs := Summarize(r.Runs).Runs; runs != 72 || len(r.Runs) != 74 {
 		t.Errorf("scored %d of %d runs, want all but two warm-ups", runs, len(r.Runs))
 	}
 }

@@ -91,18 +91,6 @@ func TestParseErrors(t *testing.T) {
 	}
 }
 
-func TestSuiteComesInRoundsOfEveryCategory(t *testing.T) {
-	var counts [profiles.NumCategories]int
-	for i, p := range Suite() {
-		if counts[p.Category]++; counts[p.Category] != i/profiles.NumCategories+1 {
-			t.Errorf("%s is out of turn", p.Name)
-		}
-	}
-	if n := len(Suite()); n != 3*profiles.NumCategories {
-		t.Errorf("got %d prompts", n)
-	}
-}
-
 func TestParsePrompts(t *testing.T) {
 	prompts, err := parsePrompts("f", []byte(`{"prompt": "Write a Python function that sorts a list.", "id": 7}
 

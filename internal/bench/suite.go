@@ -1,86 +1,41 @@
 package bench
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/sha256"
-	_ "embed" // for the built-in suite
-	"encoding/hex"
-	"encoding/json"
-	"errors"
+	"embed"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/draftgate/draftgate/internal/classify"
-	"github.com/draftgate/draftgate/internal/textfile"
+	"gopkg.in/yaml.v3"
+
 	"github.com/draftgate/draftgate/profiles"
 )
 
-// Kinds of work that draft much better than the rest of their categories, since
-// their replies repeat the prompt.
-const (
-	CodeEdit = "code_edit" // filed under profiles.Code
-	ToolCall = "tool_call" // filed under profiles.Extract
-)
+// No two built-in prompts share more than a few words in a row, because an n-gram
+// drafter remembers earlier requests and would be flattered.
+//
+//go:embed suite/*.yaml
+var suiteFiles embed.FS
 
-var workCategories = map[string]profiles.Category{CodeEdit: profiles.Code, ToolCall: profiles.Extract}
-
-// A Prompt is one request of a suite. Results hold its name, never its text.
-type Prompt struct {
-	Name     string
-	Category profiles.Category
-	Work     string // CodeEdit, ToolCall or empty
-	Messages []Message
-}
-
-// Kind returns the prompt's Work, or else its category's name.
-func (p Prompt) Kind() string { return cmp.Or(p.Work, p.Category.String()) }
-
-// A Message is one turn of a chat.
-type Message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
-
-func (p Prompt) size() (bytes int) {
-	for _, m := range p.Messages {
-		bytes += len(m.Content)
-	}
-	return bytes
-}
-
-func (p Prompt) withPrefix(text string) Prompt {
-	p.Messages = slices.Clone(p.Messages)
-	p.Messages[0].Content = text + p.Messages[0].Content
-	return p
-}
-
-//go:embed suite.jsonl
-var builtIn []byte
-
-// Suite returns the built-in prompts. They come in rounds of one for each
-// category, so any leading profiles.NumCategories of them make a small suite.
-func Suite() []Prompt {
-	prompts, err := parsePrompts("suite.jsonl", builtIn)
-	if err != nil {
-		panic(err)
-	}
-	return prompts
-}
-
-//go:embed long.jsonl
-var further []byte
+// Suite returns the built-in prompts. They start with three rounds of one for each
+// category, so the first profiles.NumCategories of them make a small suite. Three
+// code edits and three tool calls follow.
+func Suite() []Prompt { return builtIn("standard") }
 
 // LongSuite returns Suite followed by more prompts, for a measurement that needs
-// many and must not send any twice.
+// many and must not send any twice. Each kind is spread evenly among those.
 func LongSuite() []Prompt {
-	prompts, err := parsePrompts("long.jsonl", further)
-	if err != nil {
-		panic(err)
+	more := slices.Concat(builtIn("edits"), builtIn("tools"), builtIn("categories"))
+	total, seen, place := map[string]float64{}, map[string]float64{}, map[string]float64{}
+	for _, p := range more {
+		total[p.Kind()]++
 	}
-	return append(Suite(), prompts...)
+	for _, p := range more {
+		place[p.Name] = (seen[p.Kind()] + 0.5) / total[p.Kind()]
+		seen[p.Kind()]++
+	}
+	slices.SortStableFunc(more, func(a, b Prompt) int { return cmp.Compare(place[a.Name], place[b.Name]) })
+	return append(Suite(), more...)
 }
 
 // Warmup returns a prompt that is in neither suite and shares no text with them.
@@ -89,133 +44,29 @@ func Warmup() Prompt {
 	return Prompt{Name: "warmup", Category: profiles.Explain, Messages: []Message{{Role: "user", Content: text}}}
 }
 
-// LoadPrompts reads a file of JSON Lines. Each has a "prompt" or "messages", and
-// may have a "name" and a "category"; without one it is classified.
-func LoadPrompts(path string) ([]Prompt, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
+// builtIn returns the prompts of one embedded file. The tests load them all, so a
+// mistake in one can't reach a user.
+func builtIn(name string) (prompts []Prompt) {
+	var entries []struct {
+		Name, Kind, System, Prompt string
+		Earlier                    []string // the user's and the assistant's turns, alternately
 	}
-	return parsePrompts(path, text)
-}
-
-// parsePrompts is LoadPrompts for decoded text. Name labels the messages.
-func parsePrompts(name string, text []byte) (prompts []Prompt, err error) {
-	const maxErrors = 10
-	var problems []error
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		// Files joined with cat bring their byte order marks along.
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-			continue
+	text, err := suiteFiles.ReadFile("suite/" + name + ".yaml")
+	if err = cmp.Or(err, yaml.Unmarshal(text, &entries)); err != nil {
+		panic(err)
+	}
+	for _, e := range entries {
+		p := Prompt{Name: e.Name}
+		if !p.setKind(e.Kind) {
+			panic(fmt.Sprintf("the built-in prompt %s has the unknown kind %q", e.Name, e.Kind))
 		}
-		p, err := parsePrompt(line)
-		if err != nil {
-			// The later lines of an array would only repeat its first one's error.
-			if problems = append(problems, fmt.Errorf("%s:%d: %w", name, i+1, err)); len(problems) == maxErrors || string(line) == "[" {
-				break
-			}
+		if e.System != "" {
+			p.Messages = []Message{{Role: "system", Content: e.System}}
 		}
-		p.Name = cmp.Or(p.Name, fmt.Sprintf("line-%d", i+1))
+		for i, turn := range append(e.Earlier, e.Prompt) {
+			p.Messages = append(p.Messages, Message{Role: []string{"user", "assistant"}[i%2], Content: turn})
+		}
 		prompts = append(prompts, p)
 	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
-	}
-	if len(prompts) == 0 {
-		return nil, fmt.Errorf(`%s: no prompts; write one {"prompt": "…"} to a line`, name)
-	}
-	return prompts, nil
-}
-
-func parsePrompt(line []byte) (Prompt, error) {
-	var fields struct {
-		Name, Category, Prompt string
-		Messages               []Message
-	}
-	if err := json.Unmarshal(line, &fields); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-			return Prompt{}, fmt.Errorf(`%q has the wrong type; write text as a string, and messages as [{"role": "user", "content": "…"}]`, strings.ToLower(wrong.Field))
-		}
-		return Prompt{}, fmt.Errorf(`not a JSON object%s; write one {"prompt": "…"} to a line`, whyNotAnObject(string(line)))
-	}
-	p := Prompt{Name: strings.TrimSpace(fields.Name), Messages: fields.Messages}
-	if strings.TrimSpace(fields.Prompt) != "" {
-		p.Messages = append(p.Messages, Message{Role: "user", Content: fields.Prompt})
-	}
-	for i, m := range p.Messages {
-		p.Messages[i].Role = strings.ToLower(strings.TrimSpace(m.Role))
-	}
-	var turns [][]byte
-	for _, m := range slices.Backward(p.Messages) {
-		if m.Role == "user" && m.Content != "" {
-			turns = append(turns, []byte(m.Content))
-		}
-	}
-	if len(turns) == 0 {
-		return Prompt{}, errors.New(`nothing to send; add a "prompt", or "messages" with one whose role is "user"`)
-	}
-	category := strings.TrimSpace(fields.Category)
-	if category == "" {
-		category = classify.Conversation(turns, nil).Category
-	}
-	var known bool
-	if p.Category, known = workCategories[strings.ToLower(category)]; known {
-		p.Work = strings.ToLower(category)
-		return p, nil
-	}
-	if p.Category, known = categoryOf(category); !known {
-		return Prompt{}, fmt.Errorf("unknown category %.40q; leave it out, or choose from %s", category, strings.Join(profiles.CategoryNames(), ", "))
-	}
-	return p, nil
-}
-
-// whyNotAnObject names the usual slips, without quoting any of a prompt.
-func whyNotAnObject(line string) string {
-	switch {
-	case strings.HasPrefix(line, "```"):
-		return " but a Markdown code fence"
-	case strings.HasPrefix(line, "#"), strings.HasPrefix(line, "//"):
-		return " but a comment, which JSON doesn't allow"
-	case strings.HasPrefix(line, "["):
-		return " but an array, which jq -c '.[]' would split"
-	case !strings.HasPrefix(line, "{"):
-		return ""
-	case trailingComma.MatchString(line):
-		return ", as it ends with a stray comma"
-	case !strings.HasSuffix(line, "}"):
-		return ", as the line ends before it does"
-	}
-	return ", so check its quotes and commas"
-}
-
-var trailingComma = regexp.MustCompile(`(,\s*\}|\}\s*,)$`)
-
-// publishedNames are the prompts of kyuz0/amd-strix-halo-toolboxes whose names
-// differ from their categories'.
-var publishedNames = map[string]profiles.Category{
-	"code_python":      profiles.Code,
-	"code_cpp":         profiles.Code,
-	"explain_concept":  profiles.Explain,
-	"qa_factual":       profiles.FactualQA,
-	"translation":      profiles.Translate,
-	"creative_short":   profiles.Creative,
-	"stepwise_math":    profiles.Math,
-	"long_code_review": profiles.CodeReview,
-}
-
-func categoryOf(name string) (profiles.Category, bool) {
-	if category, ok := publishedNames[strings.ToLower(name)]; ok {
-		return category, true
-	}
-	category, err := profiles.ParseCategory(name)
-	return category, err == nil
-}
-
-// hashSuite tells whether two results came from the same prompts.
-func hashSuite(prompts []Prompt) string {
-	hash := sha256.New()
-	for _, p := range prompts {
-		fmt.Fprintf(hash, "%q\n", p.Messages)
-	}
-	return hex.EncodeToString(hash.Sum(nil))
+	return prompts
 }
