@@ -14,6 +14,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/app"
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/finalists"
 	"github.com/draftgate/draftgate/internal/gguf"
 	"github.com/draftgate/draftgate/internal/llamaserver"
 	"github.com/draftgate/draftgate/internal/state"
@@ -29,11 +30,13 @@ type runFlags struct {
 	config  string
 	program string
 	set     []string
-	files   config.Files
+	// noTuning ignores the finalists that tune has left in files.Dir.
+	noTuning bool
+	files    config.Files
 }
 
 // fileFlags go with model files. A config file has its own way to say each.
-var fileFlags = []string{"llama-server", "set", "max-loaded", "idle-unload", "max-wait", "dir", "no-history", "listen", "admin-listen"}
+var fileFlags = []string{"llama-server", "set", "max-loaded", "idle-unload", "max-wait", "dir", "no-history", "no-tuning", "listen", "admin-listen"}
 
 func newRunCommand() *cobra.Command {
 	f := runFlags{files: config.Files{Device: config.DefaultDevice("local")}}
@@ -42,7 +45,8 @@ func newRunCommand() *cobra.Command {
 		Short: "Start llama-server and the gateway, for one model or several",
 		Long: `Run serves each GGUF file as a model, named after the file. It starts llama-server
 for a model when a request needs it, and swaps models without cutting a reply. It
-learns from the replies which draft settings are fastest, and remembers them.
+learns from the replies which draft settings are fastest, and remembers them. After
+'draftgate tune', it starts on the winner and checks it against the other finalists.
 It keeps a history of the requests, without their text, for 'draftgate report'.
 
 Run tells chat, embedding and rerank models apart, and finds an MTP head or a
@@ -81,6 +85,7 @@ file's keys then decide who is admitted, and LLAMA_API_KEY does not.`,
 	flags.DurationVar(&device.MaxWait, "max-wait", device.MaxWait, "the `DURATION` within which a waiting request's model gets its turn")
 	flags.StringVar(&f.files.Dir, "dir", "", "the `FOLDER` for what is learned, and the history (default draftgate in your state folder)")
 	flags.BoolVar(&f.files.NoHistory, "no-history", false, "keep no history of the requests")
+	flags.BoolVar(&f.noTuning, "no-tuning", false, "ignore the profiles that 'draftgate tune' found")
 	flags.StringVar(&f.files.Listen, "listen", config.DefaultListen, "the `ADDRESS` for clients")
 	flags.StringVar(&f.files.AdminListen, "admin-listen", config.DefaultAdminListen, "the admin `ADDRESS`")
 	flags.StringVarP(&f.config, "config", "c", "", "the config `FILE`, in place of model files and the flags above")
@@ -118,6 +123,10 @@ func (f *runFlags) settings(cmd *cobra.Command, paths []string) (*config.Setting
 // settingsForFiles warns of the files that can't be served, and fails only if none can.
 func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warnings io.Writer) (*config.Settings, error) {
 	files := f.files
+	var err error
+	if files.Dir, err = runDir(files.Dir); err != nil {
+		return nil, fmt.Errorf("%w; name a folder for what is learned with --dir", err)
+	}
 	found, unread, problems := gguf.Find(paths)
 	if len(found) > 0 {
 		llama, aloneOnGPU, err := f.inspect(ctx, found, unread)
@@ -126,7 +135,9 @@ func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warning
 			return nil, err
 		}
 		for _, file := range found {
-			if model, err := llama.Model(file, files.Device.Name, aloneOnGPU); err != nil {
+			place := llamaserver.Place{Device: files.Device.Name, AloneOnGPU: aloneOnGPU}
+			model, leftOut, err := llama.Model(file, place, f.tuning(files.Dir, file, warnings))
+			if printWarnings(warnings, printable(leftOut)); err != nil {
 				problems = append(problems, err)
 			} else {
 				files.Models = append(files.Models, model)
@@ -139,16 +150,25 @@ func (f *runFlags) settingsForFiles(ctx context.Context, paths []string, warning
 	printWarnings(warnings, printable(problems))
 	files.Incomplete = len(problems) > 0
 
-	var err error
-	if files.Dir, err = runDir(files.Dir); err != nil {
-		return nil, fmt.Errorf("%w; name a folder for what is learned with --dir", err)
-	}
 	files.Keys = strings.Fields(strings.ReplaceAll(os.Getenv(keyVariable), ",", " "))
 	settings, err := config.FromFiles(files)
 	if err == nil {
 		state.Inherit(settings.State.File, config.StateFiles)
 	}
 	return settings, err
+}
+
+// tuning returns the finalists that tune left in dir for a model. A file that can't be
+// used gets a warning, and the model is served as if it had never been tuned.
+func (f *runFlags) tuning(dir string, model *gguf.Model, warnings io.Writer) finalists.List {
+	if f.noTuning {
+		return finalists.List{}
+	}
+	list, err := finalists.Load(finalists.Path(dir, model.File))
+	if err != nil {
+		printWarnings(warnings, printable([]error{fmt.Errorf("%s is served without its tuning: %w", model.Name, err)}))
+	}
+	return list
 }
 
 func printable(problems []error) (lines []string) {

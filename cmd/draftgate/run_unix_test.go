@@ -5,12 +5,16 @@ package main
 import (
 	"errors"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/finalists"
+	"github.com/draftgate/draftgate/internal/gguf"
 	"github.com/draftgate/draftgate/internal/gguf/gguftest"
 )
 
@@ -47,6 +51,45 @@ echo '--port PORT                             port to listen'
 		}
 		if got := out.String(); !strings.HasPrefix(got, "warning: models/bad.gguf: not a GGUF file") || !strings.Contains(got, want) {
 			t.Errorf("--set %s: want a warning and %q, got\n%s", set, want, got)
+		}
+	}
+}
+
+func TestRunTakesTheFinalistsOfTune(t *testing.T) {
+	const program = `#!/bin/sh
+echo '-m,    --model FNAME                    model path to load'
+echo '-ub,   --ubatch-size N                  physical maximum batch size'
+echo '--port PORT                             port to listen'
+`
+	const tuned = `{"version": 1, "measured_at": "2026-12-01T10:00:00Z", "finalists": [
+		{"name": "ngram_mod", "options": {"spec-type": "ngram-mod"}},
+		{"name": "target_only_ubatch2048", "options": {"ubatch-size": "2048"}}]}`
+	t.Chdir(t.TempDir())
+	file, err := gguf.Read(gguftest.Chat().Write(t, "models", "chat.gguf"))
+	if err := errors.Join(err, os.WriteFile("llama-server", []byte(program), 0o700), os.MkdirAll("state/tuned", 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		text     string
+		noTuning bool
+		want     string
+	}{
+		{tuned, false, `(?s)^warning: .*"ngram_mod" is left out.* no-draft-ubatch2048, no-draft\n\nchat uses the profiles that tune found on 2026-12-01`},
+		{tuned, true, `(?s)^MODEL.*  no-draft\n\nOpenAI API`},
+		{tuned[:50], false, `(?s)^warning: chat is served without its tuning: .* is damaged.*  no-draft\n\nOpenAI API`},
+	} {
+		if err := os.WriteFile(finalists.Path("state", file), []byte(test.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		f := runFlags{program: "./llama-server", noTuning: test.noTuning, files: config.Files{Device: config.DefaultDevice("local"), Dir: "state"}}
+		var out strings.Builder
+		settings, err := f.settingsForFiles(t.Context(), []string{"models"}, &out)
+		if err != nil {
+			t.Fatal(err)
+		}
+		printWelcome(&out, settings, true)
+		if !regexp.MustCompile(test.want).MatchString(out.String()) || !slices.Contains(settings.Models[0].Aliases, "*") {
+			t.Errorf("want %s, and a model that answers to any name; got\n%s", test.want, &out)
 		}
 	}
 }

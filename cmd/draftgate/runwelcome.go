@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/draftgate/draftgate/internal/config"
 	"github.com/draftgate/draftgate/internal/openai"
@@ -36,6 +37,7 @@ func printWelcome(w io.Writer, s *config.Settings, fromFiles bool) {
 	}
 	_ = table.Flush() // The gateway serves whether or not this can be printed.
 	if fromFiles {
+		printTunings(w, s.Models)
 		printProjectors(w, s.Models)
 	}
 
@@ -52,6 +54,16 @@ func printWelcome(w io.Writer, s *config.Settings, fromFiles bool) {
 		fmt.Fprintf(w, ` -H "Authorization: Bearer ${%s}"`, variable)
 	}
 	fmt.Fprint(w, "\n\n")
+}
+
+// printTunings says which models have their profiles from tune.
+func printTunings(w io.Writer, models []config.Model) {
+	for _, model := range models {
+		if model.Tuning.ID != "" {
+			fmt.Fprintf(w, "\n%s uses the profiles that tune found on %s, and checks them on your requests; --no-tuning ignores them.\n",
+				textfile.Printable(model.Name), model.Tuning.Measured.Format(time.DateOnly))
+		}
+	}
 }
 
 // printProjectors names each model's projector. The user may never have asked for

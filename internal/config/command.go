@@ -21,6 +21,9 @@ type Command struct {
 	PortIn []int
 	Env    []string // NAME=VALUE, beside the gateway's own environment
 	Dir    string   // where it runs; empty for the gateway's own folder
+	// Slots is the number that the server is expected to have, or zero. It is for planning
+	// a switch: once the server runs, its own word counts.
+	Slots int
 
 	// Backend is how the process is listed. It has no SecretURL, as each start picks a
 	// new port. The commands of one model on one device have one ID, and take turns.
@@ -59,7 +62,7 @@ func (l *loader) readCommand(f yamldoc.Mapping, model string, p *Pool, earlier [
 		}
 		return
 	}
-	c := &Command{Dir: l.dir, Env: readEnv(f.Get("env"))}
+	c := &Command{Dir: l.dir, Env: readEnv(f.Get("env")), Slots: profile.Slots}
 	c.Args, c.PortIn = readArgs(v)
 	place := f.Get("device").Line()
 	c.Backend.Device = place

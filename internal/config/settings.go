@@ -72,6 +72,16 @@ type Model struct {
 	// These are as in router.Model. No config file sets them.
 	Capabilities              []string
 	OnlyCapabilities, Default bool
+
+	Tuning Tuning // zero unless run took the pools from tune's finalists
+}
+
+// A Tuning is the run of tune that chose a model's pools.
+type Tuning struct {
+	ID       string // differs from one tuning to the next
+	Measured time.Time
+	// LastResort names the pool without any tuned setting, for when the others fail.
+	LastResort string
 }
 
 // FirstChat returns the index of the first model that is known to chat, or -1.

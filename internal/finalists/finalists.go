@@ -14,6 +14,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/gguf"
 	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/profiles"
 )
 
 // formatVersion is the version of a List's file.
@@ -41,6 +42,36 @@ type Finalist struct {
 	TokensPerStep float64 `json:"tokens_per_step,omitempty"`
 	// ByCategory holds tokens per step, by the name of each category that was measured.
 	ByCategory map[string]float64 `json:"tokens_per_step_by_category,omitempty"`
+}
+
+// ID tells the list from that of any other tuning.
+func (l List) ID() string {
+	text, _ := json.Marshal(l) // It was read from JSON, or is about to be written so.
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Prior returns the figures as the router takes them. It leaves out any that can't be
+// true, and the categories that this draftgate doesn't know.
+func (f Finalist) Prior() profiles.Prior {
+	const largest = 1e9
+	within := func(figure, least float64) float64 {
+		if figure < least || figure > largest {
+			return 0
+		}
+		return figure
+	}
+	prior := profiles.Prior{
+		StepTime:      time.Duration(within(f.StepSeconds, 0) * float64(time.Second)),
+		PrefillRate:   within(f.PrefillRate, 1/largest),
+		TokensPerStep: within(f.TokensPerStep, 1),
+	}
+	for name, tokens := range f.ByCategory {
+		if category, err := profiles.ParseCategory(name); err == nil {
+			prior.ByCategory[category] = within(tokens, 1)
+		}
+	}
+	return prior
 }
 
 // Path returns the file that holds a model's list, within run's folder. A model
@@ -72,11 +103,16 @@ func Load(path string) (List, error) {
 		return List{}, err
 	}
 	var l List
-	if err := json.Unmarshal(text, &l); err != nil {
-		return List{}, fmt.Errorf("%s is damaged (%w); delete it, or tune the model again", path, err)
-	}
-	if l.Version != formatVersion {
+	err = json.Unmarshal(text, &l)
+	// The version comes first, because a newer format may not fit into a List at all.
+	if l.Version > formatVersion {
 		return List{}, fmt.Errorf("%s has format version %d, and this draftgate reads %d; upgrade, or tune the model again", path, l.Version, formatVersion)
+	}
+	if err == nil && (l.Version < 1 || len(l.Finalists) == 0) {
+		err = errors.New("it lacks a version or finalists")
+	}
+	if err != nil {
+		return List{}, fmt.Errorf("%s is damaged (%w); delete it, or tune the model again", path, err)
 	}
 	return l, nil
 }

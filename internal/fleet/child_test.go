@@ -215,3 +215,44 @@ func TestAReloadEndsALoadThatHangs(t *testing.T) {
 	g.reload(text, engine(t, "a", "gpu"))
 	g.expect("a", "a")
 }
+
+// serveTuned serves a model with the stand-ins as its pools, the last of them its last
+// resort. None drafts, so only the tuning says which to fall back on.
+func serveTuned(t *testing.T, tuning, stateFile string, engines ...string) *gateway {
+	t.Helper()
+	var pools []string
+	for i, name := range engines {
+		pools = append(pools, fmt.Sprintf("{name: p%d, draft_depth: 0, %s}", i, engine(t, name, "gpu")))
+	}
+	const text = "{listen: 0, admin: {listen: 0}, models: [{name: m, pools: [%s]}], state: {file: %q}}"
+	settings, err := config.Parse("flags", fmt.Appendf(nil, text, strings.Join(pools, ", "), stateFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings.Models[0].Tuning = config.Tuning{ID: tuning, LastResort: fmt.Sprint("p", len(engines)-1)}
+	return (&gateway{t: t}).start(settings)
+}
+
+func TestATunedModelFallsBackAndANewTuningStartsOnItsWinner(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "state.json")
+	for _, start := range []struct{ tuning, winner, want string }{
+		{"monday", "huge", "plain"},
+		{"monday", "winner", "plain"},
+		{"friday", "winner", "winner"},
+	} {
+		g := serveTuned(t, start.tuning, file, start.winner, "runner-up", "plain")
+		g.expect("m", start.want)
+		g.stop()
+	}
+}
+
+func TestATunedSettingThatKeepsCrashingIsGivenUp(t *testing.T) {
+	t.Parallel()
+	g := serveTuned(t, "monday", filepath.Join(t.TempDir(), "state.json"), "brittle", "runner-up", "plain")
+	for failed := 0; g.ask("m", "hello").text != "plain"; failed++ {
+		if failed == 2 {
+			t.Fatal("three requests failed")
+		}
+	}
+}

@@ -26,7 +26,7 @@ type driver interface {
 type profile struct {
 	name    string          // of a preset, of a llama-swap model, or a command's digest
 	pool    string          // the first that runs it
-	depth   int             // as configured
+	plain   bool            // it needs the least, so it is the likeliest to load and to last
 	command *config.Command // nil on a server that isn't a child
 }
 

@@ -15,8 +15,8 @@ import (
 const (
 	firstBackoff = time.Second // also outlasts the gap in a change made by hand
 	lastBackoff  = time.Minute
-	// draftsHold is how long a model goes without drafts after they seem to have crashed it.
-	draftsHold = time.Hour
+	// plainHold is how long a model stays on a plain profile after another kept crashing.
+	plainHold = time.Hour
 )
 
 // forgetOutdated lets go of presets that the settings no longer have, once their replies
@@ -95,22 +95,22 @@ func (f *Fleet) lose(now time.Time, in *instance) {
 		f.log.Error("the model's process has ended, and will be started again; --log-level debug shows its output",
 			"model", in.model, "cause", ended, "after", wait)
 		if in.failures > 1 {
-			f.giveUpDrafts(now, in)
+			f.retreat(now, in)
 		}
 	}
 }
 
-// giveUpDrafts moves a child that has crashed again to a profile that doesn't draft, if it
-// has one. A draft takes memory that may run out only once a long prompt comes.
-func (f *Fleet) giveUpDrafts(now time.Time, in *instance) {
-	at := slices.IndexFunc(in.profiles, func(p *profile) bool { return p.depth == 0 })
-	if at < 0 || in.profile.depth == 0 {
+// retreat moves a child that has crashed again to a plain profile, if it has one. A draft
+// or a large batch takes memory that may run out only once a long prompt comes.
+func (f *Fleet) retreat(now time.Time, in *instance) {
+	at := slices.IndexFunc(in.profiles, func(p *profile) bool { return p.plain })
+	if at < 0 || in.profile.plain {
 		return
 	}
-	f.log.Warn("the model keeps crashing, and will run without drafts",
-		"model", in.model, "from", in.profile.pool, "to", in.profiles[at].pool, "for", draftsHold)
+	f.log.Warn("the model keeps crashing, and will run without drafts or tuned settings",
+		"model", in.model, "from", in.profile.pool, "to", in.profiles[at].pool, "for", plainHold)
 	f.endOrder(in, Abandoned, errors.New("its process keeps crashing"))
-	in.profile, in.trial, in.noDraftsUntil = in.profiles[at], probation{}, now.Add(draftsHold)
+	in.profile, in.trial, in.plainUntil = in.profiles[at], probation{}, now.Add(plainHold)
 }
 
 // backOff keeps an instance from being loaded, for twice as long as the last time.

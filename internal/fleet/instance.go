@@ -27,6 +27,7 @@ type instance struct {
 	model    string
 	server   *server
 	profiles []*profile // none once it has left the settings
+	tuning   string     // the ID of the one that chose them, if any
 
 	profile    *profile         // the one that it runs, or else last ran or will try first
 	reach      *backends.Config // nil unless it is loaded
@@ -48,8 +49,8 @@ type instance struct {
 	failures  int // in a row, of loads and of processes that didn't last
 	notBefore time.Time
 	failure   error // of its last load, until one succeeds
-	// noDraftsUntil bars the profiles that draft; see Fleet.giveUpDrafts.
-	noDraftsUntil time.Time
+	// plainUntil bars the profiles that aren't plain; see Fleet.retreat.
+	plainUntil time.Time
 
 	// The following two are for llama-swap; see Fleet.followOnRequest.
 	confirmed   bool // the server has listed it as loaded
@@ -73,6 +74,15 @@ const (
 
 // loaded reports whether requests can reach it. On llama-swap, the first of them loads it.
 func (in *instance) loaded() bool { return in.reach != nil }
+
+// stateKey is what its pool is remembered under. Each tuning has its own, so that a new
+// one starts on its winner.
+func (in *instance) stateKey() string {
+	if in.tuning == "" {
+		return in.backend.ID
+	}
+	return in.backend.ID + "#tuned=" + in.tuning
+}
 
 // occupies reports whether it holds memory, or is about to.
 func (in *instance) occupies() bool { return in.loaded() || in.phase != settled }

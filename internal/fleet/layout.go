@@ -129,7 +129,7 @@ func (l *layout) place(m config.Model) config.Model {
 func (l *layout) placeListed(m *config.Model, p *config.Pool, b config.Backend) config.Backend {
 	if s := l.servers[b.URL]; s != nil {
 		if name := presetFor(m, b, s.listing); name != "" {
-			return l.instance(m.Name, b, s, []*profile{{name: name, pool: p.Name, depth: p.Depth}}).listed()
+			return l.instance(m.Name, b, s, []*profile{{name: name, pool: p.Name}}).listed()
 		}
 	}
 	l.fixed, l.taken[b.ID] = append(l.fixed, backendConfig(b, l.settings.Timeouts.Connect)), true
@@ -166,12 +166,13 @@ func (l *layout) placeSwitching(m *config.Model, b config.Backend, s *server, pr
 	names := make([]string, len(m.Pools))
 	for i, pool := range m.Pools {
 		if p := profileOf(i); p != nil {
-			if p.pool, p.depth, names[i] = pool.Name, pool.Depth, p.name; !slices.Contains(names[:i], p.name) {
+			if p.pool, p.plain, names[i] = pool.Name, isPlain(m, &pool), p.name; !slices.Contains(names[:i], p.name) {
 				all = append(all, p)
 			}
 		}
 	}
 	in := l.instance(m.Name, b, s, all)
+	in.tuning = m.Tuning.ID
 	// One that runs something outdated is listed where it will be next.
 	runs := cmp.Or(in.find(in.profile.name), all[0])
 	for i := range m.Pools {
@@ -183,6 +184,15 @@ func (l *layout) placeSwitching(m *config.Model, b config.Backend, s *server, pr
 			pool.Depth, pool.Irregular = preset.Depth, pool.Irregular || preset.Irregular
 		}
 	}
+}
+
+// isPlain reports whether a pool is one to fall back on: it has no draft, or where the
+// model was tuned, no tuned setting at all.
+func isPlain(m *config.Model, pool *config.Pool) bool {
+	if m.Tuning.LastResort != "" {
+		return pool.Name == m.Tuning.LastResort
+	}
+	return pool.Depth == 0
 }
 
 // instance returns the instance that runs those profiles on a server. Where models list one
@@ -208,7 +218,7 @@ func (l *layout) instance(model string, b config.Backend, s *server, all []*prof
 		in.loads, in.lastLoad, in.reference = 0, 0, routermode.Preset{}
 	}
 	if !slices.EqualFunc(in.profiles, all, sameName) { // The new ones may well load.
-		in.failure, in.failures, in.notBefore, in.noDraftsUntil = nil, 0, time.Time{}, time.Time{}
+		in.failure, in.failures, in.notBefore, in.plainUntil = nil, 0, time.Time{}, time.Time{}
 	}
 	in.backend, in.model, in.server, in.profiles = b, model, s, all
 	if same := in.find(in.profile.name); same != nil {

@@ -67,12 +67,11 @@ func (f *Fleet) toTry(in *instance) []*profile {
 		}
 		return slices.DeleteFunc([]*profile{to, in.find(in.profile.name)}, func(p *profile) bool { return p == nil })
 	}
-	// A profile without a draft needs the least, so it is the likeliest to load.
-	rank := func(p *profile) int { return slices.Index([]bool{p.name == in.profile.name, p.depth == 0, true}, true) }
+	rank := func(p *profile) int { return slices.Index([]bool{p.name == in.profile.name, p.plain, true}, true) }
 	all := slices.DeleteFunc(in.offered(), func(p *profile) bool { return f.bars(in, p) != "" })
 	slices.SortStableFunc(all, func(a, b *profile) int { return cmp.Compare(rank(a), rank(b)) })
 	if in.server.kind == spawned {
-		return all[:min(len(all), 2)] // The others are the same file with other drafts.
+		return all[:min(len(all), 2)] // The others are the same file with other settings.
 	}
 	return all
 }

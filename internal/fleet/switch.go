@@ -42,6 +42,9 @@ func (f *Fleet) Choices(model string) Choices {
 				continue
 			}
 			preset, _ := in.preset(p)
+			if p.command != nil {
+				preset.Slots = p.command.Slots
+			}
 			c.Pools[in.backend.ID], c.Slots[p.pool] = append(c.Pools[in.backend.ID], p.pool), max(c.Slots[p.pool], preset.Slots)
 		}
 	}
@@ -58,8 +61,8 @@ func (f *Fleet) maySwitch(in *instance) bool {
 func (f *Fleet) bars(in *instance, p *profile) string {
 	from := in.reference
 	switch to, listed := in.preset(p); {
-	case p.depth != 0 && time.Now().Before(in.noDraftsUntil):
-		return "the model kept crashing with drafts"
+	case !p.plain && time.Now().Before(in.plainUntil):
+		return "the model kept crashing with drafts or tuned settings"
 	case in.server.kind == spawned:
 	case !listed:
 		return fmt.Sprintf("the server has no preset %q", p.name)
@@ -155,13 +158,14 @@ func startOrder(in *instance) *order {
 	return &order{Order: Order{Switch: start}, ended: make(chan Record, 1)}
 }
 
-// Pools returns the pool on which each backend with a choice should start next time, by its ID.
+// Pools returns the pool on which each backend with a choice should start next time, by a
+// key that begins with its ID.
 func (f *Fleet) Pools() map[string]string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	pools := map[string]string{}
 	for _, in := range f.instances {
-		switch id := in.backend.ID; {
+		switch id := in.stateKey(); {
 		case len(in.profiles) < 2:
 		case in.order != nil && in.order.From != "":
 			pools[id] = in.order.From
@@ -179,7 +183,7 @@ func (f *Fleet) Resume(pools map[string]string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, in := range f.instances {
-		if p := in.inPool(pools[in.backend.ID]); p != nil && !in.occupies() && in.otherLoadAt.IsZero() {
+		if p := in.inPool(pools[in.stateKey()]); p != nil && !in.occupies() && in.otherLoadAt.IsZero() {
 			in.profile, f.dirty = p, true
 		}
 	}

@@ -22,6 +22,9 @@ const (
 
 const mebibyte = 1 << 20
 
+// automaticSlots is the number that llama-server runs without --parallel.
+const automaticSlots = 4
+
 // affordableContext returns the context whose cache takes a quarter as much memory
 // as the weights, or 2 GiB if that is more. A machine that holds the weights is
 // likely to have that much to spare.
@@ -43,14 +46,14 @@ func contextFor(model *gguf.Model, shares int) int {
 	return min(affordableContext(model), shares*capped(agentContext, model))
 }
 
-// chooseContext sizes the context of a chat model, equally for all its profiles.
+// chooseContext sizes the context of a chat model's profile, and leaves room for any of the drafts.
 //
 // Left alone, llama-server takes the whole trained context, and shrinks it only as
 // far as it must to fit. That is right for a model that has a GPU to itself. On a
 // CPU it would take nearly all of the machine's memory, and on a shared GPU it
 // would leave none for the next model.
-func (c *commandLine) chooseContext(model *gguf.Model, aloneOnGPU bool) {
-	c.choose("fit-target", c.fitMargin(model))
+func (c *commandLine) chooseContext(model *gguf.Model, aloneOnGPU bool, drafts ...draft) {
+	c.choose("fit-target", c.fitMargin(drafts))
 	switch {
 	case c.has("ctx-size"):
 	case aloneOnGPU && c.canFit():
@@ -68,14 +71,17 @@ func (c *commandLine) canFit() bool {
 
 // fitMargin returns the MiB that llama-server should leave free when it fits a model
 // to a device. Build b9222 measures the model alone, so this adds room for what is
-// loaded after it to the usual margin.
-func (c *commandLine) fitMargin(model *gguf.Model) int64 {
+// loaded after it to the usual margin: a projector, and the largest of the drafts. With
+// the model's usual drafter among those, its profiles get contexts of one size.
+func (c *commandLine) fitMargin(drafts []draft) int64 {
 	const usual, draftContext = 1024, 1024
-	margin := int64(usual)
-	if d := c.drafter(model); d.kind != "" {
-		margin += draftContext + mebibytesIn(d.file)
+	var room int64
+	for _, d := range drafts {
+		if d.usesModel() {
+			room = max(room, draftContext+mebibytesIn(d.file))
+		}
 	}
-	return margin + mebibytesIn(c.value("mmproj"))
+	return usual + room + mebibytesIn(c.value("mmproj"))
 }
 
 func mebibytesIn(path string) int64 {
@@ -94,6 +100,9 @@ func (c *commandLine) shares() int {
 	}
 	return max(c.number("parallel"), 1)
 }
+
+// slots returns the number of requests that llama-server will run at once.
+func (c *commandLine) slots() int { return cmp.Or(c.number("parallel"), automaticSlots) }
 
 // slotContext returns the tokens that one request may use, or zero if only the
 // running server can say.

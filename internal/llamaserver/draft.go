@@ -3,6 +3,7 @@ package llamaserver
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -41,18 +42,55 @@ type draft struct {
 	depth int    // or profiles.UnknownDepth
 }
 
-// name returns the name of the profile that uses the draft.
+// name returns the name of the profile that uses the draft, such as mtp-3+ngram-mod.
 func (d draft) name() string {
-	switch kind := strings.ReplaceAll(strings.ReplaceAll(d.kind, "draft-", ""), ",", "+"); {
-	case d.depth == 0:
+	if d.depth == 0 {
 		return "no-draft"
-	case d.depth == profiles.UnknownDepth:
-		return kind
-	case d.kind == DraftSimple:
-		return fmt.Sprintf("draft-%d", d.depth)
-	default:
-		return fmt.Sprintf("%s-%d", kind, d.depth)
 	}
+	var parts []string
+	for kind := range strings.SplitSeq(d.kind, ",") {
+		switch short, usesModel := strings.CutPrefix(kind, "draft-"); {
+		case !usesModel || d.depth == profiles.UnknownDepth:
+			parts = append(parts, short)
+		case kind == DraftSimple:
+			parts = append(parts, fmt.Sprintf("draft-%d", d.depth))
+		default:
+			parts = append(parts, fmt.Sprintf("%s-%d", short, d.depth))
+		}
+	}
+	return strings.Join(parts, "+")
+}
+
+// usesModel reports whether a head or a draft model drafts, and not only n-grams.
+func (d draft) usesModel() bool { return strings.Contains(d.kind, "draft-") }
+
+// sameFile reports whether two drafts have one file, by whichever paths, or neither has any.
+func (d draft) sameFile(other draft) bool {
+	ours, _ := os.Stat(d.file)
+	theirs, _ := os.Stat(other.file)
+	return d.file == other.file || os.SameFile(ours, theirs)
+}
+
+func (d draft) equal(other draft) bool {
+	return d.kind == other.kind && d.depth == other.depth && d.sameFile(other)
+}
+
+// fixesDraft reports whether the user's settings leave no choice of draft.
+func (c *commandLine) fixesDraft() bool {
+	return c.value("spec-type") != "" || c.value("spec-draft-n-max") != "" || c.value("spec-default") == "1"
+}
+
+// checkDraftFile returns an error if the user named a draft file of a type that the
+// program doesn't run, and left that type to us.
+func (c *commandLine) checkDraftFile(model *gguf.Model) error {
+	d := c.drafter(model)
+	if c.value("spec-draft-model") == "" || c.value("spec-type") != "" || c.program.Offers("spec-type", d.kind) {
+		return nil
+	}
+	if c.fixesDraft() && !c.program.Has("spec-type") {
+		return nil // Such an old build drafts with the file as it is told to.
+	}
+	return fmt.Errorf("its draft file %s needs --spec-type %s, which %s doesn't offer; upgrade llama.cpp, or name another file", d.file, d.kind, c.program.Path)
 }
 
 // drafts returns the candidates for a chat model, with the one to start on first.
@@ -60,7 +98,7 @@ func (d draft) name() string {
 func (c *commandLine) drafts(model *gguf.Model) []draft {
 	base := c.drafter(model)
 	switch {
-	case c.value("spec-type") != "" || c.value("spec-draft-n-max") != "" || c.value("spec-default") == "1":
+	case c.fixesDraft():
 		return []draft{c.fixedDraft(base)}
 	case base.kind != "" && c.program.Offers("spec-type", base.kind) && c.program.Has("spec-draft-n-max"):
 		var drafts []draft
@@ -108,7 +146,7 @@ func (c *commandLine) fixedDraft(base draft) draft {
 	}
 	// The depth doesn't bound n-grams. At zero llama-server would still draft one
 	// token, so that is taken to mean what it seems to say.
-	if c.value("spec-draft-n-max") != "" && strings.Contains(d.kind, "draft-") {
+	if c.value("spec-draft-n-max") != "" && d.usesModel() {
 		d.depth = min(c.number("spec-draft-n-max"), profiles.MaxDepth)
 	}
 	return d

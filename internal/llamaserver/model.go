@@ -1,27 +1,34 @@
 package llamaserver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/finalists"
 	"github.com/draftgate/draftgate/internal/gguf"
 	"github.com/draftgate/draftgate/internal/openai"
 	"github.com/draftgate/draftgate/profiles"
 )
 
-// Model returns how the gateway serves a file: one pool for each profile that is
-// worth trying, with the one to start on first. AloneOnGPU says that there is a
-// GPU, and that no other model will be loaded at the same time.
-func (s *Settings) Model(file *gguf.Model, device string, aloneOnGPU bool) (config.Model, error) {
+// A Place is where a model will run.
+type Place struct {
+	Device string
+	// AloneOnGPU says that there is a GPU, and that no other model will be loaded at the same time.
+	AloneOnGPU bool
+}
+
+// Model returns how the gateway serves a file: one pool for each profile that is worth
+// trying, with the one to start on first. Those are the finalists of its tuning, which
+// may have none. The warnings say what was left out.
+func (s *Settings) Model(file *gguf.Model, place Place, tuning finalists.List) (_ config.Model, warnings []error, _ error) {
 	c := s.commandLine(file.Name)
 	c.choose("model", file.Path)
 	c.choose("alias", strings.ReplaceAll(file.Name, ",", "_")) // A comma would begin another alias.
 
 	model := config.Model{Name: file.Name, Aliases: file.Aliases}
-	drafts := []draft{{}}
 	kind := c.kind(file)
 	model.OnlyCapabilities = kind == file.Kind // A chat model that is told to embed may still chat.
 	if kind != gguf.Chat && s.several {
@@ -39,23 +46,15 @@ func (s *Settings) Model(file *gguf.Model, device string, aloneOnGPU bool) (conf
 		if file.Projector != nil && c.value("mmproj-auto") != "0" {
 			c.choose("mmproj", file.Projector.Path)
 		}
-		c.chooseContext(file, aloneOnGPU)
-		drafts = c.drafts(file)
 	}
-
-	identities := map[string]string{file.Path: file.Identity}
-	if file.Head != nil {
-		identities[file.Head.Path] = file.Head.Identity
-	}
-	for _, option := range []string{"mmproj", "spec-draft-model"} {
+	for _, option := range companionOptions {
 		if c.value(option) == "" {
 			continue
 		}
 		companion, err := gguf.Read(c.value(option))
 		if err != nil {
-			return model, fmt.Errorf("%s: its --%s is %w", file.Path, option, err)
+			return model, nil, fmt.Errorf("%s: its --%s is %w", file.Path, option, err)
 		}
-		identities[c.value(option)] = companion.Identity
 		if companion.Vision {
 			model.Capabilities = append(model.Capabilities, openai.CanSee)
 		}
@@ -63,13 +62,71 @@ func (s *Settings) Model(file *gguf.Model, device string, aloneOnGPU bool) (conf
 			model.Capabilities = append(model.Capabilities, openai.CanHear)
 		}
 	}
-
-	backend := config.ChildBackend(file.Name, device)
-	backend.Device, backend.Context = device, c.slotContext(file)
-	for _, d := range drafts {
-		model.Pools = append(model.Pools, c.clone().pool(d, backend, identities))
+	if kind != gguf.Chat {
+		model.Pools = []config.Pool{candidate{line: c}.pool(file, place.Device)}
+		return model, nil, nil
 	}
-	return model, nil
+
+	warnings, err := c.addChatPools(&model, file, place, tuning)
+	for i, warning := range warnings {
+		warnings[i] = fmt.Errorf("%s: %w", file.Path, warning)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", file.Path, err)
+	}
+	return model, warnings, err
+}
+
+// companionOptions name the files that are loaded beside a model.
+var companionOptions = []string{"mmproj", "spec-draft-model"}
+
+// addChatPools gives a chat model its profiles.
+func (c *commandLine) addChatPools(model *config.Model, file *gguf.Model, place Place, tuning finalists.List) (warnings []error, _ error) {
+	if err := c.checkDraftFile(file); err != nil && c.fixesDraft() {
+		return nil, err
+	} else if err != nil {
+		warnings = append(warnings, fmt.Errorf("%w; it is served without that file", err))
+		c.remove(func(o *option) bool { return o.isNamed("--spec-draft-model") })
+	}
+	add := func(one candidate) (name string) {
+		one.line.chooseContext(file, place.AloneOnGPU, one.draft, c.drafter(file))
+		return addPool(model, one.pool(file, place.Device))
+	}
+	candidates, unusable := c.tuned(file, tuning.Finalists)
+	tuned := len(candidates) > 0
+	if !tuned {
+		candidates = c.untuned(c.drafts(file)...)
+	}
+	for _, one := range candidates {
+		add(one)
+	}
+	if tuned {
+		// Every finalist may have a setting that no longer fits, such as a large batch.
+		plainest := draft{}
+		if c.fixesDraft() {
+			plainest = c.drafts(file)[0]
+		}
+		model.Tuning = config.Tuning{ID: tuning.ID(), Measured: tuning.Measured, LastResort: add(c.untuned(plainest)[0])}
+	}
+	return append(warnings, unusable...), nil
+}
+
+// addPool adds a pool under a name of its own, unless the model has one that runs the
+// same. It returns the name of whichever does.
+func addPool(model *config.Model, pool config.Pool) string {
+	for i := range model.Pools {
+		if same := &model.Pools[i]; same.Fingerprint == pool.Fingerprint {
+			same.Prior = cmp.Or(same.Prior, pool.Prior)
+			return same.Name
+		}
+	}
+	// Two draft files of one type give the same name.
+	for name, n := pool.Name, 2; slices.ContainsFunc(model.Pools, func(p config.Pool) bool { return p.Name == pool.Name }); n++ {
+		pool.Name = fmt.Sprintf("%s-v%d", name, n)
+	}
+	pool.Preset = pool.Name
+	model.Pools = append(model.Pools, pool)
+	return pool.Name
 }
 
 // kind lets the user's settings overrule the file, since older embedding models
@@ -87,21 +144,35 @@ func (c *commandLine) kind(file *gguf.Model) gguf.Kind {
 	}
 }
 
-// pool adds a draft to the command line, and describes the result.
-func (c *commandLine) pool(d draft, backend config.Backend, identities map[string]string) config.Pool {
+// speedOptions change what a step or a prompt costs, but not which drafts are accepted.
+var speedOptions = slices.Concat(slices.Concat(serverOptions...), []string{"spec-draft-n-max", "ctx-size", "fit-ctx", "fit-target"})
+
+// pool adds the candidate's draft to its command line, and describes the result.
+func (one candidate) pool(file *gguf.Model, device string) config.Pool {
+	c, d := one.line, one.draft
 	c.useDraft(d)
-	head := []string{c.program.Path, "--host", "127.0.0.1", "--port", config.PortPlaceholder}
+	identities := map[string]string{file.Path: file.Identity}
+	for _, option := range companionOptions {
+		if companion, err := gguf.Read(c.value(option)); err == nil {
+			identities[c.value(option)] = companion.Identity
+		}
+	}
+	backend := config.ChildBackend(file.Name, device)
+	backend.Device, backend.Context = device, c.slotContext(file)
+
+	name, head := d.name()+one.suffix, []string{c.program.Path, "--host", "127.0.0.1", "--port", config.PortPlaceholder}
 	pool := config.Pool{
-		Name: d.name(), Preset: d.name(), Depth: d.depth, Fingerprint: c.digest(identities),
-		Command: &config.Command{Args: slices.Concat(head, c.arguments()), PortIn: []int{len(head) - 1}, Backend: backend},
+		Name: name, Preset: name, Depth: d.depth, Fingerprint: c.digest(identities), Prior: one.prior,
+		Command: &config.Command{Args: slices.Concat(head, c.arguments()), PortIn: []int{len(head) - 1}, Slots: c.slots(), Backend: backend},
 	}
 	if d.depth == 0 {
 		pool.Role = profiles.Baseline
 		return pool
 	}
-	stopsBelow, _ := strconv.ParseFloat(c.value("spec-draft-p-min"), 64)
-	pool.Irregular = d.depth == profiles.UnknownDepth || stopsBelow > 0 || strings.Contains(d.kind, "ngram") || c.value("spec-default") == "1"
-	c.remove(func(o *option) bool { return o.isNamed("--spec-draft-n-max") })
+	pool.Irregular = d.depth == profiles.UnknownDepth || chance(c.value("spec-draft-p-min")) > 0 || strings.Contains(d.kind, "ngram") || c.value("spec-default") == "1"
+	c.remove(func(o *option) bool {
+		return slices.ContainsFunc(speedOptions, func(name string) bool { return o.isNamed("--" + name) })
+	})
 	pool.Drafter = c.digest(identities)
 	return pool
 }

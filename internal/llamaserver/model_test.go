@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/draftgate/draftgate/internal/config"
+	"github.com/draftgate/draftgate/internal/finalists"
 	"github.com/draftgate/draftgate/internal/gguf"
 	"github.com/draftgate/draftgate/internal/gguf/gguftest"
 )
@@ -40,9 +41,21 @@ type launch struct {
 	env        map[string]string
 	without    []string // text that is missing from the help
 	aloneOnGPU bool
+	// tuned has each finalist's options, as NAME=VALUE separated by spaces. The step of
+	// the first was measured at 1 s, that of the second at 2 s, and so on.
+	tuned []string
 }
 
 func (l launch) model(t *testing.T, dir string) config.Model {
+	t.Helper()
+	model, warnings, err := l.try(t, dir)
+	if err != nil || len(warnings) > 0 {
+		t.Fatal(err, warnings)
+	}
+	return model
+}
+
+func (l launch) try(t *testing.T, dir string) (_ config.Model, warnings []error, _ error) {
 	t.Helper()
 	write := func(name string, file gguftest.File) {
 		if err := os.Chtimes(file.Write(t, dir, name), time.Time{}, time.Unix(1e9, 0)); err != nil {
@@ -62,11 +75,16 @@ func (l launch) model(t *testing.T, dir string) config.Model {
 	if err != nil {
 		t.Fatal(err)
 	}
-	model, err := settings.Model(found[0], "gpu", l.aloneOnGPU)
-	if err != nil {
-		t.Fatal(err)
+	var tuning finalists.List
+	for i, text := range l.tuned {
+		f := finalists.Finalist{Name: fmt.Sprint("finalist", i+1), Options: map[string]string{}, StepSeconds: float64(i + 1)}
+		for option := range strings.FieldsSeq(text) {
+			name, value, _ := strings.Cut(option, "=")
+			f.Options[name] = strings.ReplaceAll(value, "DIR", dir)
+		}
+		tuning.Finalists = append(tuning.Finalists, f)
 	}
-	return model
+	return settings.Model(found[0], Place{Device: "gpu", AloneOnGPU: l.aloneOnGPU}, tuning)
 }
 
 // summarize returns the model's capabilities, context and pools, and then the
@@ -239,6 +257,50 @@ func TestVariablesThatNoArgumentCanUndo(t *testing.T) {
 		_, err := b9222(t).ParseSettings(nil, nil, func(name string) string { return environment[name] })
 		if !strings.HasPrefix(fmt.Sprint(err), "llama-server would inherit "+variable) {
 			t.Errorf("%s: got %v", variable, err)
+		}
+	}
+}
+
+func TestOffersMatchesWholeValues(t *testing.T) {
+	program := b9222(t)
+	for pair, want := range map[[2]string]bool{
+		{"spec-type", "ngram-mod"}: true, {"spec-type", "ngram-map-k"}: true, {"split-mode", "tensor"}: true, {"fit", "off"}: true,
+		{"spec-type", "ngram"}: false, {"spec-type", "draft-dflash"}: false, {"spec-type", ""}: false, {"absent", "none"}: false,
+	} {
+		if program.Offers(pair[0], pair[1]) != want {
+			t.Errorf("want %t for %q", want, pair)
+		}
+	}
+}
+
+func TestADraftFileRunsAsItsOwnType(t *testing.T) {
+	drafter := func(architecture string, tensors ...string) gguftest.File {
+		f := gguftest.Chat().With(nil, tensors...)
+		f.Architecture = architecture
+		return f
+	}
+	for want, file := range map[string]gguftest.File{
+		"draft-simple": gguftest.Chat(), "draft-mtp": gguftest.Head(), "draft-eagle3": drafter("eagle3"),
+		"draft-dflash": drafter("dflash"), "draft-dspark": drafter("dflash", "markov_w1.weight"),
+	} {
+		l := launch{file: gguftest.Chat(), beside: map[string]gguftest.File{"d.gguf": file}, set: "md=DIR/d.gguf"}
+		model, warnings, err := l.try(t, t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if b9222(t).Offers("spec-type", want) {
+			if !slices.Contains(model.Pools[0].Command.Args, want) || warnings != nil {
+				t.Errorf("%s: got %q, and %v", want, model.Pools[0].Command.Args, warnings)
+			}
+			continue
+		}
+		cause := "d.gguf needs --spec-type " + want + ", which llama-server doesn't offer"
+		if last := model.Pools[len(model.Pools)-1]; !strings.Contains(fmt.Sprint(warnings), cause) || slices.Contains(last.Command.Args, "--spec-draft-model") {
+			t.Errorf("%s: got %q, and %v", want, last.Command.Args, warnings)
+		}
+		l.set += " SPEC_DRAFT_N_MAX=2"
+		if _, _, err := l.try(t, t.TempDir()); !strings.Contains(fmt.Sprint(err), cause) {
+			t.Errorf("%s at a fixed depth: got %v", want, err)
 		}
 	}
 }

@@ -1,0 +1,218 @@
+package llamaserver
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/finalists"
+	"github.com/draftgate/draftgate/internal/gguf"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// This file turns tune's finalists into candidates, under the user's settings.
+
+// A candidate is one profile of a model, before its context is chosen.
+type candidate struct {
+	line  *commandLine
+	draft draft
+	// suffix is the part of its name that tells what a finalist added to the draft.
+	suffix string
+	prior  profiles.Prior
+}
+
+// draftOptions are the options that a finalist may have for its draft.
+var draftOptions = []string{"spec-type", "spec-draft-model", "spec-draft-n-max", "spec-draft-p-min"}
+
+// serverOptions are the others that it may have. Those in a group were tuned together,
+// so a user who sets one of them takes over the whole group.
+var serverOptions = [][]string{{"ubatch-size", "batch-size"}, {"parallel", "kv-unified"}, {"split-mode"}}
+
+// untuned returns a candidate for each of the drafts, with the user's settings alone.
+func (c *commandLine) untuned(drafts ...draft) (candidates []candidate) {
+	for _, d := range drafts {
+		candidates = append(candidates, candidate{line: c.clone(), draft: d})
+	}
+	return candidates
+}
+
+// tuned returns the candidates that the finalists give, and says why any was left out.
+// Several of them may be alike. There are none if no finalist can be used.
+func (c *commandLine) tuned(model *gguf.Model, list []finalists.Finalist) (candidates []candidate, warnings []error) {
+	var usable []finalists.Finalist
+	var drafts []draft
+	for _, f := range list {
+		d, err := c.draftOf(model, f)
+		if err != nil {
+			warnings = append(warnings, fmt.Errorf("the tuned profile %q is left out, because %w; tune the model again", f.Name, err))
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(f.Options)) {
+			if !isTunable(name) {
+				warnings = append(warnings, fmt.Errorf("the tuned profile %q runs without its option %q, which tune doesn't search; give it with --set", f.Name, name))
+			}
+		}
+		usable, drafts = append(usable, f), append(drafts, d)
+	}
+
+	// The user's own drafts stand in for the finalists' if they are fixed, or if they are
+	// from a file that no finalist has.
+	named, own := c.drafter(model), c.drafts(model)
+	namesFile := c.value("spec-draft-model") != ""
+	untried := namesFile && !slices.ContainsFunc(drafts, named.sameFile)
+	for i, f := range usable {
+		switch d := drafts[i]; {
+		case c.fixesDraft(), untried && i == 0:
+			for _, instead := range own {
+				candidates = append(candidates, c.candidate(f, instead, d.equal(instead)))
+			}
+		case untried:
+		case !d.usesModel(), !c.has("spec-draft-model"), named.sameFile(d):
+			candidates = append(candidates, c.candidate(f, d, true))
+		}
+	}
+	return candidates, warnings
+}
+
+func isTunable(name string) bool {
+	return slices.Contains(draftOptions, name) || slices.Contains(slices.Concat(serverOptions...), name)
+}
+
+// draftOf returns a finalist's draft, or else why the finalist can't be run here.
+func (c *commandLine) draftOf(model *gguf.Model, f finalists.Finalist) (draft, error) {
+	for _, name := range slices.Sorted(maps.Keys(f.Options)) {
+		if err := c.program.checkTuned(name, f.Options[name]); err != nil {
+			return draft{}, err
+		}
+	}
+	d := draft{kind: f.Options["spec-type"], depth: profiles.UnknownDepth}
+	if d.kind == "" || d.kind == "none" {
+		return draft{}, nil
+	}
+	if !d.usesModel() {
+		return d, nil
+	}
+	if depth, err := strconv.Atoi(f.Options["spec-draft-n-max"]); err == nil {
+		d.depth = min(depth, profiles.MaxDepth)
+	}
+	kinds := strings.Split(d.kind, ",")
+	switch d.file = f.Options["spec-draft-model"]; {
+	case d.file != "":
+		file, err := gguf.Read(d.file)
+		if err != nil {
+			return d, fmt.Errorf("its draft file can't be read (%w)", err)
+		}
+		if !slices.Contains(kinds, DraftType(file)) {
+			return d, fmt.Errorf("its draft file %s is now one for %s", d.file, DraftType(file))
+		}
+	case !slices.Contains(kinds, DraftMTP) || !model.CanDraftWithMTP():
+		return d, errors.New("it has no draft file, and the model has no head for it")
+	case !model.HasMTP:
+		d.file = model.Head.Path
+	}
+	return d, nil
+}
+
+// checkTuned returns why the program can't be given a finalist's option. It passes over
+// those that are never taken from a finalist.
+func (p *Program) checkTuned(name, value string) error {
+	if !isTunable(name) {
+		return nil
+	}
+	if !p.Has(name) {
+		return fmt.Errorf("this llama-server has no --%s", name)
+	}
+	valid := true
+	switch name {
+	case "spec-draft-model":
+	case "spec-type", "split-mode":
+		for one := range strings.SplitSeq(value, ",") {
+			if !p.Offers(name, one) {
+				return fmt.Errorf("this llama-server doesn't offer --%s %q", name, one)
+			}
+		}
+	case "kv-unified":
+		valid = value == "1" || value == "0"
+	case "spec-draft-p-min":
+		least, err := strconv.ParseFloat(value, 64)
+		valid = err == nil && least >= 0 && least <= 1
+	default:
+		count, err := strconv.ParseInt(value, 10, 32)
+		valid = err == nil && count > 0 && (name != "parallel" || count <= profiles.MaxSlots)
+	}
+	if !valid {
+		return fmt.Errorf("%q is no value for --%s", value, name)
+	}
+	return nil
+}
+
+// candidate adds to the user's settings those of a finalist that they leave open. OwnDraft
+// says that d is the finalist's draft. Its figures hold only if nothing was overruled.
+func (c *commandLine) candidate(f finalists.Finalist, d draft, ownDraft bool) candidate {
+	line, taken := c.clone(), map[string]string{}
+	take := func(name string) {
+		if value := f.Options[name]; value != "" {
+			line.choose(name, value)
+			taken[name] = value
+		}
+	}
+	if !c.fixesDraft() {
+		// The user's file is for the drafts that need one, and would be loaded in vain for n-grams.
+		if !d.usesModel() {
+			line.remove(func(o *option) bool { return o.isNamed("--spec-draft-model") })
+		} else if ownDraft && !c.has("spec-draft-p-min") && chance(f.Options["spec-draft-p-min"]) > 0 {
+			take("spec-draft-p-min")
+		}
+	}
+	for _, group := range serverOptions {
+		if !slices.ContainsFunc(group, c.has) {
+			for _, name := range group {
+				take(name)
+			}
+		}
+	}
+	if taken["parallel"] != "" && line.number("parallel") > 1 {
+		line.choose("kv-unified", 1) // Otherwise each request would get only a part of the context.
+	}
+
+	result := candidate{line: line, draft: d, suffix: suffixFor(taken)}
+	intact := ownDraft && (!d.usesModel() || chance(line.value("spec-draft-p-min")) == chance(f.Options["spec-draft-p-min"]))
+	for name, value := range f.Options {
+		intact = intact && (slices.Contains(draftOptions, name) || line.value(name) == value)
+	}
+	if intact {
+		result.prior = f.Prior()
+	}
+	return result
+}
+
+// suffixFor words the options that were taken from a finalist, for its profile's name.
+func suffixFor(taken map[string]string) (suffix string) {
+	if value := taken["spec-draft-p-min"]; value != "" {
+		suffix += fmt.Sprint("-pmin", math.Round(100*chance(value)))
+	}
+	if value := taken["ubatch-size"]; value != "" {
+		suffix += "-ubatch" + value
+	} else if value := taken["batch-size"]; value != "" {
+		suffix += "-batch" + value
+	}
+	if value := taken["parallel"]; value != "" {
+		suffix += "-slots" + value
+	} else if value := taken["kv-unified"]; value != "" {
+		suffix += "-unified" + value
+	}
+	if value := taken["split-mode"]; value != "" {
+		suffix += "-split-" + value
+	}
+	return suffix
+}
+
+// chance reads a --spec-draft-p-min, which is zero for a profile that doesn't give one.
+func chance(value string) float64 {
+	p, _ := strconv.ParseFloat(value, 64)
+	return p
+}
