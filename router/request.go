@@ -25,6 +25,7 @@ type Request struct {
 	Features Features
 	Greedy   bool
 	Thinking bool
+	Material bool // the latest user turn holds a text or code to work on
 
 	PromptTokens int // the best estimate
 	// MinPromptTokens is a lower bound. A backend whose context is between the

@@ -18,6 +18,9 @@ type Record struct {
 	Key      string    `json:"key,omitzero"`   // the name of the client's key
 	Model    string    `json:"model,omitzero"` // the configured name, never the client's
 	Stream   bool      `json:"stream,omitzero"`
+	// Material is set if the latest user turn seems to hold a text or code to work on. In the
+	// category code, that makes the request an edit.
+	Material bool `json:"material,omitzero"`
 
 	Outcome string `json:"outcome"`         // OK, or another of the outcomes that the metrics have
 	Status  int    `json:"status,omitzero"` // that the client was sent

@@ -1,0 +1,21 @@
+package openai
+
+import "bytes"
+
+// HasMaterial reports whether the latest user turn seems to hold a text or code to work on,
+// beside its instruction. It goes by the layout, which is alike in every language, and reads
+// only the turn's excerpt. A request in several paragraphs looks the same.
+func (r *Request) HasMaterial() bool {
+	const least = 64 // bytes: a sentence, or a few lines of code
+	if len(r.Turns) == 0 || r.Endpoint == Infill {
+		return false
+	}
+	turn := bytes.TrimSpace(r.Turns[0])
+	for _, lead := range [...]string{"\n", ": ", "："} {
+		if _, after, _ := bytes.Cut(turn, []byte(lead)); len(after) >= least {
+			return true
+		}
+	}
+	// The instruction may come last, on a line of its own.
+	return bytes.LastIndexByte(turn, '\n') >= least
+}
