@@ -46,7 +46,7 @@ func TestBenchResultBecomesPriors(t *testing.T) {
 	table, progress := harness.Run(t, harness.Binary(t), "bench", "fast="+fast.URL, "plain="+plain.URL, "--model", model,
 		"--category", "code", "--max-tokens", "32", "--concurrency", "1,2", "--prompt-tokens", "300", "--output", file)
 	t.Log("\n" + table)
-	if !strings.Contains(table, "Outputs match across targets for 9 of 9") || !strings.Contains(progress, "[24/24]") {
+	if !strings.Contains(table, "Outputs match across targets for 12 of 12") || !strings.Contains(progress, "[30/30]") {
 		t.Errorf("got:\n%s\n%s", table, progress)
 	}
 	result := readBench(t, file)

@@ -44,7 +44,7 @@ exits non-zero. A saved result can be a config's priors, or go to compare or pla
 	flags, o := cmd.Flags(), &f.options
 	flags.StringArrayVar(&f.models, "model", nil, "model `name` to ask for, or NAME@POOL for a gateway's pool; repeat it to measure each")
 	flags.StringVar(&f.apiKey, "api-key", "", "`key` sent to every target (default: $DRAFTGATE_API_KEY)")
-	flags.StringVar(&f.prompts, "prompts", "", "JSON Lines `file` of prompts (default: the built-in suite)")
+	flags.StringVar(&f.prompts, "prompts", "", "JSON or JSON Lines `file` of prompts or logged chats (default: the built-in suite)")
 	flags.StringSliceVar(&f.categories, "category", nil, "run only the prompts of these `categories`")
 	flags.IntSliceVar(&o.Concurrency, "concurrency", []int{1}, "`numbers` of requests in flight")
 	flags.IntSliceVar(&o.PromptTokens, "prompt-tokens", nil, "`lengths` to pad prompts to; 0 leaves them as they are")

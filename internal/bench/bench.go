@@ -97,7 +97,7 @@ func Measure(ctx context.Context, targets []Target, o Options) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	m := &measurement{options: o, clients: clients, batches: schedule(&o)}
+	m := &measurement{options: o, clients: clients, batches: schedule(&o), answered: map[answer]bool{}}
 	for _, b := range m.batches {
 		m.progress.Total += b.size * len(clients)
 	}
@@ -173,7 +173,12 @@ type measurement struct {
 
 	runs     []Run
 	progress Progress
+	answered map[answer]bool
 }
+
+// An answer says that a server process has replied to a prompt. The labels of
+// targets don't tell processes apart, since several may lead to one.
+type answer struct{ address, model, pool, promptHash string }
 
 func (m *measurement) run(ctx context.Context) (err error) {
 	if slices.Max(m.options.PromptTokens) > 0 {
@@ -230,14 +235,17 @@ func (m *measurement) sendAll(ctx context.Context, c *client, b batch, finished 
 	for range b.concurrency {
 		workers.Go(func() {
 			for number := range numbers {
-				run, err := c.send(ctx, m.prompt(b, number), &m.options)
+				p := m.prompt(number)
+				run, err := c.send(ctx, m.tagged(p, b, number), &m.options)
 				if err != nil {
 					cancel(err)
 					return
 				}
 				run.Repeat, run.Warmup = number, number < 0
 				run.PromptTokens, run.Concurrency = b.promptTokens, b.concurrency
+				key := answer{c.address, run.Model, run.Pool, hashSuite([]Prompt{p})}
 				mu.Lock()
+				run.SentBefore, m.answered[key] = m.answered[key], true
 				finished(run)
 				mu.Unlock()
 			}
@@ -247,11 +255,23 @@ func (m *measurement) sendAll(ctx context.Context, c *client, b batch, finished 
 	return context.Cause(ctx)
 }
 
-// prompt returns a request's text. It starts with a tag of its own, since not
-// every engine can be told to skip its cache.
-func (m *measurement) prompt(b batch, number int) Prompt {
+// prompt returns what a request asks. A warm-up has text of its own, which an n-gram
+// drafter can't reuse, and a scored prompt's category, so that a gateway sends it to
+// a pool that will be measured.
+func (m *measurement) prompt(number int) Prompt {
 	n := len(m.options.Prompts)
 	p := m.options.Prompts[(number%n+n)%n]
+	if number >= 0 {
+		return p
+	}
+	warmup := Warmup()
+	warmup.Category = p.Category
+	return warmup
+}
+
+// tagged pads a prompt, and starts it with a tag of its own, since not every engine
+// can be told to skip its cache.
+func (m *measurement) tagged(p Prompt, b batch, number int) Prompt {
 	tag := fmt.Sprintf("[%d.%d.%d]\n", number, b.concurrency, b.promptTokens)
 	return p.withPrefix(tag + filler(m.ruler.padding(len(tag)+p.size(), b.promptTokens), uint64(number)))
 }

@@ -163,7 +163,7 @@ func TestAFailureKeepsWhatFinished(t *testing.T) {
 				backend.ServeHTTP(w, r)
 			})
 			address = strings.Replace(address, "//", "//me:secret-word@", 1) + "?key=secret-query"
-			prompts := []Prompt{{Name: "mine", Messages: []Message{{"user", "private words"}}}}
+			prompts := []Prompt{{Name: "mine", Messages: []Message{{Role: "user", Content: "private words"}}}}
 			r, err := Measure(t.Context(), []Target{{URL: address, APIKey: "secret-key"}}, Options{Prompts: prompts, Repeats: 5, MaxTokens: 8})
 			if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("got the error %v", err)

@@ -91,40 +91,6 @@ func TestParseErrors(t *testing.T) {
 	}
 }
 
-func TestParsePrompts(t *testing.T) {
-	prompts, err := parsePrompts("f", []byte(`{"prompt": "Write a Python function that sorts a list.", "id": 7}
-
-{"name": "n", "category": "Math", "messages": [{"role": "system", "content": "s"}, {"role": "User ", "content": "u"}]}`))
-	if err != nil || len(prompts) != 2 || prompts[0].Name != "line-1" || prompts[0].Category != profiles.Code ||
-		prompts[1].Category != profiles.Math || len(prompts[1].Messages) != 2 {
-		t.Errorf("got %+v, %v", prompts, err)
-	}
-	_, err = parsePrompts("f", []byte("private\n{}\n{\"prompt\": 1}\n{\"prompt\": \"private\", \"category\": \"poem\"}"))
-	for _, want := range []string{"f:1: not a JSON object", "f:2: nothing to send", `f:3: "prompt" has the wrong type`, `f:4: unknown category "poem"`} {
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
-			t.Errorf("got %v, want %s", err, want)
-		}
-	}
-}
-
-func TestPromptErrorsNameTheSlip(t *testing.T) {
-	for text, want := range map[string]string{
-		"[\n  {\n    \"prompt\": \"p\"\n  }\n]": "an array",
-		`[{"prompt": "p"}]`:                     "an array",
-		`{"prompt": "p"},`:                      "a stray comma",
-		`{"prompt": "p",}`:                      "a stray comma",
-		`{"prompt": "p`:                         "the line ends before it does",
-		`{'prompt': 'p'}`:                       "check its quotes",
-		"```jsonl":                              "a Markdown code fence",
-		"// mine":                               "a comment",
-	} {
-		_, err := parsePrompts("f", []byte(text))
-		if err == nil || !strings.HasPrefix(err.Error(), "f:1: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("%q gave %v, want one error with %q", text, err, want)
-		}
-	}
-}
-
 func TestLabelsStayText(t *testing.T) {
 	const label = "<script>\"\x1b[2J"
 	r := load(t, "result-v1.json")

@@ -20,6 +20,10 @@ func (r *Result) notes() (notes []string) {
 		{"were too short to time or had impossible counts, and are left out of the figures", func(run Run) bool { return !run.usable() }},
 		{"had no timings, so they were timed by the client, and their drafts are unknown", func(run Run) bool { return run.ClientTimed }},
 		{"ended in a loop, which flatters acceptance", func(run Run) bool { return run.Looping }},
+		{"were drafted for a prompt that the server had already been sent, which flatters an n-gram drafter", func(run Run) bool {
+			return run.SentBefore && run.DraftN > 0
+		}},
+		{"were to prompts whose images, audio or files were left out", func(run Run) bool { return run.MediaDropped }},
 		{"had most of their prompt cached, though the cache was to be cold", func(run Run) bool {
 			return !r.Settings.WarmCache && run.CacheN > run.PromptN
 		}},

@@ -1,19 +1,17 @@
 package bench
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
-	"github.com/draftgate/draftgate/internal/classify"
-	"github.com/draftgate/draftgate/internal/textfile"
+	"github.com/draftgate/draftgate/internal/promptfile"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -32,6 +30,9 @@ type Prompt struct {
 	Category profiles.Category
 	Work     string // CodeEdit, ToolCall or empty
 	Messages []Message
+	Tools    []promptfile.Tool
+
+	mediaDropped bool
 }
 
 // Kind returns the prompt's Work, or else its category's name.
@@ -49,14 +50,18 @@ func (p *Prompt) setKind(name string) (known bool) {
 }
 
 // A Message is one turn of a chat.
-type Message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
+type Message = promptfile.Message
 
+// size returns about how many bytes of text the model reads.
 func (p Prompt) size() (bytes int) {
 	for _, m := range p.Messages {
 		bytes += len(m.Content)
+		for _, call := range m.ToolCalls {
+			bytes += len(call.Function.Name) + len(call.Function.Arguments)
+		}
+	}
+	for _, tool := range p.Tools {
+		bytes += len(tool.Function.Name) + len(tool.Function.Description) + len(tool.Function.Parameters)
 	}
 	return bytes
 }
@@ -67,33 +72,33 @@ func (p Prompt) withPrefix(text string) Prompt {
 	return p
 }
 
-// LoadPrompts reads a file of JSON Lines. Each has a "prompt" or "messages", and
-// may have a "name" and a "category"; without one it is classified.
+// LoadPrompts reads a file in any shape that [promptfile.Read] knows. A prompt
+// without a category is a ToolCall if it has tools, and is otherwise classified.
 func LoadPrompts(path string) ([]Prompt, error) {
-	text, err := textfile.Read(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return parsePrompts(path, text)
+	defer file.Close()
+	return readPrompts(path, file)
 }
 
-// parsePrompts is LoadPrompts for decoded text. Name labels the messages.
-func parsePrompts(name string, text []byte) (prompts []Prompt, err error) {
+// readPrompts is LoadPrompts for an open file. Name labels the messages.
+func readPrompts(name string, file io.Reader) (prompts []Prompt, err error) {
 	const maxErrors = 10
 	var problems []error
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		// Files joined with cat bring their byte order marks along.
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-			continue
+	for record, err := range promptfile.Read(file) {
+		var p Prompt
+		if err == nil {
+			p, err = promptOf(record)
 		}
-		p, err := parsePrompt(line)
-		if err != nil {
-			// The later lines of an array would only repeat its first one's error.
-			if problems = append(problems, fmt.Errorf("%s:%d: %w", name, i+1, err)); len(problems) == maxErrors || string(line) == "[" {
+		if bad, ok := errors.AsType[*promptfile.Error](err); ok {
+			if problems = append(problems, bad.In(name)); len(problems) == maxErrors {
 				break
 			}
+		} else if err != nil {
+			return nil, err
 		}
-		p.Name = cmp.Or(p.Name, fmt.Sprintf("line-%d", i+1))
 		prompts = append(prompts, p)
 	}
 	if len(problems) > 0 {
@@ -105,63 +110,30 @@ func parsePrompts(name string, text []byte) (prompts []Prompt, err error) {
 	return prompts, nil
 }
 
-func parsePrompt(line []byte) (Prompt, error) {
-	var fields struct {
-		Name, Category, Prompt string
-		Messages               []Message
+func promptOf(record promptfile.Prompt) (Prompt, error) {
+	p := Prompt{Name: record.Name, Messages: record.Messages, Tools: record.Tools, mediaDropped: record.MediaDropped}
+	if record.Place.Item > 0 {
+		p.Name = cmp.Or(p.Name, fmt.Sprintf("item-%d", record.Place.Item))
 	}
-	if err := json.Unmarshal(line, &fields); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-			return Prompt{}, fmt.Errorf(`%q has the wrong type; write text as a string, and messages as [{"role": "user", "content": "…"}]`, strings.ToLower(wrong.Field))
-		}
-		return Prompt{}, fmt.Errorf(`not a JSON object%s; write one {"prompt": "…"} to a line`, whyNotAnObject(string(line)))
+	p.Name = cmp.Or(p.Name, fmt.Sprintf("line-%d", record.Place.Line))
+	var err error
+	switch {
+	case !slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Role == "user" && strings.TrimSpace(m.Content) != "" }):
+		err = errors.New("nothing to send, as the user's text is empty; write some, or remove this prompt")
+	case p.setKind(record.Category):
+	case record.Category != "" && record.Native():
+		kinds := slices.Concat(profiles.CategoryNames(), []string{CodeEdit, ToolCall})
+		err = fmt.Errorf("unknown category %.40q; leave it out, or choose from %s", record.Category, strings.Join(kinds, ", "))
+	case len(p.Tools) > 0:
+		p.setKind(ToolCall)
+	default:
+		p.setKind(record.Classify().Category)
 	}
-	p := Prompt{Name: strings.TrimSpace(fields.Name), Messages: fields.Messages}
-	if strings.TrimSpace(fields.Prompt) != "" {
-		p.Messages = append(p.Messages, Message{Role: "user", Content: fields.Prompt})
-	}
-	for i, m := range p.Messages {
-		p.Messages[i].Role = strings.ToLower(strings.TrimSpace(m.Role))
-	}
-	var turns [][]byte
-	for _, m := range slices.Backward(p.Messages) {
-		if m.Role == "user" && m.Content != "" {
-			turns = append(turns, []byte(m.Content))
-		}
-	}
-	if len(turns) == 0 {
-		return Prompt{}, errors.New(`nothing to send; add a "prompt", or "messages" with one whose role is "user"`)
-	}
-	category := strings.TrimSpace(fields.Category)
-	if category == "" {
-		category = classify.Conversation(turns, nil).Category
-	}
-	if !p.setKind(category) {
-		return Prompt{}, fmt.Errorf("unknown category %.40q; leave it out, or choose from %s", category, strings.Join(profiles.CategoryNames(), ", "))
+	if err != nil {
+		return Prompt{}, &promptfile.Error{Place: record.Place, Err: err}
 	}
 	return p, nil
 }
-
-// whyNotAnObject names the usual slips, without quoting any of a prompt.
-func whyNotAnObject(line string) string {
-	switch {
-	case strings.HasPrefix(line, "```"):
-		return " but a Markdown code fence"
-	case strings.HasPrefix(line, "#"), strings.HasPrefix(line, "//"):
-		return " but a comment, which JSON doesn't allow"
-	case strings.HasPrefix(line, "["):
-		return " but an array, which jq -c '.[]' would split"
-	case !strings.HasPrefix(line, "{"):
-		return ""
-	case trailingComma.MatchString(line):
-		return ", as it ends with a stray comma"
-	case !strings.HasSuffix(line, "}"):
-		return ", as the line ends before it does"
-	}
-	return ", so check its quotes and commas"
-}
-
-var trailingComma = regexp.MustCompile(`(,\s*\}|\}\s*,)$`)
 
 // publishedNames are the prompts of kyuz0/amd-strix-halo-toolboxes whose names
 // differ from their categories'.
@@ -188,7 +160,18 @@ func categoryOf(name string) (profiles.Category, bool) {
 func hashSuite(prompts []Prompt) string {
 	hash := sha256.New()
 	for _, p := range prompts {
-		fmt.Fprintf(hash, "%q\n", p.Messages)
+		// A prompt without tools must hash as it does in stored results.
+		var turns []string
+		for _, m := range p.Messages {
+			turns = append(turns, fmt.Sprintf("{%q %q}", m.Role, m.Content))
+			for _, call := range m.ToolCalls {
+				turns = append(turns, fmt.Sprintf("%q", call.Function))
+			}
+		}
+		for _, tool := range p.Tools {
+			turns = append(turns, fmt.Sprintf("%q", tool.Function))
+		}
+		fmt.Fprintln(hash, turns)
 	}
 	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -21,6 +21,7 @@ type Result struct {
 	Created   string   `json:"created"`
 	Simulated bool     `json:"simulated"`         // some of its figures are
 	Stopped   string   `json:"stopped,omitempty"` // why it is partial
+	Notes     []string `json:"notes,omitempty"`   // those under the table; WriteJSON sets them
 	Settings  Settings `json:"settings"`
 	Entries   []Entry  `json:"categories"`
 	Runs      []Run    `json:"runs"`
@@ -168,5 +169,7 @@ func (r *Result) WriteJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
+	stored := *r
+	stored.Notes = r.notes()
+	return encoder.Encode(&stored)
 }

@@ -47,6 +47,11 @@ type Run struct {
 	ClientTimed bool `json:"client_timed,omitempty"`
 	Looping     bool `json:"looping,omitempty"`
 	Simulated   bool `json:"simulated,omitempty"`
+	// SentBefore means that the server had already answered this prompt in this
+	// measurement, perhaps with another tag or padding.
+	SentBefore bool `json:"sent_before,omitempty"`
+	// MediaDropped means that the prompt's images, audio or files weren't sent.
+	MediaDropped bool `json:"media_dropped,omitempty"`
 
 	began, first, ended time.Time
 }

@@ -168,7 +168,7 @@ func (c *client) exchange(ctx context.Context, p Prompt, o *Options) (Run, error
 	if err != nil {
 		return Run{}, err
 	}
-	run := Run{Phase: c.Label, Name: p.Name, Category: p.Category, began: time.Now()}
+	run := Run{Phase: c.Label, Name: p.Name, Category: p.Category, MediaDropped: p.mediaDropped, began: time.Now()}
 	response, err := c.http.Do(request)
 	if err != nil {
 		// Unwrapping drops the URL, whose query may be a secret.
@@ -215,6 +215,9 @@ func (c *client) request(ctx context.Context, p Prompt, o *Options) (*http.Reque
 	if c.Model != "" {
 		fields["model"] = c.Model
 	}
+	if len(p.Tools) > 0 {
+		fields["tools"] = p.Tools
+	}
 	body, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
@@ -231,8 +234,8 @@ func (c *client) request(ctx context.Context, p Prompt, o *Options) (*http.Reque
 	return request, nil
 }
 
-// readStream hashes a stream's text, and notes when it began and ended. A failed
-// read needs no report, since it leaves the reply unfinished.
+// readStream hashes a stream's text and tool calls, and notes when they began and
+// ended. A failed read needs no report, since it leaves the reply unfinished.
 func (r *Run) readStream(stream io.Reader) {
 	hash := sha256.New()
 	lines := bufio.NewScanner(stream)
@@ -245,6 +248,10 @@ func (r *Run) readStream(stream io.Reader) {
 					Content          string `json:"content"`
 					Reasoning        string `json:"reasoning"`
 					ReasoningContent string `json:"reasoning_content"`
+					// A call's ID is random, so it stays out of the hash.
+					ToolCalls []struct {
+						Function struct{ Name, Arguments string }
+					} `json:"tool_calls"`
 				} `json:"delta"`
 			} `json:"choices"`
 		}
@@ -256,6 +263,9 @@ func (r *Run) readStream(stream io.Reader) {
 		r.Simulated = r.Simulated || event.Fingerprint == "draftgate-simulated"
 		for _, choice := range event.Choices {
 			text := cmp.Or(choice.Delta.ReasoningContent, choice.Delta.Reasoning) + choice.Delta.Content
+			for _, call := range choice.Delta.ToolCalls {
+				text += call.Function.Name + call.Function.Arguments
+			}
 			if text != "" && r.first.IsZero() {
 				r.first = time.Now()
 			}

@@ -89,10 +89,13 @@ func combine(a, b Verdict) Verdict {
 func (r *Report) pairUp(before, after []Run) map[Key][]pair {
 	type identity struct {
 		Key
-		prompt string
-		repeat int
+		prompt       string
+		round, place int
 	}
-	identify := func(run Run) identity { return identity{run.Key, run.Prompt, run.Repeat} }
+	identify := func(run Run) identity {
+		round, place := run.turn()
+		return identity{run.Key, run.Prompt, round, place}
+	}
 	leave := func(run Run, why string) { r.Unpaired = append(r.Unpaired, fmt.Sprintf("%s: %s", run, why)) }
 	usable := func(runs []Run) (kept []Run, byIdentity map[identity]Run) {
 		byIdentity = map[identity]Run{}

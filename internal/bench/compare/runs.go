@@ -52,7 +52,17 @@ type Run struct {
 	PromptN     int     `json:"prompt_n"`
 	Simulated   bool    `json:"simulated"`
 
-	place string // its file and row, for messages
+	place     string // its file and row, for messages
+	suiteSize int    // how many prompts its measurement had, or zero
+	byRound   bool   // see alignRounds
+}
+
+// turn says when the run came among those of its key.
+func (r Run) turn() (round, place int) {
+	if r.byRound {
+		return r.Repeat / r.suiteSize, r.Repeat % r.suiteSize
+	}
+	return 0, r.Repeat
 }
 
 // String names the run, and says where to find it.
@@ -71,8 +81,9 @@ func loadRuns(path string) ([]Run, error) {
 		return nil, err
 	}
 	var file struct {
-		Version int               `json:"version"`
-		Runs    []json.RawMessage `json:"runs"`
+		Version  int                   `json:"version"`
+		Settings struct{ Prompts int } `json:"settings"`
+		Runs     []json.RawMessage     `json:"runs"`
 	}
 	err = json.Unmarshal(text, &file)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -88,7 +99,7 @@ func loadRuns(path string) ([]Run, error) {
 	runs := make([]Run, len(file.Runs))
 	for i, row := range file.Runs {
 		run := &runs[i]
-		run.place = fmt.Sprintf("%s runs[%d]", path, i)
+		run.place, run.suiteSize = fmt.Sprintf("%s runs[%d]", path, i), file.Settings.Prompts
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(row, run)); ok {
 			if wrong.Field == "" {
 				return nil, fmt.Errorf("%s: found a JSON %s; each run is an object", run.place, wrong.Value)

@@ -31,6 +31,7 @@ func Files(paths []string, first, second string, seed uint64) (*Report, error) {
 		return nil, err
 	}
 	note := align(earlier, later)
+	alignRounds(earlier, later)
 
 	r := Compare(earlier, later, seed)
 	r.Before, r.After = describe(paths[0], first), describe(last, second)
@@ -98,6 +99,20 @@ func align(before, after []Run) (note string) {
 		after[i].Model = was[0]
 	}
 	return fmt.Sprintf("every pair: the model is %q before, and %q after", was[0], is[0])
+}
+
+// alignRounds lets suites of different sizes pair, as when prompts have been added
+// to one. Repeat numbers the requests through all the rounds, so from the second on
+// it differs between the sides, and runs must pair by round and place instead.
+func alignRounds(before, after []Run) {
+	if was, is := before[0].suiteSize, after[0].suiteSize; was == is || min(was, is) < 1 {
+		return
+	}
+	for _, side := range [][]Run{before, after} {
+		for i := range side {
+			side[i].byRound = true
+		}
+	}
 }
 
 func phaseOf(r Run) string { return r.Phase }

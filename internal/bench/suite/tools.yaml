@@ -68,21 +68,21 @@
     - '{"use": "read_metrics", "service": "thumbnailer"}'
   prompt: |-
     Metrics: latency p99 8.4 s (normally 0.3), memory 97% on four of five replicas, 31 restarts this hour, backlog 52,000 images and growing, last rollout 40 minutes ago.
-    Use page_engineer next.
+    Use page_engineer next, filling in urgency, headline, evidence and suggested_actions.
 
 - name: tool_route
   kind: tool_call
   system: |-
     Dispatchers plan deliveries via plan_route, whose JSON payload holds "driver", "depot" and "stops". A stop consists of "street", "parcels" and "window". Output the payload with no surrounding words.
   prompt: |-
-    Oksana leaves from the Eastgate depot. She has three boxes for 18 Tanner's Row before ten, one for 240 Millpond Avenue between ten and noon, five for the clinic on Larch Street over lunch, two for 7 Quarry Lane after three, and one for Saltmarsh Farm by six.
+    Oksana leaves from the Eastgate depot. She has three boxes for 18 Tanner's Row before ten, one for 240 Millpond Avenue between ten and noon, five for the clinic on Larch Street over lunch, two for 7 Quarry Lane after three, and one for Saltmarsh Farm by six. Write the JSON for plan_route.
 
 - name: tool_flashcards
   kind: tool_call
   system: |-
     Study aid. Invoke make_deck like so: {"invoke": "make_deck", "deck": "...", "cards": [{"front": "...", "back": "..."}]}. Anything that isn't JSON will be rejected.
   prompt: |-
-    Six cards on the parts of a cell, please: nucleus, mitochondrion, ribosome, membrane, vacuole and chloroplast, each with a sentence on what it does.
+    Invoke make_deck, in JSON, for six cards on the parts of a cell: nucleus, mitochondrion, ribosome, membrane, vacuole and chloroplast, each with a sentence on what it does.
 
 - name: tool_pull_request
   kind: tool_call
