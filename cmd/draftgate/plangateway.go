@@ -24,9 +24,9 @@ func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr 
 		return nil, err
 	}
 	// The autopilot has followed the traffic for longer than we could watch it.
-	advised := map[string]*plan.Advice{}
+	advised, pools := map[string]*plan.Advice{}, map[string][]plan.Pool{}
 	for _, one := range status.Autopilot.Plans {
-		advised[one.Model] = one.Advice
+		advised[one.Model], pools[one.Model] = one.Advice, one.Pools
 	}
 	unknown := func(m router.ModelStatus) bool {
 		return p.wants(m.Name) && advised[m.Name] == nil && countReplies(m) > 0
@@ -53,7 +53,7 @@ func (p *planning) fromGateway(ctx context.Context, client admin.Client, stderr 
 		if names = append(names, m.Name); !p.wants(m.Name) {
 			continue
 		}
-		model, today, err := plan.FromStatus(plan.Fleet{}, &m)
+		model, today, err := plan.FromStatus(plan.Fleet{Pools: pools[m.Name]}, &m)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", textfile.Printable(m.Name), err))
 			continue

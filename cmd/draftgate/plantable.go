@@ -21,7 +21,7 @@ func writePlanTable(w io.Writer, r *plan.Report) error {
 	fmt.Fprintf(&text, "%s%s: %s\n\n", textfile.Printable(r.Model), simulated, textfile.Printable(r.Summary))
 
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
+	fmt.Fprintln(table, "PROFILE\tDEPTH\tTODAY\tPLAN\tSTEP MS\tTOK/S\tPREFILL\tSLOTS\tACCEPTANCE\tBREAK-EVEN\tSOURCE")
 	for _, p := range r.Profiles {
 		depth, today, acceptance, breakEven, source := "-", "-", "-", "-", "measured"
 		if p.DraftDepth != nil {
@@ -33,14 +33,18 @@ func writePlanTable(w io.Writer, r *plan.Report) error {
 		if p.BreakEven != nil {
 			breakEven = fmt.Sprintf("%.2f against %s", *p.BreakEven, textfile.Printable(p.LosesTo))
 		}
+		prefill := "-"
+		if p.PrefillRate > 0 {
+			prefill = fmt.Sprintf("%.0f", p.PrefillRate)
+		}
 		if p.Predicted {
 			source = "predicted"
 		}
 		if p.Acceptance != nil {
 			acceptance = fmt.Sprintf("%.2f", *p.Acceptance)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f\t%.1f\t%s\t%s\t%s\n",
-			textfile.Printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, acceptance, breakEven, source)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%.1f\t%.1f\t%s\t%d\t%s\t%s\t%s\n",
+			textfile.Printable(p.Name), depth, today, p.Planned, p.StepMillis, p.TokensPerSecond, prefill, max(p.Slots, 1), acceptance, breakEven, source)
 	}
 	fmt.Fprintf(table, "\nPredicted mean latency at %.3g requests a second (%s):\n", r.Rate, r.RateSource)
 	fmt.Fprintf(table, "  this plan\t%.3g s\tat %.0f%% load\n", r.Latency, 100*r.Load)

@@ -128,7 +128,7 @@ func (a *Autopilot) steer(now time.Time) {
 			pools[i].Slots = choices.Slots[pools[i].Name]
 		}
 		p.Observe(now, plan.Fleet{Pools: pools, Switchable: choices.Pools}, status)
-		plans = append(plans, Plan{Model: status.Name, Advice: p.Advice(), Barred: choices.Barred})
+		plans = append(plans, Plan{Model: status.Name, Advice: p.Advice(), Barred: choices.Barred, Pools: pools})
 		a.logAdvice(status.Name, p)
 		if choices.Allowed {
 			a.order(now, p, &status, options.MinDwell, config.MinDwell == 0)

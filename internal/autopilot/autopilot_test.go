@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"encoding/json"
 	"log/slog"
 	"strings"
 	"testing"
@@ -123,6 +124,18 @@ func TestAnAutomaticDwellFollowsTheCost(t *testing.T) {
 	w.idle = true
 	if a.run(90*time.Second, time.Hour); len(w.orders) > 3 {
 		t.Errorf("a model that nobody uses keeps being switched: %+v", w.orders)
+	}
+}
+
+func TestTheStatusTellsDraftersApart(t *testing.T) {
+	w := newWorld(Advise, time.Minute, 5, "m")
+	old := &w.config.Plan.Models[0].Pools[0]
+	old.Drafter, old.Irregular = "head", true
+	a := over(w)
+	a.run(0, time.Second)
+	const want = `"pools":[{"name":"old","drafter":"head","irregular":true},{"name":"new"}]`
+	if text, err := json.Marshal(a.Status()); err != nil || !strings.Contains(string(text), want) {
+		t.Errorf("got %s, and %v", text, err)
 	}
 }
 

@@ -20,6 +20,8 @@ type Plan struct {
 	Model  string       `json:"model"`
 	Advice *plan.Advice `json:"advice"`           // nil while too few replies have been seen
 	Barred []string     `json:"barred,omitempty"` // the switches that won't be made, and why
+	// Pools is what the router's status doesn't say of the profiles, for 'draftgate plan'.
+	Pools []plan.Pool `json:"pools,omitempty"`
 }
 
 // Status returns the plans and the recent switches.

@@ -256,3 +256,17 @@ func TestATunedSettingThatKeepsCrashingIsGivenUp(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSlotsOfACommandAreKnownBeforeItRuns(t *testing.T) {
+	t.Parallel()
+	settings, err := config.Parse("flags", fmt.Appendf(nil, "models: [{name: m, pools: [{name: one, %s}, {name: four, %s}]}]", engine(t, "a", "gpu"), engine(t, "b", "gpu")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings.Models[0].Pools[1].Command.Slots = 4
+	f, _ := steer(t, nil, settings)
+	await(t, "the choices", func() bool { return len(f.Choices("m").Pools) > 0 })
+	if slots := f.Choices("m").Slots; slots["one"] != 0 || slots["four"] != 4 {
+		t.Errorf("got %v", slots)
+	}
+}

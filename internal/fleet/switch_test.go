@@ -31,6 +31,11 @@ func steeredBy(t *testing.T, replicas fleet.Replicas, text string) (*fleet.Fleet
 	if err != nil {
 		t.Fatal(err)
 	}
+	return steer(t, replicas, settings)
+}
+
+func steer(t *testing.T, replicas fleet.Replicas, settings *config.Settings) (*fleet.Fleet, *gw.Dispatcher) {
+	t.Helper()
 	dispatcher := gw.NewDispatcher(router.New(1), nil)
 	f := fleet.New(fleet.Options{
 		Dispatcher: dispatcher, Logger: slog.New(slog.DiscardHandler), Switched: func(fleet.Record) {}, Loaded: func(string, string, time.Duration, error) {},

@@ -144,9 +144,6 @@ func (c *commandLine) kind(file *gguf.Model) gguf.Kind {
 	}
 }
 
-// speedOptions change what a step or a prompt costs, but not which drafts are accepted.
-var speedOptions = slices.Concat(slices.Concat(serverOptions...), []string{"spec-draft-n-max", "ctx-size", "fit-ctx", "fit-target"})
-
 // pool adds the candidate's draft to its command line, and describes the result.
 func (one candidate) pool(file *gguf.Model, device string) config.Pool {
 	c, d := one.line, one.draft
@@ -170,9 +167,22 @@ func (one candidate) pool(file *gguf.Model, device string) config.Pool {
 		return pool
 	}
 	pool.Irregular = d.depth == profiles.UnknownDepth || chance(c.value("spec-draft-p-min")) > 0 || strings.Contains(d.kind, "ngram") || c.value("spec-default") == "1"
-	c.remove(func(o *option) bool {
-		return slices.ContainsFunc(speedOptions, func(name string) bool { return o.isNamed("--" + name) })
-	})
-	pool.Drafter = c.digest(identities)
+	pool.Drafter = c.drafterDigest(d, identities)
 	return pool
+}
+
+// drafterDigest is equal for the profiles that have one drafter, however far it drafts,
+// whatever n-grams are beside it, and with any setting that changes only their speed.
+func (c *commandLine) drafterDigest(d draft, identities map[string]string) string {
+	drafter := c.clone()
+	ignored := append(slices.Concat(serverOptions...), "spec-type", "spec-draft-n-max", "spec-draft-p-min", "ctx-size", "fit-ctx", "fit-target")
+	drafter.remove(func(o *option) bool {
+		return slices.ContainsFunc(ignored, func(name string) bool { return o.isNamed("--" + name) })
+	})
+	kinds := strings.Split(d.kind, ",")
+	if d.usesModel() {
+		kinds = slices.DeleteFunc(kinds, func(kind string) bool { return !draft{kind: kind}.usesModel() })
+	}
+	drafter.choose("spec-type", strings.Join(kinds, ","))
+	return drafter.digest(identities)
 }

@@ -97,14 +97,14 @@ func TestAFinalistKeepsWhatWasLearnedOfTheSameProfile(t *testing.T) {
 	for _, pool := range (launch{file: gguftest.Chat(), beside: beside}).model(t, t.TempDir()).Pools {
 		before[pool.Name] = pool
 	}
-	tuned := []string{mtp3 + "spec-draft-model=DIR/mtp-m.gguf spec-draft-p-min=0.0", "", mtp3 + "parallel=1 " + largeRead}
+	tuned := []string{mtp3 + "spec-draft-model=DIR/mtp-m.gguf spec-draft-p-min=0.0", "", mtp3Ngram + "parallel=1 " + largeRead, ngram}
 	pools := launch{file: gguftest.Chat(), beside: beside, tuned: tuned}.model(t, t.TempDir()).Pools
 	for _, pool := range pools[:2] {
 		if pool.Fingerprint != before[pool.Name].Fingerprint {
 			t.Errorf("%s has another fingerprint than without the tuning", pool.Name)
 		}
 	}
-	if a, b := pools[0], pools[2]; a.Drafter != b.Drafter || a.Command.Slots != 4 || b.Command.Slots != 1 {
+	if a, b := pools[0], pools[2]; a.Drafter != b.Drafter || a.Drafter == pools[3].Drafter || a.Command.Slots != 4 || b.Command.Slots != 1 {
 		t.Errorf("want one drafter, with four slots and with one: %+v, %+v", a, b)
 	}
 }

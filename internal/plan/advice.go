@@ -40,6 +40,8 @@ type Share struct {
 
 	StepMillis      float64 `json:"step_ms"`
 	TokensPerSecond float64 `json:"tokens_per_second"` // for a lone request
+	PrefillRate     float64 `json:"prefill_tokens_per_second,omitempty"`
+	Slots           int     `json:"slots,omitempty"`
 	// Acceptance and BreakEven are accepted / drafted, as engines report it. Under
 	// BreakEven, the shallower profile LosesTo is faster.
 	Acceptance *float64 `json:"acceptance"`
@@ -111,6 +113,7 @@ func (m *Model) share(p *Profile) Share {
 		steps += c.Share * c.Output / max(p.TokensPerStep[c.Category], 1)
 	}
 	share := Share{Name: p.Name, Predicted: p.Predicted, StepMillis: round(p.Step * 1000), TokensPerSecond: round(tokens / steps / p.Step)}
+	share.PrefillRate, share.Slots = round(p.PrefillRate), p.Slots
 	if p.Depth != profiles.UnknownDepth {
 		share.DraftDepth = new(p.Depth)
 	}
@@ -120,7 +123,7 @@ func (m *Model) share(p *Profile) Share {
 	share.Acceptance = new(round((tokens/steps - 1) / float64(p.Depth)))
 	highest := -1.0
 	for _, other := range m.Profiles {
-		comparable := other.Depth == 0 || other.Depth > 0 && other.Drafter == p.Drafter && !other.Irregular
+		comparable := other.Depth >= 0 && other.onLadderOf(p)
 		// A measured profile's figure shouldn't rest on a guess at another's.
 		if !comparable || other.Depth >= p.Depth || other.Predicted && !p.Predicted && m.measuredBelow(p.Depth) {
 			continue

@@ -23,8 +23,8 @@ type backoff struct {
 // A check is what is needed to judge a switch once replies have come.
 type check struct {
 	Switch
-	served       int64   // by the new pool, before it
-	relativeStep float64 // of the backend, in its old pool
+	served int64 // by the new pool, before it
+	pace   pace  // of the backend, in its old pool
 }
 
 // Next returns the switch to make now, if any. After one, it returns no other
@@ -41,7 +41,7 @@ func (p *Pilot) Next(now time.Time) (Switch, bool) {
 	today := p.mix(p.model)
 	for _, propose := range proposals {
 		if s := propose(now, today); s != nil {
-			p.busy, p.fresh, p.leaving, s.Gain = true, false, p.backend(s.Backend).relativeStep, round(s.Gain)
+			p.busy, p.fresh, p.leaving, s.Gain = true, false, p.backend(s.Backend).pace, round(s.Gain)
 			return *s, true
 		}
 	}
@@ -63,7 +63,7 @@ func (p *Pilot) Done(now time.Time, s Switch, took time.Duration, err error) {
 	if b == nil || to == nil {
 		return
 	}
-	b.check = &check{Switch: s, served: to.served, relativeStep: p.leaving}
+	b.check = &check{Switch: s, served: to.served, pace: p.leaving}
 	if s.Kind == Rollback {
 		p.forbid(now, ban{backend: s.Backend, pool: s.From, slower: true})
 		b.check = nil
@@ -169,8 +169,8 @@ func (p *Pilot) rollback(now time.Time, today Mix) *Switch {
 		}
 		// The model takes a pool's backends to be alike, and this one may not be.
 		gain := m.gain(today, today.moved(here, old, 1))
-		was, is := m.meanWork(&m.Profiles[old], 1)*c.relativeStep, m.meanWork(&m.Profiles[here], 1)*b.relativeStep
-		if odd := leeway*b.relativeStep > c.relativeStep; odd && is > was {
+		was, is := m.meanWork(m.Profiles[old].at(c.pace), 1), m.meanWork(m.Profiles[here].at(b.pace), 1)
+		if odd := leeway*b.pace.step > c.pace.step || leeway*b.pace.prefill > c.pace.prefill; odd && is > was {
 			gain = max(gain, (1-was/is)/float64(today.total()))
 		}
 		if gain > worthwhile/float64(today.total()) && (c.Kind == Trial || gain > worthwhile) {

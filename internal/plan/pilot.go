@@ -30,12 +30,12 @@ type Fleet struct {
 
 // A Pool adds to the router.PoolStatus of the same name.
 type Pool struct {
-	Name      string
-	Drafter   string // as in router.Pool
-	Irregular bool
-	Prior     profiles.Prior
-	Slots     int  // of a backend that joins it; zero takes another pool's
-	Keep      bool // a rule needs it, so its last backend must stay
+	Name      string         `json:"name"`
+	Drafter   string         `json:"drafter,omitempty"` // as in router.Pool
+	Irregular bool           `json:"irregular,omitempty"`
+	Prior     profiles.Prior `json:"-"`
+	Slots     int            `json:"slots,omitempty"` // of a backend that joins it; zero takes another pool's
+	Keep      bool           `json:"-"`               // a rule needs it, so its last backend must stay
 }
 
 // PoolsOf describes a model's pools, and keeps those that an only rule needs.
@@ -112,25 +112,25 @@ type Pilot struct {
 	planned time.Time
 	model   *Model // nil until there is enough to plan on
 	advice  *Advice
-	fresh   bool    // Next hasn't looked at this plan
-	busy    bool    // a Switch is under way
-	leaving float64 // the relative step of its backend, before it
+	fresh   bool // Next hasn't looked at this plan
+	busy    bool // a Switch is under way
+	leaving pace // of its backend, before it
 }
 
 // A backend is what a Pilot knows of one.
 type backend struct {
-	id, pool     string
-	up           bool
-	since        time.Time // in its pool
-	relativeStep float64   // its step time over its pool's
-	check        *check    // of its last switch, until that is judged
+	id, pool string
+	up       bool
+	since    time.Time // in its pool
+	pace     pace      // beside its pool's
+	check    *check    // of its last switch, until that is judged
 }
 
 // A record is what a Pilot remembers of a pool.
 type record struct {
 	served   int64     // replies, since the router began
 	occupied time.Time // when it last had a backend
-	slots    int       // of a backend, when it last had one
+	slots    int       // of a backend, when it last had one that was up
 }
 
 // NewPilot returns a Pilot that has seen nothing.
@@ -196,9 +196,11 @@ func (p *Pilot) track(now time.Time, status *router.ModelStatus) {
 			if b.pool != pool.Name {
 				b.pool, b.since, b.check, p.planned = pool.Name, now, nil, time.Time{}
 			}
-			b.up, b.relativeStep = s.State == router.Up && s.Breaker != router.Open, 1
-			if own, usual := valueOr(s.StepMillis, 0), valueOr(pool.StepMillis, 0); own > 0 && usual > 0 {
-				b.relativeStep = own / usual
+			b.up = s.State == router.Up && s.Breaker != router.Open
+			b.pace.step = ratio(valueOr(s.StepMillis, 0), valueOr(pool.StepMillis, 0))
+			b.pace.prefill = ratio(valueOr(pool.PrefillRate, 0), valueOr(s.PrefillRate, 0))
+			if s.State == router.Up { // One that is loading still shows its last pool's slots.
+				r.slots = valueOr(s.Slots, guessSlots)
 			}
 			r.occupied = now
 			backends = append(backends, b)
@@ -212,8 +214,7 @@ func (p *Pilot) plan(now time.Time, status *router.ModelStatus) {
 	m := &Model{Traffic: p.traffic.Recent.Classes()}
 	for i := range status.Pools {
 		profile, r := profileOf(&p.fleet, &status.Pools[i]), p.pools[status.Pools[i].Name]
-		r.slots = cmp.Or(profile.Slots, r.slots)
-		profile.Slots = r.slots
+		profile.Slots = cmp.Or(r.slots, profile.Slots)
 		m.Profiles = append(m.Profiles, profile)
 	}
 	today := p.mix(m)

@@ -27,6 +27,7 @@ type rig struct {
 	acceptance float64
 	steps      map[string]float64 // in ms, by pool
 	slow       map[string]float64 // a backend's step in the plain pool
+	slowReader string             // a backend whose prefill takes five times as long in the plain pool
 	loadTime   time.Duration
 	broken     bool
 	queue      func(sinceSwitch time.Duration) int
@@ -67,6 +68,12 @@ func (r *rig) serve() (status router.ModelStatus) {
 			b := router.BackendStatus{ID: fmt.Sprint(i), State: router.Up, Slots: new(1), StepMillis: new(r.steps[name])}
 			if step, ok := r.slow[b.ID]; ok && name == "plain" {
 				b.StepMillis = &step
+			}
+			if r.slowReader != "" {
+				pool.PrefillRate, b.PrefillRate, c.PromptTokens = new(1e4), new(1e4), c.PromptTokens+1000
+			}
+			if b.ID == r.slowReader && name == "plain" {
+				b.PrefillRate = new(2e3)
 			}
 			pool.Backends = append(pool.Backends, b)
 			steps := int64(100 / profiles.TokensPerStep(r.acceptance, depths[name]))
@@ -153,6 +160,14 @@ func TestRollsBackASlowerTrialAndStops(t *testing.T) {
 func TestRollsBackOneBackendThatIsSlowerThanItsPool(t *testing.T) {
 	r := newRig(t, "plain", "plain", "deep")
 	r.acceptance, r.slow = 0.1, map[string]float64{"2": 5}
+	r.run(3)
+	r.want("plain", "plain", "deep")
+	r.wantKinds(plan.Improve, plan.Rollback)
+}
+
+func TestRollsBackOneBackendThatReadsPromptsSlowerThanItsPool(t *testing.T) {
+	r := newRig(t, "plain", "plain", "deep")
+	r.acceptance, r.slowReader = 0.1, "2"
 	r.run(3)
 	r.want("plain", "plain", "deep")
 	r.wantKinds(plan.Improve, plan.Rollback)

@@ -33,6 +33,24 @@ func (p *Profile) workingDepth() int {
 	return p.Depth
 }
 
+// A pace is how long steps and prompts take, as multiples of what a Profile says.
+type pace struct{ step, prefill float64 }
+
+// at returns the profile as it would be at a pace.
+func (p *Profile) at(pace pace) *Profile {
+	scaled := *p
+	scaled.Step, scaled.PrefillRate = p.Step*pace.step, p.PrefillRate/pace.prefill
+	return &scaled
+}
+
+// ratio returns a over b, or 1 if either is unknown.
+func ratio(a, b float64) float64 {
+	if a <= 0 || b <= 0 {
+		return 1
+	}
+	return a / b
+}
+
 // predicts reports whether p's acceptance tells another profile's.
 func (p *Profile) predicts(other *Profile) bool {
 	return p.Name == other.Name || p.Depth != 0 && p.Drafter == other.Drafter && !p.Irregular && !other.Irregular
@@ -50,7 +68,10 @@ func (m *Model) fill() bool {
 		var steps []estimate.DepthStep
 		for _, other := range near {
 			p.PrefillRate, p.Slots = cmp.Or(p.PrefillRate, other.PrefillRate), cmp.Or(p.Slots, other.Slots)
-			steps = append(steps, estimate.DepthStep{Depth: other.workingDepth(), Step: other.Step})
+			// A line through the steps of two kinds of draft says nothing of depth.
+			if other.onLadderOf(p) && other.onLadderOf(near[0]) || other == near[0] {
+				steps = append(steps, estimate.DepthStep{Depth: other.workingDepth(), Step: other.Step})
+			}
 		}
 		if p.Predicted {
 			p.Step = estimate.PredictStep(p.workingDepth(), steps)
@@ -71,6 +92,12 @@ func (m *Model) fill() bool {
 	return true
 }
 
+// onLadderOf reports whether p differs from another profile's draft in its depth alone.
+// A profile without a draft is the lowest rung of every ladder.
+func (p *Profile) onLadderOf(other *Profile) bool {
+	return p.Depth == 0 || other.Depth == 0 || p.predicts(other)
+}
+
 // nearest returns the measured profiles, those most like p first.
 func (m *Model) nearest(p *Profile) []*Profile {
 	var near []*Profile
@@ -81,7 +108,10 @@ func (m *Model) nearest(p *Profile) []*Profile {
 	}
 	distance := func(o *Profile) float64 {
 		d := math.Abs(float64(o.workingDepth() - p.workingDepth()))
-		if o.Depth == 0 || p.Depth != 0 && (o.Drafter != p.Drafter || o.Irregular != p.Irregular) {
+		switch {
+		case !o.onLadderOf(p):
+			d += 2 * profiles.MaxDepth // another drafter has other costs
+		case (o.Depth == 0) != (p.Depth == 0):
 			d += profiles.MaxDepth // drafting at all has a cost of its own
 		}
 		return d

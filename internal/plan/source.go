@@ -137,7 +137,7 @@ func (m *Model) UsualDepths() (depths []int) {
 // draft that is nearest to it.
 func (m *Model) Predict(depths []int) error {
 	for _, depth := range depths {
-		if slices.ContainsFunc(m.Profiles, func(p Profile) bool { return p.Depth == depth }) {
+		if slices.ContainsFunc(m.Profiles, func(p Profile) bool { return p.Depth == depth && (depth == 0 || !p.Irregular) }) {
 			continue
 		}
 		p := Profile{Name: fmt.Sprint("depth-", depth), Depth: depth, Predicted: true}

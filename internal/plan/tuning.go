@@ -25,8 +25,8 @@ const (
 	// horizon is the dwells for which traffic is expected to stay as it is: two hours
 	// by default. A switch must repay its cost in that time, and waits double up to it.
 	horizon = 12
-	// leeway is the least that a step may turn out to be, as a share of what was
-	// expected of it. Steps that were guessed from another depth have been this far off.
+	// leeway is the least that a step or a prefill may turn out to be, as a share of what
+	// was expected of it. Steps that were guessed from another depth have been this far off.
 	leeway = 0.7
 	// guessLoadTime is the share of a dwell that a load takes, until one is timed:
 	// 30 seconds by default. Nobody sets a dwell near the time that a load takes.
