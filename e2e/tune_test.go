@@ -131,39 +131,132 @@ func TestTuneMeasuresACatalogueThatServeLoads(t *testing.T) {
 	codeChat(0).MustSend(t, g.URL)
 }
 
-func TestTuneStartsFromAGGUF(t *testing.T) {
-	models := harness.Models(t, harness.Clean)
+// searchArgs are those of a short search that writes into dir, and keeps its finalists there too.
+func searchArgs(t *testing.T, model, dir string, more ...string) []string {
+	t.Helper()
+	return append([]string{
+		"tune", filepath.Join(harness.Models(t, harness.Clean), model), "--quick", "--max-tokens", "24", "--set", "THREADS=1",
+		"--llama-server", harness.Tool(t, "llama-server"), "--output", dir, "--dir", filepath.Join(dir, "state"), "--json",
+	}, more...)
+}
+
+// A searchReport is the output of `tune MODEL.gguf --json`.
+type searchReport struct {
+	Profiles []struct {
+		ID, Status string
+		Gain       *struct{ Ratio, Low, High float64 }
+	}
+	Finalists, Files, Commands []string
+	RunCommand                 string `json:"run_command"`
+	Search                     struct{ Seconds float64 }
+}
+
+func runSearch(t *testing.T, args []string) (report searchReport, progress string) {
+	t.Helper()
+	out, progress := harness.Run(t, harness.Binary(t), args...)
+	if err := json.Unmarshal([]byte(out), &report); err != nil {
+		t.Fatalf("%v\n%s%s", err, out, progress)
+	}
+	return report, progress
+}
+
+// checkServersStopped looks for every server in a search's log.
+func checkServersStopped(t *testing.T, dir string) {
+	t.Helper()
+	logs, _ := filepath.Glob(filepath.Join(dir, "runs", "*.log"))
+	if len(logs) != 1 {
+		t.Fatalf("the logs are %q", logs)
+	}
+	matches := regexp.MustCompile(`router server is listening on http://(\S+)`).FindAllStringSubmatch(readTuneFile(t, logs[0]), -1)
+	if len(matches) == 0 {
+		t.Fatalf("no server was started:\n%s", readTuneFile(t, logs[0]))
+	}
+	// The system may have given an earlier one's port to another test since.
+	checkServerStopped(t, "started llama-server at http://"+matches[len(matches)-1][1]+",")
+}
+
+func TestTuneSearchesFromAGGUF(t *testing.T) {
 	for _, test := range []struct {
 		name, file string
 		flags      []string
 		want       []string
 	}{
-		{"MTP head", "mtp.gguf", nil, []string{"target_only", "mtp_depth2"}},
-		{"draft model", "target.gguf", []string{"--draft", filepath.Join(models, "draft.gguf")}, []string{"target_only", "draft_depth2"}},
-		{"neither", "target.gguf", nil, []string{"target_only", "ngram_simple", "ngram_mod"}},
+		{"MTP head", "mtp.gguf", []string{"--sweep", "2"}, []string{"target_only", "mtp_depth2", "mtp_depth2_pmin30", "ngram_mod"}},
+		{
+			"draft model", "target.gguf",
+			[]string{"--draft", filepath.Join(harness.Models(t, harness.Clean), "draft.gguf"), "--profile", "draft_depth2_ngram_simple"},
+			[]string{"target_only", "draft_depth2_ngram_simple"},
+		},
+		{
+			"long prompts at once", "target.gguf",
+			[]string{"--concurrency", "2", "--prompt-tokens", "600", "--context", "4096", "--profile", "target_only_ubatch1024_slots1"},
+			[]string{"target_only", "target_only_ubatch1024_slots1"},
+		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			dir := filepath.Join(t.TempDir(), "my model")
-			args := tuneArgs(t, filepath.Join(models, test.file), "--sweep", "2", "--set", "THREADS=1", "--output", dir)
-			out, progress := harness.Run(t, harness.Binary(t), append(args, test.flags...)...)
-			checkServerStopped(t, progress)
-			var measured []string
-			for _, p := range listTuned(t, filepath.Join(dir, "profiles.yaml")) {
-				if p.Measured.Rate > 0 {
-					measured = append(measured, p.ID)
+			report, progress := runSearch(t, searchArgs(t, test.file, dir, test.flags...))
+			checkServersStopped(t, dir)
+			measured := listTuned(t, filepath.Join(dir, "profiles.yaml"))
+			for _, id := range test.want {
+				if !slices.ContainsFunc(measured, func(p tunedProfile) bool { return p.ID == id && p.Measured.Rate > 0 }) {
+					t.Errorf("%s was not measured:\n%s", id, progress)
 				}
 			}
-			config := filepath.Join(dir, "draftgate.yaml")
-			if !slices.Equal(measured, test.want) || !strings.Contains(out, "draftgate serve --config '"+config+"'") {
-				t.Errorf("measured %q, want %q; it printed:\n%s", measured, test.want, out)
-			}
 
-			_, url := startPresets(t, filepath.Join(dir, "presets.ini"))
+			// What starts is what is recommended, and that is never on a lead that may be noise.
+			presets, config := filepath.Join(dir, "presets.ini"), filepath.Join(dir, "draftgate.yaml")
+			for _, p := range report.Profiles {
+				starts := strings.Contains(readTuneFile(t, presets), "["+p.ID+"]\nload-on-startup = true")
+				if starts != strings.HasPrefix(p.Status, "recommended") || starts != (p.ID == report.Finalists[0]) || starts && p.Gain != nil && p.Gain.Low <= 1 {
+					t.Errorf("%+v, with %+v, among the finalists %q; it starts: %v", p, p.Gain, report.Finalists, starts)
+				}
+			}
+			if !slices.Contains(report.Commands, "draftgate serve --config '"+config+"'") || !strings.HasPrefix(report.RunCommand, "draftgate run ") {
+				t.Errorf("the commands are %q and %q", report.Commands, report.RunCommand)
+			}
+			_, url := startPresets(t, presets)
 			g := harness.Serve(t, strings.NewReplacer(
 				"http://127.0.0.1:8080", url, "profiles.yaml", fmt.Sprintf("%q", filepath.Join(dir, "profiles.yaml")),
 			).Replace(readTuneFile(t, config)))
 			codeChat(0).MustSend(t, g.URL)
 		})
+	}
+}
+
+func TestTuneResumesAndRunTakesItsFinalists(t *testing.T) {
+	dir := t.TempDir()
+	args := searchArgs(t, "mtp.gguf", dir, "--profile", "mtp_depth2_pmin30")
+	tuning := harness.Start(t, "tune", exec.Command(harness.Binary(t), append(args, "--repeats", "100")...))
+	harness.Eventually(t, "the confirmation", func() error {
+		if !strings.Contains(tuning.Log(t), "confirm 1:") {
+			return errors.New(tuning.Log(t))
+		}
+		return nil
+	})
+	tuning.Signal(t, os.Interrupt)
+	if code := tuning.Wait(t); code != 1 || !strings.Contains(tuning.Log(t), "run the same command again to resume") {
+		t.Fatalf("exit code %d, after:\n%s", code, tuning.Log(t))
+	}
+	checkServersStopped(t, dir)
+	if rows := listTuned(t, filepath.Join(dir, "profiles.yaml")); len(rows) != 2 {
+		t.Errorf("the partial results are %+v", rows)
+	}
+
+	report, progress := runSearch(t, args)
+	left, _ := filepath.Glob(filepath.Join(dir, "runs", "unfinished-*"))
+	if !strings.Contains(progress, "resuming") || strings.Contains(progress, "search 1:") || !strings.Contains(progress, "confirm 3:") || len(left) > 0 {
+		t.Errorf("it left %q, after:\n%s", left, progress)
+	}
+
+	// The printed command is run as it stands, on free ports.
+	addr := harness.FreeAddr(t)
+	command := strings.Replace(report.RunCommand, "draftgate", "exec "+harness.Binary(t), 1) + " --listen " + addr + " --admin-listen " + harness.FreeAddr(t)
+	run := harness.Start(t, "run", exec.Command("sh", "-c", command))
+	run.AwaitHTTP(t, "http://"+addr+"/v1/models")
+	want := map[string]string{"target_only": "no-draft", "mtp_depth2_pmin30": "mtp-2-pmin30"}[report.Finalists[0]]
+	if reply := codeChat(0).MustSend(t, "http://"+addr); reply.Pool != want || !strings.Contains(run.Log(t), "mtp-2-pmin30") {
+		t.Errorf("the finalists are %q, and run served on %s after:\n%s", report.Finalists, reply.Pool, run.Log(t))
 	}
 }
 

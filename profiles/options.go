@@ -99,6 +99,13 @@ func findOption(name string) (option, bool) {
 	return option{}, false
 }
 
+// OptionOf returns the long name, without dashes, of the llama-server option that a
+// variable in command_env sets. It is empty for any other variable.
+func OptionOf(variable string) string {
+	o, _ := findOption(strings.ReplaceAll(variable, "-", "_"))
+	return o.flag
+}
+
 // normalize checks a value, and spells it as llama-server expects.
 func (o option) normalize(v yamldoc.Value) string {
 	switch o.kind {

@@ -28,6 +28,7 @@ type simulation struct {
 	seed                                   uint64
 	suite, upsets, autopilot, noise, json  bool
 	perRequest, swaps, agents, experiments bool
+	tune                                   bool
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -78,6 +79,7 @@ Flags that take a list take commas. Those that take names also take "all".`,
 	flags.BoolVar(&s.swaps, "swaps", false, "compare the order in which several models take turns on one device with first-come swapping")
 	flags.BoolVar(&s.agents, "agents", false, "replay each --trace with its shared prefixes, compare with balancers that know the prompt cache, and check the project's targets")
 	flags.BoolVar(&s.experiments, "experiments", false, "check how often an experiment's interval holds the true ratio, on built-in traffic and on each --trace of agents")
+	flags.BoolVar(&s.tune, "tune", false, "check how close tune's search comes to the best settings, on noisy servers built from published results")
 	flags.StringVar(&s.half, "half", "both", "with --agents, which `half` of the conversations to replay: first (the router was tuned on it), second or both")
 	flags.BoolVar(&s.json, "json", false, "print JSON")
 	flags.StringVar(&s.svg, "svg", "", "also write a chart to `FILE`")
@@ -88,6 +90,9 @@ Flags that take a list take commas. Those that take names also take "all".`,
 func (s *simulation) run(cmd *cobra.Command) error {
 	if err := s.check(cmd); err != nil {
 		return err
+	}
+	if s.tune {
+		return s.runTune(cmd)
 	}
 	if s.experiments {
 		return s.runExperiments(cmd)

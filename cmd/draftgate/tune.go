@@ -4,41 +4,43 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
-	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/draftgate/draftgate/internal/bench"
 	"github.com/draftgate/draftgate/internal/tune"
-	"github.com/draftgate/draftgate/profiles"
 )
 
-func newTuneCommand() *cobra.Command {
-	var (
-		o             tune.Options
-		prompts       string
-		settings      []string
-		concurrency   int
-		quick, asJSON bool
-	)
-	cmd := &cobra.Command{
-		Use:   "tune CATALOGUE|MODEL.gguf",
-		Short: "Measure profiles on llama-server, and fill in their catalogue",
-		Long: `Tune loads each profile on a llama-server in router mode, and measures it beside
-the same model without a draft. It starts a server of its own unless --server
-names one, which must be idle, as loading a profile cuts running requests.
+// tuneFlags holds the flags that tune.Options doesn't take as they are typed.
+type tuneFlags struct {
+	prompts           string
+	settings          []string
+	concurrency       int
+	noHistory, asJSON bool
+}
 
-Given a catalogue, it writes a copy with measured, status and evidence filled in.
-Given a GGUF file, it writes a first catalogue, presets and a config, and prints
-the two commands that serve them.`,
+func newTuneCommand() *cobra.Command {
+	var o tune.Options
+	var f tuneFlags
+	cmd := &cobra.Command{
+		Use:   "tune MODEL.gguf|CATALOGUE",
+		Short: "Find the fastest settings for a model on llama-server, or measure a catalogue",
+		Long: `Given a GGUF file, tune searches llama-server's settings for those that finish your
+requests soonest: the drafter, its depth and p_min, n-grams, ubatch, slots and split
+mode. It weighs the work by your history, if 'draftgate run' has kept one, and confirms
+the winner on fresh prompts. Run then starts on the winner, and checks it on live
+traffic. Tune also writes a catalogue, presets and a config for 'draftgate serve'.
+If it is interrupted, the same command resumes it.
+
+Given a catalogue, it measures each profile beside the same model without a draft, and
+writes a copy with measured, status and evidence filled in. It starts a server of its
+own unless --server names one, which must be idle, as loading cuts running requests.`,
 		Example: `  draftgate tune model.gguf
-  draftgate tune model.gguf --draft small.gguf --context 32768 --output my-model
+  draftgate tune model.gguf --draft small.gguf --budget 30m --output my-model
+  draftgate tune model.gguf --category code_edit,tool_call --prompt-tokens 4000
   draftgate tune profiles.yaml --sweep 1,2,3
   draftgate tune profiles.yaml --server http://gpu0:8080 --in-place`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -47,32 +49,16 @@ the two commands that serve them.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			o.File, o.Progress, o.Suite.Concurrency = args[0], cmd.ErrOrStderr(), []int{concurrency}
-			o.APIKey = cmp.Or(o.APIKey, os.Getenv("LLAMA_API_KEY"))
-			o.Set = map[string]string{}
-			for _, setting := range settings {
-				name, value, ok := strings.Cut(setting, "=")
-				if !ok {
-					return fmt.Errorf("--set %q: write it as NAME=VALUE, such as GPU_LAYERS=99", setting)
-				}
-				o.Set[strings.ToUpper(name)] = value
-			}
-			switch {
-			case quick && prompts != "":
-				return errors.New("give --quick or --prompts, not both")
-			case quick:
-				o.Suite.Prompts = bench.Suite()[:profiles.NumCategories]
-			case prompts != "":
-				if o.Suite.Prompts, err = bench.LoadPrompts(prompts); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.File, o.Progress = args[0], cmd.ErrOrStderr()
+			if err := f.complete(cmd, &o); err != nil {
+				return err
 			}
 			report, err := tune.Run(cmd.Context(), o)
 			switch {
 			case report == nil:
 				return err
-			case asJSON:
+			case f.asJSON:
 				return errors.Join(err, printJSON(cmd.OutOrStdout(), report))
 			default:
 				return errors.Join(err, printTuning(cmd.OutOrStdout(), report))
@@ -84,57 +70,63 @@ the two commands that serve them.`,
 	flags.StringVarP(&o.Output, "output", "o", "", "the `PATH` to write: a file for a catalogue (default NAME.tuned.yaml), a folder for a GGUF (default .)")
 	flags.BoolVar(&o.InPlace, "in-place", false, "update the catalogue itself")
 	flags.BoolVar(&o.Force, "force", false, "replace output files that exist")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	flags.StringArrayVar(&o.Profiles, "profile", nil, "measure only the profile with this `ID`; may be repeated")
-	flags.IntSliceVar(&o.Sweep, "sweep", nil, "measure these `DEPTHS` too; for a GGUF, the depths to try (default 1,2,3,4)")
+	flags.IntSliceVar(&o.Sweep, "sweep", nil, "measure these `DEPTHS` too; for a GGUF, the depths to try, in place of climbing through these and on to 6 and 8 (default 1,2,3,4)")
 	flags.StringVar(&o.Program, "llama-server", "", "the `PROGRAM` to start (default llama-server on the PATH)")
 	flags.StringVar(&o.Server, "server", "", "use the router-mode server at this `URL` instead")
 	flags.StringVar(&o.APIKey, "api-key", "", "the server's `KEY` (default $LLAMA_API_KEY)")
 	flags.DurationVar(&o.LoadTimeout, "load-timeout", 15*time.Minute, "how long a profile may take to load")
-	flags.StringVar(&prompts, "prompts", "", "a `FILE` of JSON Lines to use in place of the built-in suite")
-	flags.BoolVar(&quick, "quick", false, "use one built-in prompt for each category")
+	flags.StringVar(&f.prompts, "prompts", "", "a `FILE` of JSON Lines to use in place of the built-in suite")
+	flags.StringSliceVar(&o.Kinds, "category", nil, "use only the prompts of these `KINDS`: categories, code_edit or tool_call")
+	flags.BoolVar(&o.Quick, "quick", false, "use one built-in prompt for each category; for a GGUF, make a short search of at most 2m")
 	flags.IntVar(&o.Suite.MaxTokens, "max-tokens", bench.DefaultMaxTokens, "the limit on each reply")
-	flags.IntVar(&o.Suite.Repeats, "repeats", 1, "rounds of the suite")
-	flags.IntVar(&concurrency, "concurrency", 1, "requests in flight")
+	flags.IntVar(&o.Suite.Repeats, "repeats", 1, "rounds of the suite; for a GGUF, a factor on the most rounds that the search makes")
+	flags.IntVar(&f.concurrency, "concurrency", 1, "requests in flight; for a GGUF with a history, the history's unless this is given")
+	flags.DurationVar(&o.Budget, "budget", 0, "for a GGUF: the `DURATION` that the search may take (default 10m)")
 	flags.StringVar(&o.Draft, "draft", "", "for a GGUF: a draft model's `FILE`")
-	flags.IntVar(&o.Context, "context", 0, "for a GGUF: `TOKENS` for each slot (default 8192, or the model's if less)")
-	flags.IntVar(&o.Slots, "slots", 0, "for a GGUF: the server's slots (default 1)")
-	flags.StringArrayVar(&settings, "set", nil, "for a GGUF: add `NAME=VALUE` to each profile's command_env; may be repeated")
+	flags.IntVar(&o.Context, "context", 0, "for a GGUF: `TOKENS` for each slot (default 65536, or what the model and the memory allow)")
+	flags.IntVar(&o.Slots, "slots", 0, "for a GGUF: the server's slots, which are searched if requests overlap and this isn't given (default 1)")
+	flags.StringArrayVar(&f.settings, "set", nil, "for a GGUF: add `NAME=VALUE` to each profile's command_env; may be repeated")
+	flags.IntVar(&o.PromptTokens, "prompt-tokens", 0, "for a GGUF: score each request as reading so many uncached `TOKENS`")
+	flags.StringVar(&o.Dir, "dir", "", "for a GGUF: run's `FOLDER`, which has the history and gets the finalists (default draftgate in your state folder)")
+	flags.StringVar(&o.History, "history", "", "for a GGUF: weigh the work by the history at this `PATH` instead")
+	flags.StringVar(&o.HistoryModel, "model", "", "for a GGUF: its `NAME` in the history (default the file's)")
+	flags.BoolVar(&f.noHistory, "no-history", false, "for a GGUF: use the built-in weights, even if there is a history")
 	return cmd
 }
 
-func printTuning(w io.Writer, report *tune.Report) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if len(report.Profiles) > 0 {
-		fmt.Fprintln(table, "ID\tDEPTH\tTOK/S\tSPEEDUP\tACCEPTANCE\tTOK/STEP\tSTATUS")
+// complete fills in the options that follow from the flags and the environment.
+func (f *tuneFlags) complete(cmd *cobra.Command, o *tune.Options) (err error) {
+	given := cmd.Flags().Changed
+	switch {
+	case o.Quick && f.prompts != "":
+		return errors.New("give --quick or --prompts, not both")
+	case f.noHistory && (o.History != "" || o.HistoryModel != ""):
+		return errors.New("--no-history doesn't go with --history or --model")
+	case given("budget") && o.Budget <= 0:
+		return errors.New("--budget must be positive, such as 10m")
 	}
-	var notes []string
-	for _, r := range report.Profiles {
-		m := r.Measured
-		fmt.Fprintln(table, strings.Join([]string{
-			r.ID, dashIfNil("%d", r.Depth), dashIfNil("%.1f", m.TokensPerSecond), dashIfNil("%.2fx", m.Speedup),
-			dashIfNil("%.2f", m.Acceptance), dashIfNil("%.2f", m.TokensPerStep), r.Status,
-		}, "\t"))
-		var sweep []string
-		for _, depth := range slices.Sorted(maps.Keys(r.Sweep)) {
-			sweep = append(sweep, fmt.Sprintf("%d: %.1f", depth, r.Sweep[depth]))
+	o.APIKey = cmp.Or(o.APIKey, os.Getenv("LLAMA_API_KEY"))
+	o.MaxTokensGiven, o.DirGiven, o.HistoryGiven = given("max-tokens"), o.Dir != "", o.History != ""
+	if given("concurrency") {
+		o.Suite.Concurrency = []int{f.concurrency}
+	}
+	if !f.noHistory && !o.HistoryGiven {
+		o.History, _ = historyDir(o.Dir) // Without a state folder there is no history.
+	}
+	o.Dir, _ = runDir(o.Dir) // Tune warns if it has nowhere to leave the finalists.
+
+	o.Set = map[string]string{}
+	for _, setting := range f.settings {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return fmt.Errorf("--set %q: write it as NAME=VALUE, such as GPU_LAYERS=99", setting)
 		}
-		if note := "Tok/s by depth: " + strings.Join(sweep, ", "); len(sweep) > 2 && !slices.ContainsFunc(notes, func(s string) bool { return strings.HasPrefix(s, note) }) {
-			notes = append(notes, fmt.Sprintf("%s (the drafter of %s)", note, r.ID))
-		}
-		if !r.OutputsMatch {
-			notes = append(notes, fmt.Sprintf("Some replies of %s differ from those without a draft.", r.ID))
-		}
+		o.Set[strings.ToUpper(name)] = value
 	}
-	fmt.Fprintln(table)
-	for _, note := range notes {
-		fmt.Fprintln(table, note)
+	if f.prompts != "" {
+		o.Suite.Prompts, err = bench.LoadPrompts(f.prompts)
 	}
-	for _, file := range report.Files {
-		fmt.Fprintln(table, "Wrote", file)
-	}
-	if len(report.Commands) > 0 {
-		fmt.Fprintf(table, "\nTo serve, run each of these in its own terminal:\n  %s\n", strings.Join(report.Commands, "\n  "))
-	}
-	return table.Flush()
+	return err
 }

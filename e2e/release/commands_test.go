@@ -50,6 +50,8 @@ func TestCommandsAndFlags(t *testing.T) {
 	before, after := facts{}, facts{}
 	before.addCommand(t, released)
 	after.addCommand(t, current)
+	// This default was a fault: a coding agent's first request doesn't fit in it.
+	delete(before, "draftgate tune --context is 8192, or the model's if less by default")
 	wantKept(t, before, after,
 		"draftgate profiles export is a command",
 		"draftgate serve takes -c for --config",

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/draftgate/draftgate/internal/bench"
 	"github.com/draftgate/draftgate/internal/routermode"
+	"github.com/draftgate/draftgate/internal/tune/search"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -21,9 +23,16 @@ const answerLimit = 10 * time.Second
 // A session measures presets on one server, and keeps what has finished.
 type session struct {
 	Options
-	server  *routermode.Client
-	tallies map[string]tally // by preset; only of whole runs of the suite
-	result  *bench.Result    // every request, or nil
+	server *routermode.Client
+
+	// These are by preset, and only of whole rounds of the suite.
+	rounds  map[string][][]bench.Run
+	tallies map[string]tally
+
+	// These make up the raw result, which has every request.
+	targets []bench.Target
+	runs    []bench.Run
+	stopped string
 }
 
 func (s *session) presets(ctx context.Context) (routermode.Presets, error) {
@@ -43,12 +52,25 @@ func (s *session) load(ctx context.Context, name string) error {
 	return err
 }
 
-// measureAll goes on after a preset fails, as when one doesn't fit in memory,
-// for as long as the server itself answers.
+// target returns where a preset's requests go.
+func (s *session) target(preset string, depth int) bench.Target {
+	return bench.Target{
+		Label: preset, URL: s.server.URL.String(), APIKey: s.APIKey, Model: preset,
+		Query: url.Values{"autoload": {"false"}}, Depth: max(depth, 0),
+	}
+}
+
+// measureAll has the presets take turns, once for each round. So each round runs on a new
+// process, whose n-grams don't know the replies yet. It goes on after a preset fails, as
+// when one doesn't fit in memory, for as long as the server itself answers.
 func (s *session) measureAll(ctx context.Context, presets routermode.Presets) error {
 	var failures []error
-	for i, p := range presets {
-		s.say("[%d/%d] %s", i+1, len(presets), p.Name)
+	for turn := range s.Suite.Repeats * len(presets) {
+		round, p := turn/len(presets), presets[turn%len(presets)]
+		if len(s.rounds[p.Name]) < round {
+			continue // It has failed.
+		}
+		s.say("[%d/%d] %s", turn+1, s.Suite.Repeats*len(presets), p.Name)
 		err := s.measure(ctx, p)
 		if err == nil {
 			continue
@@ -65,11 +87,13 @@ func (s *session) measureAll(ctx context.Context, presets routermode.Presets) er
 	return errors.Join(failures...)
 }
 
+// measure runs one round of the suite on a preset.
 func (s *session) measure(ctx context.Context, p routermode.Preset) error {
 	if err := s.load(ctx, p.Name); err != nil {
 		return err
 	}
 	options := s.Suite
+	options.Repeats = 1
 	var before counters
 	options.Progress = func(step bench.Progress) {
 		if step.Run.Warmup {
@@ -78,10 +102,7 @@ func (s *session) measure(ctx context.Context, p routermode.Preset) error {
 			s.say("  %d of %d requests", step.Done, step.Total)
 		}
 	}
-	result, err := bench.Measure(ctx, []bench.Target{{
-		Label: p.Name, URL: s.server.URL.String(), APIKey: s.APIKey, Model: p.Name,
-		Query: url.Values{"autoload": {"false"}}, Depth: max(p.Depth, 0),
-	}}, options)
+	result, err := bench.Measure(ctx, []bench.Target{s.target(p.Name, p.Depth)}, options)
 	if result != nil {
 		s.keep(result, p)
 	}
@@ -90,50 +111,77 @@ func (s *session) measure(ctx context.Context, p routermode.Preset) error {
 	}
 
 	sum := bench.Summarize(result.Runs)
-	switch {
-	case sum.Steps == 0:
+	if sum.Steps == 0 {
 		return fmt.Errorf("%s: no reply had timings for more than one token; check the model and its chat template", p.Name)
-	case p.Depth == 0 && sum.Drafted > 0:
-		return fmt.Errorf("%s: it drafted, though its preset doesn't; unset the LLAMA_ARG_SPEC_ variables that llama-server inherits", p.Name)
-	case p.Depth != 0 && sum.Drafted == 0 && !strings.Contains(p.SpecType, "ngram"):
-		// llama-server only logs a drafter that fails to start, and serves without it.
-		return fmt.Errorf("%s: it drafted nothing, so its drafter didn't start; llama-server's log says why", p.Name)
 	}
-	t := tally{
-		rate: sum.TokensPerSecond, tokensPerStep: sum.TokensPerStep, drafted: sum.Drafted, accepted: sum.Accepted,
-		positions: readCounters(ctx, s.server, p.Name).since(before),
+	if err := checkDrafts(p.Name, sum, p.Depth != 0, p.Depth != 0 && !strings.Contains(p.SpecType, "ngram")); err != nil {
+		return err
 	}
-	if s.concurrency() > 1 {
-		t.rate = sum.Throughput
-	}
-	scored := slices.DeleteFunc(result.Runs, func(r bench.Run) bool { return r.Warmup })
-	for _, run := range scored {
-		t.outputs += run.OutputSHA256
-	}
-	t.shape = fmt.Sprintf("c%d_%dx%d_streaming_chat", s.concurrency(), len(scored), result.Settings.MaxTokens)
+	s.rounds[p.Name] = append(s.rounds[p.Name], slices.DeleteFunc(result.Runs, func(r bench.Run) bool { return r.Warmup }))
+	t := newTally(slices.Concat(s.rounds[p.Name]...), s.concurrency(), options.MaxTokens, readCounters(ctx, s.server, p.Name).since(before))
 	s.tallies[p.Name] = t
 	s.say("  %.1f tok/s, %.2f tokens per step", t.rate, t.tokensPerStep)
 	return nil
 }
 
-// keep adds a preset's requests to the one result, under the model's own name,
-// so that compare pairs any two presets.
+// checkDrafts returns an error if a preset's replies show that it doesn't run as it should.
+func checkDrafts(preset string, replies bench.Summary, mayDraft, mustDraft bool) error {
+	switch {
+	case !mayDraft && replies.Drafted > 0:
+		return fmt.Errorf("%s: it drafted, though its preset doesn't; unset the LLAMA_ARG_SPEC_ variables that llama-server inherits", preset)
+	case mustDraft && replies.Drafted == 0 && replies.Steps > 1:
+		// llama-server only logs a drafter that fails to start, and serves without it.
+		return fmt.Errorf("%s: it drafted nothing, so its drafter didn't start; llama-server's log says why", preset)
+	}
+	return nil
+}
+
+// keep adds a round's requests to the others. They go under the model's own name, so that
+// compare pairs any two presets.
 func (s *session) keep(part *bench.Result, p routermode.Preset) {
-	model := modelName(path.Base(strings.ReplaceAll(p.Model, `\`, "/")))
-	for i := range part.Runs {
-		part.Runs[i].Model = model
+	earlier := len(slices.Concat(s.rounds[p.Name]...))
+	for _, run := range part.Runs {
+		run.Model = modelName(path.Base(strings.ReplaceAll(p.Model, `\`, "/")))
+		if !run.Warmup {
+			run.Repeat += earlier
+		}
+		s.runs = append(s.runs, run)
 	}
-	for i := range part.Entries {
-		part.Entries[i].Model = model
+	if earlier == 0 {
+		s.targets = append(s.targets, s.target(p.Name, p.Depth))
 	}
-	if s.result == nil {
-		s.result = new(*part)
-		s.result.Runs, s.result.Entries = nil, nil
+	s.stopped = cmp.Or(part.Stopped, s.stopped)
+}
+
+// result returns every request that was answered.
+func (s *session) result() *bench.Result {
+	result := bench.NewResult(s.Suite.Prompts, s.Suite.MaxTokens, s.targets, s.runs)
+	result.Settings.Repeats, result.Stopped = s.Suite.Repeats, s.stopped
+	return result
+}
+
+// gain compares a preset with its baseline on the rounds that both finished. Each reply
+// counts as if it were as long as the baseline's.
+func (s *session) gain(preset, baseline string) *search.Gain {
+	var rounds [][]search.Pair
+	for i := range min(len(s.rounds[preset]), len(s.rounds[baseline])) {
+		var pairs []search.Pair
+		for j, after := range s.rounds[preset][i] {
+			before := s.rounds[baseline][i][j]
+			length := float64(before.PredictedN) / float64(max(after.PredictedN, 1))
+			pair := search.Pair{Prompt: after.Name, Kind: after.Category.String()}
+			pair.Before, pair.After = before.PromptMS+before.PredictedMS, after.PromptMS+after.PredictedMS*length
+			if s.concurrency() > 1 {
+				pair.Before, pair.After = before.BusyS, after.BusyS*length
+			}
+			pairs = append(pairs, pair)
+		}
+		rounds = append(rounds, pairs)
 	}
-	s.result.Runs, s.result.Entries = append(s.result.Runs, part.Runs...), append(s.result.Entries, part.Entries...)
-	if part.Stopped != "" {
-		s.result.Stopped = part.Stopped
+	if gain, ok := search.GainOf(rounds); ok && preset != baseline {
+		return &gain
 	}
+	return nil
 }
 
 // run measures the chosen profiles. The schedule is nil if that never began.

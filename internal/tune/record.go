@@ -1,9 +1,13 @@
 package tune
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 
+	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/tune/search"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -16,6 +20,7 @@ const (
 	statusFallback   = "high_acceptance_fallback"
 	statusSlower     = "slower_than_recommended"
 	statusLosing     = "slower_than_target_only"
+	statusUnclear    = "no_clear_gain"
 	statusIdle       = "never_drafted"
 	statusBaseline   = "target_only_baseline"
 	statusBestPlain  = "recommended_baseline"
@@ -26,9 +31,35 @@ type tally struct {
 	rate              float64 // output tokens for each second of wall time
 	tokensPerStep     float64
 	drafted, accepted int
-	positions         []float64 // from the engine's counters
-	outputs           string    // equal where every reply was
+	positions         []float64         // from the engine's counters
+	outputs           map[string]string // the hash of each reply, by its prompt's name
 	shape             string
+}
+
+func newTally(runs []bench.Run, concurrency, maxTokens int, positions []float64) tally {
+	sum := bench.Summarize(runs)
+	t := tally{
+		rate: sum.TokensPerSecond, tokensPerStep: max(sum.TokensPerStep, 1), drafted: sum.Drafted, accepted: sum.Accepted,
+		positions: positions, outputs: map[string]string{},
+		shape: fmt.Sprintf("c%d_%dx%d_streaming_chat", concurrency, len(runs), maxTokens),
+	}
+	if concurrency > 1 {
+		t.rate = sum.Throughput
+	}
+	for _, run := range runs {
+		t.outputs[run.Name] += run.OutputSHA256
+	}
+	return t
+}
+
+// repliedLike reports whether two presets gave the same replies to the prompts that both had.
+func (t tally) repliedLike(other tally) bool {
+	for name, own := range t.outputs {
+		if theirs := other.outputs[name]; !strings.HasPrefix(own, theirs) && !strings.HasPrefix(theirs, own) {
+			return false
+		}
+	}
+	return true
 }
 
 // A Row is what was found of one profile. Nil is unknown.
@@ -42,6 +73,12 @@ type Row struct {
 
 	// Sweep holds the speed of the profile's drafter at each depth that was measured.
 	Sweep map[int]float64 `json:"tok_s_by_depth"`
+
+	// Gain is over the baseline, for whole requests. A search has Confirmed it if it comes
+	// from fresh prompts, and also gives it for each kind of work.
+	Gain       *search.Gain           `json:"gain,omitempty"`
+	Confirmed  bool                   `json:"confirmed,omitempty"`
+	GainByKind map[string]search.Gain `json:"gain_by_kind,omitempty"`
 
 	profile profiles.Profile
 	index   int // in the catalogue
@@ -57,7 +94,7 @@ func (s *schedule) rows(catalog *profiles.Catalog, tallies map[string]tally) (ro
 		}
 		row := Row{
 			ID: p.ID, profile: p, index: i, PositionSource: fromNowhere,
-			OutputsMatch: own.outputs == base.outputs, Sweep: map[int]float64{0: *rounded(base.rate, 2)},
+			OutputsMatch: own.repliedLike(base), Sweep: map[int]float64{0: *rounded(base.rate, 2)},
 			Measured: profiles.Measured{
 				TokensPerSecond:       rounded(own.rate, 2),
 				TargetTokensPerSecond: rounded(base.rate, 2),
@@ -104,48 +141,57 @@ func (s *schedule) rows(catalog *profiles.Catalog, tallies map[string]tally) (ro
 // rank gives each row its status among the profiles of the same model and slots.
 // Where some of those weren't measured, a recommendation would be a guess.
 func rank(rows []Row, catalog *profiles.Catalog, concurrent bool) {
-	byID := map[string]Row{}
-	for _, row := range rows {
-		byID[row.ID] = row
-	}
 	for i := range rows {
-		row, p := &rows[i], rows[i].profile
-		best, complete := *row, true
+		var best *Row
+		complete := true
 		for _, peer := range catalog.Profiles {
-			other, measured := byID[peer.ID]
-			switch {
+			at := slices.IndexFunc(rows, func(r Row) bool { return r.ID == peer.ID })
+			switch p := rows[i].profile; {
 			case peer.Artifact != p.Artifact || peer.Slots != p.Slots:
-			case !measured:
+			case at < 0:
 				complete = complete && peer.Depth == 0
-			case other.idle():
-			case best.idle(), other.rate() > best.rate(), other.rate() == best.rate() && other.index < best.index:
-				best = other
+			case peer.Depth != 0 && !rows[at].pays():
+			case best == nil || rows[at].rate() > best.rate():
+				best = &rows[at]
 			}
 		}
-		switch {
-		case p.Depth == 0 && best.ID == p.ID && complete:
-			row.Status = statusBestPlain
-		case p.Depth == 0:
-			row.Status = statusBaseline
-		case row.idle():
-			row.Status = statusIdle
-		case *row.Measured.Speedup <= 1:
-			row.Status = statusLosing
-		case !complete && (p.Status == "" || p.Status == statusLosing || p.Status == statusIdle || strings.Contains(p.Status, "unbenchmarked")):
-			row.Status = statusMeasured
-		case !complete:
-			row.Status = p.Status
-		case best.ID == p.ID && concurrent:
-			row.Status = statusBatched
-		case best.ID == p.ID:
-			row.Status = statusSingle
-		case p.Depth > 0 && p.Depth < best.profile.Depth:
-			row.Status = statusFallback
-		default:
-			row.Status = statusSlower
+		if !complete {
+			best = nil
 		}
+		rows[i].Status = rows[i].status(best, concurrent)
 	}
 }
+
+// status returns a row's status beside the recommended one, which is nil if it isn't known.
+func (r Row) status(best *Row, concurrent bool) string {
+	p := r.profile
+	switch {
+	case p.Depth == 0 && best != nil && best.ID == r.ID:
+		return statusBestPlain
+	case p.Depth == 0:
+		return statusBaseline
+	case r.idle():
+		return statusIdle
+	case r.Gain != nil && r.Gain.Slower():
+		return statusLosing
+	case !r.pays():
+		return statusUnclear
+	case best == nil && (slices.Contains([]string{"", statusLosing, statusIdle, statusUnclear}, p.Status) || strings.Contains(p.Status, "unbenchmarked")):
+		return statusMeasured
+	case best == nil:
+		return p.Status
+	case best.ID == r.ID && concurrent:
+		return statusBatched
+	case best.ID == r.ID:
+		return statusSingle
+	case p.Depth > 0 && p.Depth < best.profile.Depth:
+		return statusFallback
+	}
+	return statusSlower
+}
+
+// pays reports a draft whose gain over the baseline is not noise.
+func (r Row) pays() bool { return !r.idle() && r.Gain != nil && r.Gain.Faster() }
 
 func (r Row) rate() float64 { return *r.Measured.TokensPerSecond }
 
@@ -172,6 +218,11 @@ func (r Row) changes(evidence []change) []change {
 		{section: "evidence", key: "acceptance_by_position_source", value: r.PositionSource},
 		{section: "evidence", key: "outputs_match_target_only", value: r.OutputsMatch},
 	}, evidence...)
+	if g := r.Gain; g != nil {
+		changes = append(changes,
+			change{section: "evidence", key: "request_speedup", value: g.Ratio},
+			change{section: "evidence", key: "request_speedup_interval", value: []float64{g.Low, g.High}})
+	}
 	for i := range changes {
 		changes[i].profile = r.index
 	}

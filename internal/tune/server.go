@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/draftgate/draftgate/internal/fleet/process"
+	"github.com/draftgate/draftgate/internal/textfile"
 )
 
 // startLimit can be short, since a router loads no model before it answers.
@@ -31,15 +33,40 @@ func findProgram(name string) (string, error) {
 	return path, nil
 }
 
-// startServer starts a server on a loopback port. It runs in dir, which a
-// catalogue's paths are relative to.
-func startServer(program, dir, presets, logPath string) (*ownServer, error) {
+// startServer starts a server with those presets on a loopback port, and waits until it
+// answers. Its presets and its log are kept in files whose names start with stem.
+func (s *session) startServer(ctx context.Context, program, presets, stem string) (*ownServer, error) {
+	presetsPath, err := filepath.Abs(stem + ".ini")
+	if err != nil {
+		return nil, err
+	}
+	if err := textfile.Write(presetsPath, []byte(presets), 0o644); err != nil {
+		return nil, err
+	}
+	server, err := spawn(program, filepath.Dir(s.File), presetsPath, stem+".log")
+	if err != nil {
+		return nil, err
+	}
+	s.server.URL = server.url
+	err = server.await(ctx, func(ctx context.Context) error {
+		_, err := s.presets(ctx)
+		return err
+	})
+	if err != nil {
+		server.stop()
+		return nil, server.explain(err)
+	}
+	return server, nil
+}
+
+// spawn runs the server in dir, which a catalogue's paths are relative to.
+func spawn(program, dir, presets, logPath string) (*ownServer, error) {
 	number, err := process.FreePort()
 	if err != nil {
 		return nil, err
 	}
 	port := strconv.Itoa(number)
-	log, err := os.Create(logPath)
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
 	}

@@ -1,10 +1,11 @@
-// Package tune measures a catalogue's profiles on llama-server in router mode,
-// and writes the figures into the catalogue. Given a GGUF file instead, it
-// writes a first catalogue, and what serves it.
+// Package tune measures profiles on llama-server in router mode. Given a GGUF file, it
+// searches for the best ones, and writes a catalogue and what serves it. Given a
+// catalogue, it measures the profiles that are listed, and fills in their figures.
 package tune
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"time"
 
 	"github.com/draftgate/draftgate/internal/bench"
-	"github.com/draftgate/draftgate/internal/routermode"
 	"github.com/draftgate/draftgate/internal/textfile"
 	"github.com/draftgate/draftgate/profiles"
 )
@@ -33,56 +33,40 @@ type Report struct {
 	Files    []string `json:"files"`
 	Commands []string `json:"commands,omitempty"` // that serve a first catalogue
 	Error    string   `json:"error,omitempty"`    // why it is partial
+
+	// Only a search has these. Finalists are ids, with the recommended profile first.
+	Finalists  []string       `json:"finalists,omitempty"`
+	RunCommand string         `json:"run_command,omitempty"`
+	Search     *SearchSummary `json:"search,omitempty"`
 }
 
 // Run measures and writes. After a failure it still writes the profiles that had
 // finished, and returns their report beside the error. The report is nil if
 // nothing was written.
 func Run(ctx context.Context, o Options) (*Report, error) {
-	in, err := o.prepare(ctx)
-	if err != nil {
+	isModel := isGGUF(o.File)
+	if err := o.check(isModel); err != nil {
 		return nil, err
 	}
-	dir := filepath.Dir(in.output)
-	if err := os.MkdirAll(filepath.Join(dir, evidenceDir), 0o755); err != nil {
-		return nil, err
+	o.Sweep = slices.Compact(slices.Sorted(slices.Values(o.Sweep)))
+	o.Sweep = slices.DeleteFunc(o.Sweep, func(depth int) bool { return depth == 0 }) // always measured
+	o.Program = cmp.Or(o.Program, defaultProgram)
+	if isModel {
+		return searchModel(ctx, o)
 	}
-	defer os.Remove(filepath.Join(dir, evidenceDir)) // only if it is empty
-	started := time.Now().UTC()
-	stem := evidenceStem(dir, started)
-	evidence := []change{
+	return measureCatalog(ctx, o)
+}
+
+// evidence returns what every measured profile cites.
+func evidence(stem string, at time.Time, ownServer bool) []change {
+	changes := []change{
 		{section: "evidence", key: "summary_json", value: stem + ".json"},
-		{section: "evidence", key: "measured_at", value: started.Truncate(time.Second)},
+		{section: "evidence", key: "measured_at", value: at.UTC().Truncate(time.Second)},
 	}
-
-	s := &session{Options: o, server: &routermode.Client{URL: in.server, APIKey: o.APIKey}, tallies: map[string]tally{}}
-	var plan *schedule
-	if in.server != nil {
-		plan, err = s.run(ctx, in.chosen, in.sweep)
-	} else {
-		evidence = append(evidence, change{section: "evidence", key: "server_log", value: stem + ".log"})
-		plan, err = s.runOwnServer(ctx, in, filepath.Join(dir, stem))
+	if ownServer {
+		changes = append(changes, change{section: "evidence", key: "server_log", value: stem + ".log"})
 	}
-	if s.result == nil || len(s.result.Runs) == 0 {
-		return nil, err
-	}
-
-	report := &Report{Version: reportVersion, Profiles: plan.rows(in.catalog, s.tallies)}
-	rank(report.Profiles, in.catalog, o.concurrency() > 1)
-	var raw bytes.Buffer
-	rawPath := filepath.Join(dir, stem+".json")
-	failure := s.result.WriteJSON(&raw)
-	if failure == nil {
-		failure = report.write(rawPath, raw.Bytes())
-	}
-	if len(report.Profiles) > 0 {
-		failure = errors.Join(failure, o.writeCatalog(in, report, evidence, err != nil))
-	}
-	if err = errors.Join(err, failure); err != nil {
-		err = fmt.Errorf("%w\n%d of %d profiles were measured", err, len(report.Profiles), len(in.chosen))
-		report.Error = err.Error()
-	}
-	return report, err
+	return changes
 }
 
 // evidenceStem returns a name, relative to dir, that no earlier tuning used.
@@ -103,63 +87,34 @@ func (r *Report) write(path string, data []byte) error {
 	return err
 }
 
-// runOwnServer starts llama-server, measures on it, and stops it.
-func (s *session) runOwnServer(ctx context.Context, in *input, stem string) (*schedule, error) {
-	text, notes, err := profiles.ExportFor(withReferences(in.chosen, in.sweep), profiles.FormatPreset, in.accepts)
-	if err != nil {
-		return nil, err
-	}
-	for _, note := range notes {
-		s.say("note: %s", note)
-	}
-	presets, err := filepath.Abs(stem + ".ini")
-	if err != nil {
-		return nil, err
-	}
-	if err := textfile.Write(presets, []byte(text), 0o644); err != nil {
-		return nil, err
-	}
-	server, err := startServer(in.program, filepath.Dir(s.File), presets, stem+".log")
-	if err != nil {
-		return nil, err
-	}
-	defer server.stop()
-	s.server.URL = server.url
-	s.say("started llama-server at %s, with its log in %s", server.url, server.log.Name())
-
-	var plan *schedule
-	err = server.await(ctx, func(ctx context.Context) error {
-		_, err := s.presets(ctx)
+func (r *Report) writeResult(path string, result *bench.Result) error {
+	var raw bytes.Buffer
+	if err := result.WriteJSON(&raw); err != nil {
 		return err
-	})
-	if err == nil {
-		plan, err = s.run(ctx, in.chosen, in.sweep)
 	}
-	if err != nil && !errors.Is(err, bench.ErrInterrupted) && ctx.Err() == nil {
-		err = server.explain(err)
-	}
-	return plan, err
+	return r.write(path, raw.Bytes())
 }
 
-func (o Options) writeCatalog(in *input, report *Report, evidence []change, partial bool) error {
+// writeCatalog adds the report's figures to the catalogue, and returns it as written.
+func (o Options) writeCatalog(in *input, report *Report, evidence []change, partial bool) (*profiles.Catalog, error) {
 	var changes []change
 	for _, row := range report.Profiles {
 		changes = append(changes, row.changes(evidence)...)
 	}
 	text, err := textfile.Decode(in.saved)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	text, kept, err := edit(text, in.catalog.Node, changes)
 	if err != nil {
-		return fmt.Errorf("%s: %w", o.File, err)
+		return nil, fmt.Errorf("%s: %w", o.File, err)
 	}
 	if !kept {
 		o.say("note: %s can't be edited line by line, so its spacing is not kept, and anchors are written out", o.File)
 	}
 	tuned, err := profiles.Parse(in.output, text)
 	if err != nil {
-		return fmt.Errorf("the measured catalogue would not load, so it wasn't written: %w", err)
+		return nil, fmt.Errorf("the measured catalogue would not load, so it wasn't written: %w", err)
 	}
 
 	output := in.output
@@ -173,14 +128,5 @@ func (o Options) writeCatalog(in *input, report *Report, evidence []change, part
 	if conflict != nil {
 		output = fmt.Sprintf("%s.%d.yaml", strings.TrimSuffix(output, filepath.Ext(output)), time.Now().UnixMilli())
 	}
-	if err := errors.Join(conflict, report.write(output, savedLike(in.saved, text))); err != nil || !in.first {
-		return err
-	}
-	program := o.Program
-	if strings.ContainsRune(program, filepath.Separator) {
-		program = in.program
-	}
-	files, commands, err := writeDeployment(filepath.Dir(output), program, modelName(o.File), in.accepts, tuned)
-	report.Files, report.Commands = slices.Concat(report.Files, files), commands
-	return err
+	return tuned, errors.Join(conflict, report.write(output, savedLike(in.saved, text)))
 }

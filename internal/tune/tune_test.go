@@ -19,7 +19,6 @@ import (
 
 	"github.com/draftgate/draftgate/internal/bench"
 	"github.com/draftgate/draftgate/internal/bench/compare"
-	"github.com/draftgate/draftgate/internal/gguf/gguftest"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -91,7 +90,7 @@ func setUp(t *testing.T, f *fakeRouter, depths ...int) Options {
 	mustWrite(t, file, text)
 	return Options{
 		File: file, Server: server.URL, LoadTimeout: time.Minute, Progress: io.Discard,
-		Suite: bench.Options{Prompts: bench.Suite()[:6], MaxTokens: 121, Repeats: 1},
+		Suite: bench.Options{Prompts: bench.Suite()[:6], MaxTokens: 121, Repeats: 3},
 	}
 }
 
@@ -121,7 +120,7 @@ func TestFillsInANewFile(t *testing.T) {
 	output := strings.TrimSuffix(o.File, ".yaml") + ".tuned.yaml"
 	want := profiles.Measured{
 		TokensPerSecond: new(150.0), TargetTokensPerSecond: new(100.0), Speedup: new(1.5), Acceptance: new(0.5),
-		TokensPerStep: new(2.0), AcceptanceByPosition: []float64{0.6, 0.4}, Shape: new("c1_6x121_streaming_chat"),
+		TokensPerStep: new(2.0), AcceptanceByPosition: []float64{0.6, 0.4}, Shape: new("c1_18x121_streaming_chat"),
 	}
 	if diff := cmp.Diff(want, mustParse(t, mustRead(t, output)).Profiles[1].Measured); diff != "" {
 		t.Error(diff)
@@ -236,24 +235,23 @@ func TestKeepsAWindowsFileAsSaved(t *testing.T) {
 	}
 }
 
-func TestFirstCatalog(t *testing.T) {
-	dir := t.TempDir()
-	headed, plain := gguftest.MTP().Write(t, dir, "my 'model': é.gguf"), gguftest.Chat().Write(t, dir, "plain.gguf")
-	besideHead := gguftest.Chat().Write(t, dir, "split.gguf")
-	gguftest.Head().Write(t, dir, "mtp-split.gguf")
-	for _, test := range []struct{ file, draft, want string }{
-		{headed, "", "target_only mtp_depth1 mtp_depth2"},
-		{besideHead, "", "target_only mtp_depth1 mtp_depth2"},
-		{plain, headed, "target_only draft_depth1 draft_depth2"},
-		{plain, "", "target_only ngram_simple ngram_mod"},
-	} {
-		text, err := Options{File: test.file, Draft: test.draft, Slots: 2, Sweep: []int{1, 2}, Progress: io.Discard}.firstCatalog()
+// One round can't tell a lead of 20% from noise. Three can, and each runs on a new process.
+func TestCallsNoiseNoise(t *testing.T) {
+	for repeats, want := range map[int][]string{1: {statusBestPlain, statusUnclear}, 3: {statusBaseline, statusSingle}} {
+		f := &fakeRouter{}
+		o := setUp(t, f, 0, 1)
+		o.Suite.Repeats = repeats
+		mostReplies := 0
+		f.onChat = func(string) { mostReplies = max(mostReplies, f.replies+1) }
+		report, err := Run(t.Context(), o)
 		if err != nil {
 			t.Fatal(err)
 		}
-		c := mustParse(t, string(text))
-		if p := c.Profiles[1]; strings.Join(c.IDs(), " ") != test.want || p.Artifact != test.file || p.Context != 4096 || len(c.Warnings) > 0 {
-			t.Errorf("want %s and no warnings %q in:\n%s", test.want, c.Warnings, text)
+		if got := statuses(t, report.Files[1]); !slices.Equal(got, want) || report.Profiles[1].Gain.Rounds != repeats {
+			t.Errorf("%d rounds gave %q and %+v", repeats, got, report.Profiles[1].Gain)
+		}
+		if mostReplies != 1+len(o.Suite.Prompts) {
+			t.Errorf("one process gave %d replies to a warm-up and %d prompts", mostReplies, len(o.Suite.Prompts))
 		}
 	}
 }

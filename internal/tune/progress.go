@@ -1,0 +1,55 @@
+package tune
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/draftgate/draftgate/internal/tune/search"
+)
+
+// clock writes seconds as minutes and seconds.
+func clock(seconds float64) string { return fmt.Sprintf("%d:%02d", int(seconds)/60, int(seconds)%60) }
+
+// describeSpace names the settings that a search varies.
+func describeSpace(s search.Space) string {
+	if len(s.Only) > 0 {
+		return "the profiles that you named"
+	}
+	var names []string
+	add := func(varies bool, name string) {
+		if varies {
+			names = append(names, name)
+		}
+	}
+	drafts := len(s.Drafters) > 0
+	add(drafts, "the drafter")
+	add(drafts && len(s.Depths) > 1, "depth")
+	add(drafts && len(s.PMins) > 0, "p_min")
+	add(len(s.Ngrams) > 0, "n-grams")
+	add(len(s.Ubatches) > 0, "ubatch")
+	add(len(s.Slots) > 0, "slots")
+	add(len(s.Splits) > 0, "split mode")
+	add(len(names) == 0, "nothing, as no setting is open")
+	return strings.Join(names, ", ")
+}
+
+// sayStep prints a line for each visit.
+func (t *modelTuning) sayStep(step search.Step) {
+	if step.Resumed {
+		return
+	}
+	stage := "search"
+	if step.Round.Confirming {
+		stage = "confirm"
+	}
+	verdict := fmt.Sprintf("%.2fx so far", step.Gain)
+	switch {
+	case step.Failure != "":
+		verdict = "failed: " + step.Failure
+	case step.Dropped:
+		verdict += ", dropped early"
+	case step.Candidate == search.Baseline:
+		verdict = "the baseline"
+	}
+	t.say("[%s of %s] %s %d: %s, %s", clock(step.Spent), clock(t.Budget.Seconds()), stage, step.Round.Number, step.Candidate.ID(), verdict)
+}

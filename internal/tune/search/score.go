@@ -1,0 +1,146 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/bench"
+)
+
+// costs returns what each of a visit's requests adds to the time of a typical request.
+//
+// Greedy replies can still differ between candidates, by rounding. So each reply counts
+// as if it were as long as that of the block's first visit.
+func (s *searcher) costs(b *block, v *Visit) []float64 {
+	w, first := s.Workload, b.visits[0].Runs
+	var written float64
+	for i, r := range first {
+		if b.kinds[i] != Prefill {
+			written += decoded(r)
+		}
+	}
+	var costs []float64
+	for _, wave := range b.waves {
+		if len(costs) == len(v.Runs) {
+			break
+		}
+		runs := v.Runs[len(costs):][:len(wave)]
+		// Requests that are sent together overlap, or wait for a slot. Their times are
+		// scaled to add up to the time that they all took.
+		var took, timed float64
+		for _, r := range runs {
+			took, timed = took+r.BusyS, timed+r.PromptMS+r.PredictedMS
+		}
+		scale := took / max(timed, 1e-9)
+		for _, r := range runs {
+			i := len(costs)
+			prefill, decode := scale*r.PromptMS, scale*r.PredictedMS/max(decoded(r), 1)*decoded(first[i])
+			switch {
+			case w.PromptTokens == 0:
+				costs = append(costs, (prefill+decode)/float64(len(first)))
+			case b.kinds[i] == Prefill:
+				costs = append(costs, prefill/float64(max(r.PromptN, 1))*w.PromptTokens)
+			default:
+				costs = append(costs, decode/max(written, 1)*w.ReplyTokens)
+			}
+		}
+	}
+	return costs
+}
+
+// decoded returns the tokens that a reply's decoding time covers. The first comes from prefill.
+func decoded(r bench.Run) float64 { return float64(max(r.PredictedN-1, 0)) }
+
+// cost returns the time of a typical request in a visit. One that ended early is taken
+// to go on as it began.
+func (s *searcher) cost(b *block, v *Visit) float64 {
+	own, first := s.costs(b, v), s.costs(b, b.visits[0])
+	return max(sum(own)*sum(first)/max(sum(first[:len(own)]), 1e-9), 1e-9)
+}
+
+// rescore estimates the logarithm of each candidate's cost. Candidates answer different
+// rounds, and rounds differ in their prompts and in the machine's speed. So each visit is
+// fitted as a candidate's part plus a round's part, by least squares.
+func (s *searcher) rescore() {
+	const passes = 40
+	type point struct {
+		candidate, block int
+		value            float64
+	}
+	var points []point
+	visits := make([]float64, len(s.tried))
+	for i, b := range s.blocks {
+		for _, v := range b.visits {
+			at := slices.Index(s.tried, v.Candidate)
+			points = append(points, point{at, i, math.Log(s.cost(b, v))})
+			visits[at]++
+		}
+	}
+	s.scores = make([]float64, len(s.tried))
+	rounds := make([]float64, len(s.blocks))
+	for range passes {
+		clear(rounds)
+		for _, p := range points {
+			rounds[p.block] += (p.value - s.scores[p.candidate]) / float64(len(s.blocks[p.block].visits))
+		}
+		clear(s.scores)
+		for _, p := range points {
+			s.scores[p.candidate] += (p.value - rounds[p.block]) / visits[p.candidate]
+		}
+	}
+}
+
+// speedup returns how many times faster than the baseline a candidate seems to be.
+func (s *searcher) speedup(c Candidate) float64 {
+	return math.Exp(s.scores[slices.Index(s.tried, Baseline)] - s.scores[slices.Index(s.tried, c)])
+}
+
+// merit is a candidate's speedup, less what each of its settings has to earn.
+func (s *searcher) merit(c Candidate) float64 {
+	return s.speedup(c) / math.Pow(settingWorth, float64(c.complexity()))
+}
+
+// ranking returns the candidates that work, the best first.
+func (s *searcher) ranking() []Candidate {
+	ranked := slices.DeleteFunc(slices.Clone(s.tried), func(c Candidate) bool { return s.failures[c] != "" || s.neverDrafted(c) })
+	slices.SortStableFunc(ranked, func(a, b Candidate) int { return cmp.Compare(s.merit(b), s.merit(a)) })
+	return ranked
+}
+
+// neverDrafted reports n-grams that found no match, and so can lead only by noise.
+func (s *searcher) neverDrafted(c Candidate) bool {
+	return c.Drafts() && !slices.ContainsFunc(s.used, func(v *Visit) bool {
+		return v.Candidate == c && slices.ContainsFunc(v.Runs, func(r bench.Run) bool { return r.DraftN > 0 })
+	})
+}
+
+// gain compares two candidates on the requests that both answered. Include says which
+// of a round's requests count.
+func (s *searcher) gain(c, over Candidate, include func(round Round, kind string) bool) (Gain, bool) {
+	var rounds [][]Pair
+	for _, b := range s.blocks {
+		own, other := b.visitOf(c), b.visitOf(over)
+		if own == nil || other == nil {
+			continue
+		}
+		var pairs []Pair
+		after, before := s.costs(b, own), s.costs(b, other)
+		for i := range min(len(after), len(before)) {
+			if include(b.round, b.kinds[i]) {
+				pairs = append(pairs, Pair{Before: before[i], After: after[i], Prompt: own.Runs[i].Name, Kind: b.kinds[i]})
+			}
+		}
+		if len(pairs) > 0 {
+			rounds = append(rounds, pairs)
+		}
+	}
+	return GainOf(rounds)
+}
+
+func sum(values []float64) (total float64) {
+	for _, v := range values {
+		total += v
+	}
+	return total
+}

@@ -1,0 +1,159 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/draftgate/draftgate/internal/bench"
+)
+
+// An exact server has no noise. Its replies take 10 ms a token, unless decode says otherwise.
+type exact struct {
+	decode  func(Candidate, bench.Prompt) (msPerToken float64, drafted int)
+	running Candidate
+	now     time.Time
+}
+
+func (s *exact) Now() time.Time       { return s.now }
+func (s *exact) Stop(context.Context) {}
+
+func (s *exact) Start(_ context.Context, c Candidate) (bench.Run, error) {
+	s.running, s.now = c, s.now.Add(time.Second)
+	return bench.Run{PredictedN: 11, PredictedMS: 100}, nil
+}
+
+func (s *exact) Send(_ context.Context, prompts []bench.Prompt, _ int) (runs []bench.Run, _ error) {
+	for _, p := range prompts {
+		ms, drafted := 10.0, 0
+		if s.running != Baseline {
+			ms, drafted = s.decode(s.running, p)
+		}
+		runs = append(runs, bench.Run{Name: p.Name, PromptN: 100, PromptMS: 100, PredictedN: 101, PredictedMS: 100 * ms, DraftN: drafted, BusyS: 0.1 + ms/10})
+		s.now = s.now.Add(time.Duration((100 + 100*ms) * float64(time.Millisecond)))
+	}
+	return runs, nil
+}
+
+func run(t *testing.T, space Space, decode func(Candidate, bench.Prompt) (float64, int)) *Outcome {
+	t.Helper()
+	prompts := bench.LongSuite()
+	outcome, err := Search{
+		State: &State{Workload: Workload{Shares: UsualShares(prompts), Concurrency: 1}}, Server: &exact{decode: decode},
+		Space: space, Prompts: prompts, Budget: DefaultBudget, MaxTokens: 101, MostRounds: 4,
+		Save: func() error { return nil }, Progress: func(Step) {},
+	}.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outcome
+}
+
+func TestNgramsThatNeverDraftedCannotWin(t *testing.T) {
+	outcome := run(t, Space{Ngrams: []string{"ngram-mod"}}, func(Candidate, bench.Prompt) (float64, int) { return 8, 0 })
+	if !slices.Equal(outcome.Finalists, []Candidate{Baseline}) || !outcome.Results[1].NeverDrafted {
+		t.Errorf("got %+v", outcome)
+	}
+}
+
+func TestScoresWholeRequestsAndEachKind(t *testing.T) {
+	outcome := run(t, Space{Ngrams: []string{"ngram-mod"}}, func(_ Candidate, p bench.Prompt) (float64, int) {
+		if p.Kind() == bench.CodeEdit {
+			return 1, 90
+		}
+		return 10, 0
+	})
+	winner := outcome.Result(outcome.Finalists[0])
+	// An edit takes 0.2 s in place of 1.1, and a quarter of the requests are edits.
+	if !winner.Confirmed || math.Abs(winner.Gain.Ratio-1.1/0.875) > 0.01 || winner.ByKind[bench.CodeEdit].Ratio != 5.5 || winner.ByKind["code"].Faster() {
+		t.Errorf("got %+v, with %v", winner, winner.Gain)
+	}
+
+	searched := map[string]bool{}
+	for _, v := range outcome.Visits {
+		for _, r := range v.Runs {
+			if !v.Round.Confirming {
+				searched[r.Name] = true
+			} else if searched[r.Name] {
+				t.Errorf("%s is not fresh", r.Name)
+			}
+		}
+	}
+}
+
+func TestPrefersTheSimplerAndDropsTheHopeless(t *testing.T) {
+	space := Space{Drafters: []string{"mtp", "draft"}, Depths: []int{3}, PMins: []int{30}}
+	outcome := run(t, space, func(c Candidate, _ bench.Prompt) (float64, int) {
+		if c.Drafter == "draft" {
+			return 30, 50
+		}
+		return 5 - float64(c.PMin)/1000, 50
+	})
+	if got := outcome.Finalists[0].ID(); got != "mtp_depth3" {
+		t.Errorf("recommended %s", got)
+	}
+	slow := outcome.Visits[2]
+	if gain := outcome.Result(slow.Candidate).Gain; len(slow.Runs) > largestBlock/4 || gain == nil || !gain.Slower() {
+		t.Errorf("%s answered %d prompts, and has the gain %v", slow.Candidate.ID(), len(slow.Runs), gain)
+	}
+}
+
+func TestDeckKeepsTheMixAndRepeatsNothingInABlock(t *testing.T) {
+	prompts := bench.LongSuite()
+	for _, test := range []struct {
+		shares      map[string]float64
+		least, want int
+	}{
+		{map[string]float64{bench.CodeEdit: 3, "code": 1}, 1, 12},
+		{map[string]float64{"chat": 1}, 1, 4}, // It has no more.
+		{map[string]float64{"chat": 1}, 8, 8}, // Others make up a wave.
+	} {
+		searching, _ := splitPrompts(prompts, Workload{Shares: test.shares, Concurrency: test.least})
+		for range 5 {
+			names, edits := map[string]bool{}, 0.0
+			block := searching.deal(12, test.least)
+			for _, p := range block {
+				if names[p.Name] = true; p.Kind() == bench.CodeEdit {
+					edits++
+				}
+			}
+			if len(block) != test.want || len(names) != test.want || test.least == 1 && edits != 3*test.shares[bench.CodeEdit] {
+				t.Errorf("%v: %d prompts, %d different, %.0f edits", test.shares, len(block), len(names), edits)
+			}
+		}
+	}
+}
+
+// The noise is mostly between rounds, or between prompts that every round repeats.
+func TestIntervalsHoldTheTrueRatio(t *testing.T) {
+	for _, test := range []struct {
+		rounds              int
+		ofRounds, ofPrompts float64
+	}{{4, 0.1, 0}, {8, 0.01, 0.2}, {1, 0.1, 0}} {
+		random, held := rand.New(rand.NewPCG(1, 2)), 0
+		for range 400 {
+			rounds := make([][]Pair, test.rounds)
+			var luck [8]float64
+			for i := range luck {
+				luck[i] = test.ofPrompts * random.NormFloat64()
+			}
+			for r := range rounds {
+				noise := test.ofRounds * random.NormFloat64()
+				for i := range luck {
+					after := math.Exp(noise + luck[i] + 0.01*random.NormFloat64())
+					rounds[r] = append(rounds[r], Pair{Before: 2, After: after, Prompt: fmt.Sprint(i)})
+				}
+			}
+			if gain, _ := GainOf(rounds); gain.Low <= 2 && 2 <= gain.High {
+				held++
+			}
+		}
+		if held < 360 || held == 400 {
+			t.Errorf("%+v: %d of 400 intervals held", test, held)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package tune
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/draftgate/draftgate/internal/bench"
+	"github.com/draftgate/draftgate/internal/tune/search"
+	"github.com/draftgate/draftgate/profiles"
+)
+
+// A SearchSummary says how a search went.
+type SearchSummary struct {
+	Workload search.Workload `json:"workload"`
+	Seconds  float64         `json:"seconds"`
+	Budget   float64         `json:"budget_seconds"`
+	Rounds   int             `json:"confirmation_rounds"`
+	// Unfinished is set if the search can be resumed.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Untried counts the settings next to the best ones that there was no time for.
+	Untried int `json:"untried"`
+	// Failures holds why each profile that is missing from the catalogue failed, by its id.
+	Failures map[string]string `json:"failures,omitempty"`
+	// Looping is the share of replies that repeated themselves, which flatters drafts.
+	Looping float64 `json:"looping_share"`
+}
+
+// runsOf returns a candidate's replies, apart from those to the filler.
+func runsOf(outcome *search.Outcome, c search.Candidate) (replies, fillers []bench.Run) {
+	for _, v := range outcome.Visits {
+		for _, r := range v.Runs {
+			switch {
+			case v.Candidate != c:
+			case r.Name == bench.FillerName:
+				fillers = append(fillers, r)
+			default:
+				replies = append(replies, r)
+			}
+		}
+	}
+	return replies, fillers
+}
+
+// report gives a row to each profile of the catalogue, which has the candidates that worked.
+func (t *modelTuning) report(outcome *search.Outcome, catalog *profiles.Catalog) *Report {
+	w := t.journal.Workload
+	summary := &SearchSummary{
+		Workload: w, Seconds: *rounded(outcome.Seconds, 1), Budget: t.Budget.Seconds(),
+		Rounds: outcome.Rounds, Untried: outcome.Untried, Failures: map[string]string{},
+	}
+	plan := &schedule{baseline: map[string]string{}, ladder: map[string]map[int]string{}, preset: map[string]string{}}
+	tallies, results := map[string]tally{}, map[string]search.Result{}
+	var replies, looping float64
+	for _, r := range outcome.Results {
+		c, id := r.Candidate, r.Candidate.ID()
+		if r.Failure != "" {
+			summary.Failures[id] = r.Failure
+			continue
+		}
+		runs, _ := runsOf(outcome, c)
+		results[id], tallies[id] = r, newTally(runs, w.Concurrency, t.journal.ReplyLimit, t.journal.Positions[id])
+		plan.preset[id], plan.baseline[id], plan.ladder[id] = id, search.Baseline.ID(), map[int]string{}
+		for _, other := range outcome.Results {
+			if c.Depth = other.Candidate.Depth; c == other.Candidate && c.Drafter != "" {
+				plan.ladder[id][c.Depth] = c.ID()
+			}
+		}
+		for _, run := range runs {
+			if replies++; run.Looping {
+				looping++
+			}
+		}
+	}
+	summary.Looping = *rounded(looping/max(replies, 1), 2)
+
+	report := &Report{Version: reportVersion, Profiles: plan.rows(catalog, tallies), Search: summary}
+	for _, c := range outcome.Finalists {
+		report.Finalists = append(report.Finalists, c.ID())
+	}
+	for i := range report.Profiles {
+		row, r := &report.Profiles[i], results[report.Profiles[i].ID]
+		row.Gain, row.Confirmed, row.GainByKind = r.Gain, r.Confirmed, r.ByKind
+	}
+	best := report.Profiles[slices.IndexFunc(report.Profiles, func(r Row) bool { return r.ID == report.Finalists[0] })]
+	for i := range report.Profiles {
+		report.Profiles[i].Status = report.Profiles[i].status(&best, w.Concurrency > 1)
+	}
+	return report
+}
+
+// result returns every request of the search. Two profiles' runs have the same number
+// where they had the same prompt in the same round, so that compare can pair them.
+func (t *modelTuning) result(outcome *search.Outcome, catalog *profiles.Catalog, stopped error) *bench.Result {
+	var runs []bench.Run
+	numbers := map[string]int{}
+	for _, v := range outcome.Visits {
+		for i, r := range v.Runs {
+			request := fmt.Sprint(v.Round, i)
+			if _, known := numbers[request]; !known {
+				numbers[request] = len(numbers)
+			}
+			r.Model, r.Repeat, r.Concurrency = modelName(t.File), numbers[request], t.journal.Workload.Concurrency
+			if r.Name == bench.FillerName {
+				r.Concurrency, r.PromptTokens = 1, t.journal.Workload.FillerTokens
+			}
+			runs = append(runs, r)
+		}
+	}
+	var targets []bench.Target
+	for _, p := range catalog.Profiles {
+		targets = append(targets, bench.Target{Label: p.ID, Depth: max(p.Depth, 0)})
+	}
+	result := bench.NewResult(t.prompts, t.journal.ReplyLimit, targets, runs)
+	if stopped != nil {
+		result.Stopped = bench.Brief(stopped)
+	}
+	return result
+}
