@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -50,11 +52,11 @@ func savedProfiles(dir string) (profiles []string) {
 	return profiles
 }
 
-func TestRunFindsAFasterProfileAndStartsOnIt(t *testing.T) {
-	// About one drafted token in ten is accepted, so drafting only costs time.
-	file, dir := filepath.Join(harness.Models(t, harness.Noisy), "mtp.gguf"), t.TempDir()
-	const first, fastest = "mtp-3", "no-draft"
-	g := runModels(t, dir, file)
+// settlesWithoutDrafts sends requests until the gateway has left the profile that it
+// should start on for no-draft, and then stops it.
+func settlesWithoutDrafts(t *testing.T, g *harness.Gateway, dir, first string) {
+	t.Helper()
+	const fastest = "no-draft"
 	var pools []string
 	harness.Eventually(t, "the profile to settle on "+fastest, func() error {
 		reply := codeChat(len(pools)).MustSend(t, g.URL)
@@ -76,15 +78,45 @@ func TestRunFindsAFasterProfileAndStartsOnIt(t *testing.T) {
 	if code := g.Wait(t); code != 0 {
 		t.Errorf("it exited with %d", code)
 	}
+}
 
-	_, _, embed := harness.ThreeModels(t)
-	for name, files := range map[string][]string{"alone": {file}, "beside another model": {file, embed}} {
-		g = runModels(t, dir, files...)
-		if reply := shortChat("mtp").MustSend(t, g.URL); reply.Pool != fastest || reply.Timings.Drafted > 0 {
-			t.Errorf("restarted %s, it gave %+v", name, reply)
+// saveWrongTuning leaves finalists for mtp.gguf where tune would. Their figures make a
+// deep draft the winner.
+func saveWrongTuning(t *testing.T, dir, file string) {
+	t.Helper()
+	const list = `{"version": 1, "measured_at": "2026-12-31T12:00:00Z", "finalists": [
+		{"name": "mtp_depth6_ubatch256_slots2", "step_s": 0.001, "tokens_per_step": 5, "options":
+			{"spec-type": "draft-mtp", "spec-draft-n-max": "6", "ubatch-size": "256", "parallel": "2", "kv-unified": "1"}},
+		{"name": "target_only", "step_s": 0.001, "tokens_per_step": 1, "options": {}}]}`
+	info, err := os.Stat(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "mtp\n%d@%d;", info.Size(), info.ModTime().Unix()))
+	path := filepath.Join(dir, "tuned", fmt.Sprintf("%x.json", sum[:8]))
+	if err := errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(list), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRunFindsAFasterProfileAndStartsOnIt(t *testing.T) {
+	// About one drafted token in ten is accepted, so drafting only costs time.
+	file, dir := filepath.Join(harness.Models(t, harness.Noisy), "mtp.gguf"), t.TempDir()
+	startsWithoutDrafts := func(files ...string) {
+		g := runModels(t, dir, files...)
+		if reply := shortChat("mtp").MustSend(t, g.URL); reply.Pool != "no-draft" || reply.Timings.Drafted > 0 {
+			t.Errorf("restarted with %v, it gave %+v", files, reply)
 		}
 		g.Kill()
 	}
+	settlesWithoutDrafts(t, runModels(t, dir, file), dir, "mtp-3")
+	startsWithoutDrafts(file)
+
+	// A new tuning overrules what was remembered, until live traffic proves it wrong.
+	saveWrongTuning(t, dir, file)
+	settlesWithoutDrafts(t, runModels(t, dir, file), dir, "mtp-6-ubatch256-slots2")
+	_, _, embed := harness.ThreeModels(t)
+	startsWithoutDrafts(file, embed)
 }
 
 func TestRunServesAFolder(t *testing.T) {
