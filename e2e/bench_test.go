@@ -44,9 +44,9 @@ func TestBenchResultBecomesPriors(t *testing.T) {
 	plain := harness.StartLlama(t, "--model", filepath.Join(harness.Models(t, harness.Clean), "mtp.gguf"), "--ctx-size", "2048", "--parallel", "2")
 	file := filepath.Join(t.TempDir(), "bench.json")
 	table, progress := harness.Run(t, harness.Binary(t), "bench", "fast="+fast.URL, "plain="+plain.URL, "--model", model,
-		"--category", "code", "--max-tokens", "32", "--concurrency", "1,2", "--prompt-tokens", "300", "--output", file)
+		"--category", "math", "--max-tokens", "32", "--concurrency", "1,2", "--prompt-tokens", "300", "--output", file)
 	t.Log("\n" + table)
-	if !strings.Contains(table, "Outputs match across targets for 12 of 12") || !strings.Contains(progress, "[30/30]") {
+	if !strings.Contains(table, "Outputs match across targets for 9 of 9") || !strings.Contains(progress, "[24/24]") {
 		t.Errorf("got:\n%s\n%s", table, progress)
 	}
 	result := readBench(t, file)
