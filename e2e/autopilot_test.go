@@ -209,7 +209,7 @@ func TestAutopilotOnOneGPUFromTuneToACollapse(t *testing.T) {
 	prompts := filepath.Join(dir, "prompts.jsonl")
 	writePilotFile(t, prompts, fmt.Sprintf("{\"prompt\": %q}\n{\"prompt\": %q}\n", codeChat(0).Prompt, codeChat(1).Prompt))
 	harness.Run(t, harness.Binary(t), "tune", gguf, "--output", dir, "--llama-server", harness.Tool(t, "llama-server"),
-		"--prompts", prompts, "--max-tokens", "48", "--budget", "30s", "--profile", deep, "--context", "1024", "--dir", dir,
+		"--prompts", prompts, "--max-tokens", "48", "--quick", "--budget", "1h", "--profile", deep, "--context", "1024", "--dir", dir,
 		"--set", "THREADS=1", "--set", "CACHE_TYPE_K=f32", "--set", "CACHE_TYPE_V=f32")
 	url := startRouterMode(t, filepath.Join(dir, "presets.ini"))
 	loadByHand(t, url, deep) // A busy machine may have made the other look faster.

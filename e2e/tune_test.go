@@ -135,7 +135,9 @@ func TestTuneMeasuresACatalogueThatServeLoads(t *testing.T) {
 func searchArgs(t *testing.T, model, dir string, more ...string) []string {
 	t.Helper()
 	return append([]string{
-		"tune", filepath.Join(harness.Models(t, harness.Clean), model), "--quick", "--max-tokens", "24", "--set", "THREADS=1",
+		"tune", filepath.Join(harness.Models(t, harness.Clean), model), "--set", "THREADS=1",
+		// Rounds and prompts bound the search, so that a busy machine changes nothing in it.
+		"--quick", "--budget", "1h", "--category", "translate", "--max-tokens", "24",
 		"--llama-server", harness.Tool(t, "llama-server"), "--output", dir, "--dir", filepath.Join(dir, "state"), "--json",
 	}, more...)
 }

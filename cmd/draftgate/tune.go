@@ -100,8 +100,6 @@ own unless --server names one, which must be idle, as loading cuts running reque
 func (f *tuneFlags) complete(cmd *cobra.Command, o *tune.Options) (err error) {
 	given := cmd.Flags().Changed
 	switch {
-	case o.Quick && f.prompts != "":
-		return errors.New("give --quick or --prompts, not both")
 	case f.noHistory && (o.History != "" || o.HistoryModel != ""):
 		return errors.New("--no-history doesn't go with --history or --model")
 	case given("budget") && o.Budget <= 0:

@@ -101,6 +101,8 @@ func (o Options) check(isModel bool) error {
 		return errors.New("--draft, --context, --slots and --set need a GGUF file; a catalogue has these in command_env")
 	case !isModel && (o.Budget != 0 || o.PromptTokens != 0 || o.HistoryGiven || o.HistoryModel != "" || o.DirGiven):
 		return errors.New("--budget, --prompt-tokens, --history, --model and --dir need a GGUF file; given a catalogue, tune measures every profile in it")
+	case !isModel && o.Quick && len(o.Suite.Prompts) > 0:
+		return errors.New("give --quick or --prompts, not both")
 	case o.Budget < 0 || o.PromptTokens < 0 || o.PromptTokens > profiles.MaxContext:
 		return fmt.Errorf("--budget and --prompt-tokens must be positive, and --prompt-tokens at most %d", profiles.MaxContext)
 	case o.Suite.MaxTokens < 3 || o.Suite.Repeats < 1 || slices.Min(append([]int{1}, o.Suite.Concurrency...)) < 1:
