@@ -32,7 +32,8 @@ func (p *Pilot) trial(now time.Time, today Mix) (best *Switch) {
 		switch {
 		case first && promising:
 			s.Reason = s.To + " was never measured in service, and may be faster"
-		case unseen > p.retryWait(now, profile, promising, today):
+		// Drafts that don't predict each other take turns, so that several cost no more time than one.
+		case unseen > time.Duration(p.unseenDrafts())*p.retryWait(now, profile, promising, today):
 			s.Reason = "trying " + s.To + " again, to see whether its acceptance has recovered"
 		default:
 			continue
@@ -70,24 +71,23 @@ func (p *Pilot) unseenDrafts() (trials int) {
 	return trials
 }
 
-// retryWait returns how long a draft that lost goes unseen before it is tried again. Drafts
-// that don't predict each other take turns, so that several cost no more time than one.
+// retryWait returns how long a draft that lost goes unseen before it is tried again.
 func (p *Pilot) retryWait(now time.Time, profile *Profile, promising bool, today Mix) time.Duration {
-	unseen, turns := p.unseenFor(profile), time.Duration(p.unseenDrafts())
+	unseen := p.unseenFor(profile)
 	drafterRuns := slices.ContainsFunc(p.model.Profiles, func(o Profile) bool {
 		return o.Depth != 0 && o.Drafter == profile.Drafter && today[p.model.index(o.Name)] > 0
 	})
 	switch sinceShift := now.Sub(p.traffic.Shifted); {
 	case !promising:
-		return turns * p.horizon() // it would take more than acceptance to make it win
+		return p.horizon() // it would take more than acceptance to make it win
 	case sinceShift < unseen:
 		return 0 // it lost on other traffic
 	case drafterRuns:
-		return turns * p.horizon() // it lost to its own drafter's other settings, and not in a collapse
+		return p.horizon() // it lost to its own drafter's other settings, and not in a collapse
 	case today.total() > 1 && sinceShift-unseen < p.horizon():
-		return turns * 2 * p.horizon() // the new categories draft badly, and nothing collapsed that could recover
+		return 2 * p.horizon() // the new categories draft badly, and nothing collapsed that could recover
 	}
-	return turns * p.doubled(p.retries+1)
+	return p.doubled(p.retries+1)
 }
 
 // bestPace returns the best that a profile's speeds could turn out to be.
