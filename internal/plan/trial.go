@@ -87,7 +87,7 @@ func (p *Pilot) retryWait(now time.Time, profile *Profile, promising bool, today
 	case today.total() > 1 && sinceShift-unseen < p.horizon():
 		return 2 * p.horizon() // the new categories draft badly, and nothing collapsed that could recover
 	}
-	return p.doubled(p.retries+1)
+	return p.doubled(p.retries + 1)
 }
 
 // bestPace returns the best that a profile's speeds could turn out to be.
