@@ -102,8 +102,12 @@ func searchNotes(report *tune.Report) (notes []string) {
 	}
 
 	switch winner := finalists[0]; {
+	case summary.Unfinished && len(report.Commands) == 0: // The presets and the config weren't written.
+		return append(notes, "The search didn't finish.", "")
 	case summary.Unfinished:
 		return append(notes, "The search didn't finish. For now, the files start "+winner.ID+".", "")
+	case winner.Gain == nil && len(finalists) > 1 && !slices.ContainsFunc(finalists, func(r tune.Row) bool { return r.Confirmed }):
+		notes = append(notes, fmt.Sprintf("Recommended: %s, as there was no time to tell a small gain from noise. Try a larger --budget.", winner.ID))
 	case winner.Gain == nil:
 		notes = append(notes, fmt.Sprintf("Recommended: %s. On this work as a whole, no other profile leads it by more than the noise.", winner.ID))
 	case winner.Confirmed:

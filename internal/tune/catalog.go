@@ -82,7 +82,7 @@ func measureCatalog(ctx context.Context, o Options) (*Report, error) {
 // suite returns the prompts that each profile answers. A round fills every slot twice, so
 // it needs that many different prompts.
 func (o Options) suite() ([]bench.Prompt, error) {
-	prompts, needed := o.Suite.Prompts, 2*o.concurrency()
+	prompts, needed := o.distinct(o.Suite.Prompts), 2*o.concurrency()
 	if len(prompts) == 0 {
 		size, all := len(bench.Suite()), bench.LongSuite()
 		if len(o.Kinds) > 0 {

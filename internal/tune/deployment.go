@@ -71,6 +71,9 @@ func (t *modelTuning) programName() string {
 	return t.Program
 }
 
+// notForRun holds the options that run chooses itself, or takes from the finalists that draft.
+var notForRun = []string{"model", "alias", "host", "port", "spec-type", "spec-draft-model", "spec-draft-n-max", "spec-draft-p-min"}
+
 // saveFinalists leaves the finalists where run looks for them, and adds its command to the report.
 func (t *modelTuning) saveFinalists(report *Report, outcome *search.Outcome) error {
 	list := finalists.List{Model: t.model.Name, Measured: time.Now().UTC().Truncate(time.Second)}
@@ -98,8 +101,7 @@ func (t *modelTuning) saveFinalists(report *Report, outcome *search.Outcome) err
 	}
 	for _, option := range slices.Sorted(maps.Keys(settings)) {
 		_, searched := list.Finalists[0].Options[option]
-		forRun := !searched && !strings.HasPrefix(option, "spec-") && !slices.Contains([]string{"model", "alias", "host", "port"}, option)
-		add(forRun && t.program.Has(option), "--set", variable(option)+"="+settings[option])
+		add(!searched && !slices.Contains(notForRun, option) && t.program.Has(option), "--set", variable(option)+"="+settings[option])
 	}
 	report.RunCommand = strings.Join(words, " ")
 	return nil

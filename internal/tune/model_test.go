@@ -169,6 +169,59 @@ func TestWeighsTheWorkByTheHistory(t *testing.T) {
 	}
 }
 
+func TestCopiesOfAPromptAreLeftOut(t *testing.T) {
+	o := searchOptions(t, gguftest.Chat(), 1)
+	for _, pair := range [][2]string{{"a", "one"}, {"b", "one"}, {"a", "two"}, {"a-2", "three"}} {
+		o.Suite.Prompts = append(o.Suite.Prompts, bench.Prompt{Name: pair[0], Messages: []bench.Message{{Role: "user", Content: pair[1]}}})
+	}
+	forCatalog, _ := o.suite()
+	for _, prompts := range [][]bench.Prompt{mustPrepare(t, o).prompts, forCatalog} {
+		var got string
+		for _, p := range prompts {
+			got += p.Name + ":" + p.Messages[0].Content + " "
+		}
+		if got != "a:one a-2:two a-2-2:three " {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestRunGetsTheDraftSettingsThatFinalistsLack(t *testing.T) {
+	o := searchOptions(t, gguftest.MTP(), 1)
+	o.Dir, o.Set = t.TempDir(), map[string]string{"SPEC_DRAFT_N_MAX": "2", "N_GPU_LAYERS_DRAFT": "0"}
+	var report Report
+	if err := mustPrepare(t, o).saveFinalists(&report, &search.Outcome{Finalists: []search.Candidate{search.Baseline}}); err != nil {
+		t.Fatal(err)
+	}
+	if _, settings, _ := strings.Cut(report.RunCommand, " --set "); settings != "'SPEC_DRAFT_NGL=0'" {
+		t.Errorf("got %s", report.RunCommand)
+	}
+}
+
+func TestTwoKindsOfNgramMakeOneID(t *testing.T) {
+	o := searchOptions(t, gguftest.Chat(), 1)
+	o.Set = map[string]string{"SPEC_TYPE": "ngram-mod,ngram-simple"}
+	if id := mustPrepare(t, o).space.All()[1].ID(); id != "ngram_mod_ngram_simple" {
+		t.Errorf("got %s", id)
+	}
+}
+
+func TestAnUnconfirmedLeadOverTheRecommendedBaselineIsUnclear(t *testing.T) {
+	tuning, lucky := mustPrepare(t, searchOptions(t, gguftest.Chat(), 1)), search.Candidate{Ngram: "ngram-mod"}
+	runs := []bench.Run{{PredictedN: 9, PredictedMS: 80, DraftN: 1}}
+	catalog, _, err := tuning.model.catalog([]search.Candidate{search.Baseline, lucky})
+	if err != nil {
+		t.Fatal(err)
+	}
+	report := tuning.report(&search.Outcome{
+		Finalists: []search.Candidate{search.Baseline}, Visits: []*search.Visit{{Runs: runs}, {Candidate: lucky, Runs: runs}},
+		Results: []search.Result{{}, {Candidate: lucky, Gain: &search.Gain{Ratio: 1.4, Low: 1.1, High: 1.8}}},
+	}, catalog)
+	if got := report.Profiles[1].Status; got != statusUnclear {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestResumesFromAJournalOfVersion1(t *testing.T) {
 	o := searchOptions(t, gguftest.Chat(), 1)
 	path, saved := mustPrepare(t, o).journal.path, mustRead(t, "testdata/unfinished-v1.json")
@@ -186,7 +239,10 @@ func TestResumesFromAJournalOfVersion1(t *testing.T) {
 	if len(mustPrepare(t, other).journal.Visits) > 0 {
 		t.Error("a search with other settings took its visits")
 	}
-	for _, damaged := range []string{saved[:len(saved)/2], `{"version":2}`, `{"version":1}`, strings.Replace(saved, `"visits":[`, `"visits":[null,`, 1)} {
+	for _, damaged := range []string{
+		saved[:len(saved)/2], `{"version":2}`, `{"version":1}`,
+		strings.Replace(saved, `"visits":[`, `"visits":[null,`, 1), strings.Replace(saved, `"seconds":`, `"seconds":-`, 1),
+	} {
 		mustWrite(t, path, damaged)
 		if _, err := prepareSearch(t.Context(), o); err == nil || !strings.Contains(err.Error(), "delete it to start over") {
 			t.Errorf("%.40s: got %v", damaged, err)

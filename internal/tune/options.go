@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -58,6 +59,27 @@ func (o Options) say(format string, args ...any) {
 }
 
 func (o Options) concurrency() int { return slices.Max(append([]int{1}, o.Suite.Concurrency...)) }
+
+// distinct leaves out the copies of a prompt, whose replies n-gram drafts would remember. It also
+// gives each prompt a name of its own, since replies are matched by name.
+func (o Options) distinct(prompts []bench.Prompt) (kept []bench.Prompt) {
+	contents, names := map[string]bool{}, map[string]int{bench.FillerName: 1}
+	for _, p := range prompts {
+		content, _ := json.Marshal([]any{p.Messages, p.Tools}) // They are sent as JSON too.
+		if contents[string(content)] {
+			continue
+		}
+		contents[string(content)] = true
+		for names[p.Name]++; names[p.Name] > 1; names[p.Name]++ {
+			p.Name = fmt.Sprintf("%s-%d", p.Name, names[p.Name])
+		}
+		kept = append(kept, p)
+	}
+	if len(kept) < len(prompts) {
+		o.say("note: left out %d of the %d prompts, as copies of others", len(prompts)-len(kept), len(prompts))
+	}
+	return kept
+}
 
 // ofChosenKinds returns the prompts that --category asks for.
 func (o Options) ofChosenKinds(prompts []bench.Prompt) ([]bench.Prompt, error) {

@@ -101,7 +101,7 @@ func prepareSearch(ctx context.Context, o Options) (*modelTuning, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.prompts, err = o.ofChosenKinds(t.prompts); err != nil {
+	if t.prompts, err = o.ofChosenKinds(o.distinct(t.prompts)); err != nil {
 		return nil, err
 	}
 	if t.program, err = llamaserver.Inspect(ctx, o.Program); errors.Is(err, llamaserver.ErrNotFound) {
@@ -150,7 +150,7 @@ func (t *modelTuning) key() []byte {
 	slices.Sort(files)
 	key, _ := json.Marshal([]any{ // These are all plain values.
 		files, t.Set, t.Context, t.Slots, t.Sweep, t.Profiles, t.prompts,
-		t.Suite.MaxTokens, t.Suite.Concurrency, t.PromptTokens, t.History, t.HistoryModel,
+		t.Suite.MaxTokens, t.MaxTokensGiven, t.Suite.Concurrency, t.PromptTokens, t.History, t.HistoryModel,
 	})
 	return key
 }

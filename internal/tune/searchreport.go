@@ -83,7 +83,11 @@ func (t *modelTuning) report(outcome *search.Outcome, catalog *profiles.Catalog)
 	}
 	best := report.Profiles[slices.IndexFunc(report.Profiles, func(r Row) bool { return r.ID == report.Finalists[0] })]
 	for i := range report.Profiles {
-		report.Profiles[i].Status = report.Profiles[i].status(&best, w.Concurrency > 1)
+		row := &report.Profiles[i]
+		row.Status = row.status(&best, w.Concurrency > 1)
+		if best.Gain == nil && row.Status == statusSlower {
+			row.Status = statusUnclear // It led the baseline in the search, where the best few didn't hold up.
+		}
 	}
 	return report
 }

@@ -113,7 +113,7 @@ func (o Options) workload(model string, prompts []bench.Prompt) (search.Workload
 		w.Concurrency = o.concurrency()
 	}
 	if w.Concurrency > len(prompts) {
-		o.say("note: with %d prompts, no more than that can run at once without repeating one", len(prompts))
+		o.say("note: the requests at once are lowered to %d, the number of prompts, so that none is repeated", len(prompts))
 		w.Concurrency = len(prompts)
 	}
 

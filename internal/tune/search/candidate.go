@@ -32,7 +32,7 @@ func (c Candidate) ID() string {
 	add(!c.Drafts(), "target_only")
 	add(c.Drafter != "", "%s_depth%d", c.Drafter, c.Depth)
 	add(c.PMin > 0, "pmin%d", c.PMin)
-	add(c.Ngram != "", "%s", strings.ReplaceAll(c.Ngram, "-", "_"))
+	add(c.Ngram != "", "%s", strings.NewReplacer("-", "_", ",", "_").Replace(c.Ngram))
 	add(c.Ubatch > 0, "ubatch%d", c.Ubatch)
 	add(c.Slots > 0, "slots%d", c.Slots)
 	add(c.Split != "", "split_%s", c.Split)

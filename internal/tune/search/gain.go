@@ -24,6 +24,13 @@ func (g Gain) Faster() bool { return g.Low > leastGain }
 // Slower reports a loss that is not noise.
 func (g Gain) Slower() bool { return g.High < 1 }
 
+// times chains two gains. The result has the uncertainty of both.
+func (g Gain) times(other Gain) Gain {
+	spread := func(g Gain) float64 { return math.Log(max(g.High/max(g.Ratio, leastRatio), 1)) }
+	ratio, reach := g.Ratio*other.Ratio, math.Exp(math.Hypot(spread(g), spread(other)))
+	return Gain{Ratio: rounded(ratio), Low: rounded(ratio / reach), High: rounded(ratio * reach), Rounds: min(g.Rounds, other.Rounds)}
+}
+
 func (g Gain) String() string { return fmt.Sprintf("%.2fx (%.2f-%.2f)", g.Ratio, g.Low, g.High) }
 
 // A Pair is the time that one request took on each of two candidates.
@@ -98,5 +105,8 @@ func total(pairs []Pair) (t Pair) {
 	}
 	return t
 }
+
+// leastRatio is the smallest that survives rounding.
+const leastRatio = 1e-4
 
 func rounded(x float64) float64 { return math.Round(x*1e4) / 1e4 }

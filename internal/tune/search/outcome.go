@@ -27,8 +27,8 @@ type Result struct {
 	Candidate    Candidate
 	Failure      string
 	NeverDrafted bool
-	// Gain is over the baseline, for whole requests. It is nil for the baseline itself, and
-	// where too little was measured.
+	// Gain is over the baseline, for whole requests. It is nil for the baseline itself, for a
+	// candidate that never drafted, and where too little was measured.
 	Gain *Gain
 	// Confirmed is set if Gain comes from fresh prompts alone.
 	Confirmed bool
@@ -50,9 +50,6 @@ func (s *searcher) conclude(contenders []Candidate) *Outcome {
 		if b.round.Confirming && len(b.visits) >= len(contenders) {
 			o.Rounds++
 		}
-	}
-	if !s.canExplore(1) {
-		o.Untried = len(s.untried())
 	}
 	for _, c := range s.tried {
 		o.Results = append(o.Results, s.result(c))
@@ -88,10 +85,12 @@ func (s *searcher) result(c Candidate) Result {
 	if r.Failure != "" || c == Baseline {
 		return r
 	}
-	r.NeverDrafted = s.neverDrafted(c)
+	if r.NeverDrafted = s.neverDrafted(c); r.NeverDrafted {
+		return r // Any lead would be noise.
+	}
 	gain, ok := s.gain(c, Baseline, func(round Round, _ string) bool { return round.Confirming })
 	if r.Confirmed = gain.Rounds >= fewestRounds; !r.Confirmed {
-		gain, ok = s.indirectGain(c)
+		gain, ok = s.overallGain(c)
 	}
 	if ok {
 		r.Gain = &gain
@@ -104,14 +103,18 @@ func (s *searcher) result(c Candidate) Result {
 	return r
 }
 
-// indirectGain is the gain over the baseline in the whole search. A candidate that never met
-// the baseline is compared with one that it did meet, and scaled by that one's speedup.
-func (s *searcher) indirectGain(c Candidate) (Gain, bool) {
-	for _, rival := range append([]Candidate{Baseline}, s.ranking()...) {
-		if gain, ok := s.gain(c, rival, everyRequest); ok && rival != c {
-			scale := s.speedup(rival)
-			gain.Ratio, gain.Low, gain.High = rounded(gain.Ratio*scale), rounded(gain.Low*scale), rounded(gain.High*scale)
-			return gain, true
+// overallGain is the gain over the baseline in every round. A candidate that never met the
+// baseline is compared by way of an earlier one that it did meet.
+func (s *searcher) overallGain(c Candidate) (Gain, bool) {
+	if gain, ok := s.gain(c, Baseline, everyRequest); ok {
+		return gain, true
+	}
+	earlier := s.tried[:slices.Index(s.tried, c)]
+	for _, rival := range s.ranking() {
+		if lead, ok := s.gain(c, rival, everyRequest); ok && slices.Contains(earlier, rival) {
+			if base, ok := s.overallGain(rival); ok {
+				return lead.times(base), true
+			}
 		}
 	}
 	return Gain{}, false

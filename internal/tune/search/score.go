@@ -36,6 +36,10 @@ func (s *searcher) costs(b *block, v *Visit) []float64 {
 		for _, r := range runs {
 			i := len(costs)
 			prefill, decode := scale*r.PromptMS, scale*r.PredictedMS/max(decoded(r), 1)*decoded(first[i])
+			if decoded(r) == 0 && decoded(first[i]) > 0 {
+				// A reply that ended at once says nothing of speed, so it ties with the first visit's.
+				decode = scale * first[i].PredictedMS
+			}
 			switch {
 			case w.PromptTokens == 0:
 				costs = append(costs, (prefill+decode)/float64(len(first)))
@@ -47,6 +51,12 @@ func (s *searcher) costs(b *block, v *Visit) []float64 {
 		}
 	}
 	return costs
+}
+
+// timedDecoding reports whether any of a visit's replies, other than the filler's, was long
+// enough to time.
+func timedDecoding(runs []bench.Run) bool {
+	return slices.ContainsFunc(runs, func(r bench.Run) bool { return r.Name != bench.FillerName && r.Steps() > 0 })
 }
 
 // decoded returns the tokens that a reply's decoding time covers. The first comes from prefill.
@@ -111,7 +121,7 @@ func (s *searcher) ranking() []Candidate {
 // neverDrafted reports n-grams that found no match, and so can lead only by noise.
 func (s *searcher) neverDrafted(c Candidate) bool {
 	return c.Drafts() && !slices.ContainsFunc(s.used, func(v *Visit) bool {
-		return v.Candidate == c && slices.ContainsFunc(v.Runs, func(r bench.Run) bool { return r.DraftN > 0 })
+		return v.Candidate == c && slices.ContainsFunc(v.Runs, func(r bench.Run) bool { return r.DraftN > 0 && r.Name != bench.FillerName })
 	})
 }
 

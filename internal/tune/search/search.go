@@ -75,11 +75,16 @@ func (o Search) Run(ctx context.Context) (*Outcome, error) {
 	if len(s.tried) == 0 {
 		return nil, err
 	}
-	contenders := s.contenders()
+	contenders, untried := s.contenders(), 0
+	if !s.canExplore(survivors) { // Otherwise it was the limit on rounds, not the budget, that ended the search.
+		untried = len(s.untried())
+	}
 	if err == nil {
 		err = s.confirm(ctx, contenders)
 	}
-	return s.conclude(contenders), err
+	outcome := s.conclude(contenders)
+	outcome.Untried = untried
+	return outcome, err
 }
 
 // fitToMachine sizes the blocks and the replies, so that the budget pays for enough visits.
@@ -156,6 +161,11 @@ func (s *searcher) confirm(ctx context.Context, contenders []Candidate) error {
 			break
 		}
 		b := s.newBlock(Round{Confirming: true, Number: number})
+		// With another budget, a resumed search may have other contenders. A newcomer must
+		// not be compared with visits that were made hours before.
+		if slices.ContainsFunc(working, func(c Candidate) bool { return s.stored(c, b.round) < 0 }) {
+			s.forget(b.round)
+		}
 		for i := range working {
 			// Each goes first in turn, so that a steady drift favours none.
 			if err := s.visit(ctx, b, working[(number+i)%len(working)]); err != nil {

@@ -15,6 +15,7 @@ import (
 // An exact server has no noise. Its replies take 10 ms a token, unless decode says otherwise.
 type exact struct {
 	decode  func(Candidate, bench.Prompt) (msPerToken float64, drafted int)
+	alter   func(Candidate, *bench.Run) // if it isn't nil
 	running Candidate
 	now     time.Time
 }
@@ -34,19 +35,31 @@ func (s *exact) Send(_ context.Context, prompts []bench.Prompt, _ int) (runs []b
 			ms, drafted = s.decode(s.running, p)
 		}
 		runs = append(runs, bench.Run{Name: p.Name, PromptN: 100, PromptMS: 100, PredictedN: 101, PredictedMS: 100 * ms, DraftN: drafted, BusyS: 0.1 + ms/10})
+		if s.alter != nil {
+			s.alter(s.running, &runs[len(runs)-1])
+		}
 		s.now = s.now.Add(time.Duration((100 + 100*ms) * float64(time.Millisecond)))
 	}
 	return runs, nil
 }
 
-func run(t *testing.T, space Space, decode func(Candidate, bench.Prompt) (float64, int)) *Outcome {
-	t.Helper()
+func newSearch(space Space, decode func(Candidate, bench.Prompt) (float64, int)) Search {
 	prompts := bench.LongSuite()
-	outcome, err := Search{
+	return Search{
 		State: &State{Workload: Workload{Shares: UsualShares(prompts), Concurrency: 1}}, Server: &exact{decode: decode},
 		Space: space, Prompts: prompts, Budget: DefaultBudget, MaxTokens: 101, MostRounds: 4,
 		Save: func() error { return nil }, Progress: func(Step) {},
-	}.Run(t.Context())
+	}
+}
+
+func run(t *testing.T, space Space, decode func(Candidate, bench.Prompt) (float64, int)) *Outcome {
+	t.Helper()
+	return mustRun(t, newSearch(space, decode))
+}
+
+func mustRun(t *testing.T, s Search) *Outcome {
+	t.Helper()
+	outcome, err := s.Run(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,8 +67,12 @@ func run(t *testing.T, space Space, decode func(Candidate, bench.Prompt) (float6
 }
 
 func TestNgramsThatNeverDraftedCannotWin(t *testing.T) {
-	outcome := run(t, Space{Ngrams: []string{"ngram-mod"}}, func(Candidate, bench.Prompt) (float64, int) { return 8, 0 })
-	if !slices.Equal(outcome.Finalists, []Candidate{Baseline}) || !outcome.Results[1].NeverDrafted {
+	s := newSearch(Space{Ngrams: []string{"ngram-mod"}}, func(_ Candidate, p bench.Prompt) (float64, int) {
+		return 5, map[string]int{bench.FillerName: 1}[p.Name] // A draft for the filler doesn't count.
+	})
+	s.Workload.PromptTokens, s.Workload.FillerTokens, s.Workload.ReplyTokens = 100, 100, 100
+	outcome := mustRun(t, s)
+	if r := outcome.Results[1]; !slices.Equal(outcome.Finalists, []Candidate{Baseline}) || !r.NeverDrafted || r.Gain != nil {
 		t.Errorf("got %+v", outcome)
 	}
 }
@@ -99,6 +116,83 @@ func TestPrefersTheSimplerAndDropsTheHopeless(t *testing.T) {
 	slow := outcome.Visits[2]
 	if gain := outcome.Result(slow.Candidate).Gain; len(slow.Runs) > largestBlock/4 || gain == nil || !gain.Slower() {
 		t.Errorf("%s answered %d prompts, and has the gain %v", slow.Candidate.ID(), len(slow.Runs), gain)
+	}
+}
+
+func endAtOnce(r *bench.Run) { r.PredictedN, r.PredictedMS, r.BusyS = 1, 0, r.PromptMS/1e3 }
+
+func TestRepliesThatEndAtOnceAreNotFast(t *testing.T) {
+	some, all := Candidate{Split: "row"}, Candidate{Split: "tensor"}
+	s := newSearch(Space{Only: []Candidate{some, all}}, func(Candidate, bench.Prompt) (float64, int) { return 10, 0 })
+	replies := 0
+	s.Server.(*exact).alter = func(c Candidate, r *bench.Run) {
+		if replies++; c == all || c == some && replies%2 == 0 {
+			endAtOnce(r)
+		}
+	}
+	outcome := mustRun(t, s)
+	if gain := outcome.Result(some).Gain; gain.Ratio != 1 || outcome.Result(all).Failure == "" {
+		t.Errorf("got %v, in %+v", gain, outcome.Results)
+	}
+}
+
+func TestALaterBlockOfShortRepliesFailsNobody(t *testing.T) {
+	s := newSearch(Space{Ngrams: []string{"ngram-mod"}}, twiceAsFast)
+	s.Prompts = []bench.Prompt{{Name: "long"}, {Name: "yes or no"}}
+	s.Server.(*exact).alter = func(_ Candidate, r *bench.Run) {
+		if r.Name == "yes or no" {
+			endAtOnce(r)
+		}
+	}
+	if r := mustRun(t, s).Results[1]; r.Failure != "" {
+		t.Error(r.Failure)
+	}
+}
+
+func TestSlowPrefillStillLeavesAReply(t *testing.T) {
+	s := newSearch(Space{Drafters: []string{"mtp"}, Depths: []int{3}}, twiceAsFast)
+	s.Workload.PromptTokens, s.Workload.FillerTokens, s.Workload.ReplyTokens = 20000, 100, 100
+	s.Server.(*exact).alter = func(c Candidate, r *bench.Run) {
+		if c.Drafts() {
+			r.PromptMS, r.BusyS = 3*r.PromptMS, r.BusyS+2*r.PromptMS/1e3
+		}
+	}
+	if runs := mustRun(t, s).Visits[1].Runs; len(runs) != 2 {
+		t.Errorf("it made %d requests, want the filler and one more", len(runs))
+	}
+}
+
+func TestAGainByWayOfARivalIsLessCertainThanTheRivals(t *testing.T) {
+	space := Space{Drafters: []string{"mtp"}, Depths: []int{1, 2, 3, 4, 6}}
+	s := newSearch(space, func(c Candidate, _ bench.Prompt) (float64, int) {
+		return map[int]float64{1: 6, 2: 5.5, 3: 5, 4: 5.4, 6: 6}[c.Depth], 50
+	})
+	// The search is interrupted, so that no confirmation narrows the rival's interval.
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	late := Candidate{Drafter: "mtp", Depth: 1} // It comes up in the second round, which the baseline doesn't reach.
+	s.Progress = func(step Step) {
+		if step.Candidate == late {
+			interrupt()
+		}
+	}
+	outcome, _ := s.Run(ctx)
+	gain := outcome.Result(late).Gain
+	if math.Abs(gain.Ratio-1.1/0.7) > 0.01 || math.Abs(math.Log(gain.High/gain.Ratio)-math.Sqrt2*usualRoundNoise) > 0.01 {
+		t.Errorf("got %v", gain)
+	}
+}
+
+func TestOnlyAShortBudgetIsBlamedForUntriedSettings(t *testing.T) {
+	for budget, short := range map[time.Duration]bool{25 * time.Second: true, 95 * time.Second: false} {
+		// The one round of search ends with p_min in the lead, and other depths left to try with it.
+		s := newSearch(Space{Drafters: []string{"mtp"}, Depths: []int{2, 3}, PMins: []int{30}}, func(c Candidate, _ bench.Prompt) (float64, int) {
+			return 8 - float64(c.Depth+c.PMin/30), 50
+		})
+		s.MostRounds, s.Budget, s.BlockSize, s.ReplyLimit = 3, budget, 4, 101
+		if outcome := mustRun(t, s); (outcome.Untried > 0) != short {
+			t.Errorf("%d are untried after %.0f s of %v", outcome.Untried, outcome.Seconds, budget)
+		}
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *searcher) deal(b *block) {
 // candidate that fails is only left out. The error is one that ends the search.
 func (s *searcher) visit(ctx context.Context, b *block, c Candidate) error {
 	var v *Visit
-	at := slices.IndexFunc(s.Visits, func(v *Visit) bool { return v.Candidate == c && v.Round == b.round })
+	at := s.stored(c, b.round)
 	resumed := at >= 0 && s.fits(b, s.Visits[at])
 	if resumed {
 		v = s.Visits[at]
@@ -114,10 +114,11 @@ func (s *searcher) fits(b *block, v *Visit) bool {
 	if v.Failure != "" {
 		return v.Candidate != Baseline
 	}
-	prompts := 0
+	var prompts []bench.Prompt
 	for _, wave := range b.waves {
-		if prompts += len(wave); prompts == len(v.Runs) {
-			return len(b.visits) > 0 || prompts == len(b.kinds)
+		prompts = append(prompts, wave...)
+		if slices.EqualFunc(prompts, v.Runs, func(p bench.Prompt, r bench.Run) bool { return p.Name == r.Name }) {
+			return len(b.visits) > 0 || len(prompts) == len(b.kinds)
 		}
 	}
 	return false
@@ -151,16 +152,17 @@ func (s *searcher) measure(ctx context.Context, b *block, c Candidate) (*Visit, 
 			break
 		}
 	}
-	if len(b.visits) == 0 && !slices.ContainsFunc(v.Runs, func(r bench.Run) bool { return r.Steps() > 0 }) {
+	// A later block may have only prompts with one-word answers, which is no candidate's fault.
+	if !timedDecoding(v.Runs) && !slices.Contains(s.tried, c) && (c == Baseline || len(b.visits) > 0 && timedDecoding(b.visits[0].Runs)) {
 		return v, errors.New(c.ID() + ": no reply had timings for more than one token; check the model and its chat template")
 	}
 	return v, nil
 }
 
 // hopeless reports whether a visit is so far behind the block's fastest that the rest
-// of the block can't make up for it.
+// of the block can't make up for it. It waits for one timed reply, as a profile needs a speed.
 func (s *searcher) hopeless(b *block, v *Visit) bool {
-	if b.round.Confirming || len(b.visits) == 0 || v.Candidate == Baseline {
+	if b.round.Confirming || len(b.visits) == 0 || v.Candidate == Baseline || !timedDecoding(v.Runs) {
 		return false
 	}
 	done := len(v.Runs)
