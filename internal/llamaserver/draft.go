@@ -42,23 +42,19 @@ type draft struct {
 	depth int    // or profiles.UnknownDepth
 }
 
-// name returns the name of the profile that uses the draft, such as mtp-3+ngram-mod.
+// name returns the name of the profile that uses the draft, such as mtp-3 or mtp+ngram-mod-3.
+// Users pin profiles by these names, and the state file keeps its figures under them.
 func (d draft) name() string {
-	if d.depth == 0 {
+	switch kind := strings.ReplaceAll(strings.ReplaceAll(d.kind, "draft-", ""), ",", "+"); {
+	case d.depth == 0:
 		return "no-draft"
+	case d.depth == profiles.UnknownDepth:
+		return kind
+	case d.kind == DraftSimple:
+		return fmt.Sprintf("draft-%d", d.depth)
+	default:
+		return fmt.Sprintf("%s-%d", kind, d.depth)
 	}
-	var parts []string
-	for kind := range strings.SplitSeq(d.kind, ",") {
-		switch short, usesModel := strings.CutPrefix(kind, "draft-"); {
-		case !usesModel || d.depth == profiles.UnknownDepth:
-			parts = append(parts, short)
-		case kind == DraftSimple:
-			parts = append(parts, fmt.Sprintf("draft-%d", d.depth))
-		default:
-			parts = append(parts, fmt.Sprintf("%s-%d", short, d.depth))
-		}
-	}
-	return strings.Join(parts, "+")
 }
 
 // usesModel reports whether a head or a draft model drafts, and not only n-grams.

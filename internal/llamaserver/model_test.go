@@ -167,6 +167,10 @@ func TestModel(t *testing.T) {
 		"depth but no head": {launch{file: chat, set: "SPEC_DRAFT_N_MAX=2"}, "[completion] 4096 no-draft", "--ctx-size 4096"},
 		"fixed type":        {launch{file: chat, set: "SPEC_TYPE=ngram-simple"}, "[completion] 4096 ngram-simple", "--spec-type ngram-simple --ctx-size 4096"},
 		"default drafts":    {launch{file: chat, set: "SPEC_DEFAULT=1"}, "[completion] 4096 ngram-mod", "--spec-default --ctx-size 4096"},
+		"fixed depth, with n-grams": {
+			launch{file: mtp, set: "SPEC_TYPE=draft-mtp,ngram-mod SPEC_DRAFT_N_MAX=3"},
+			"[completion] 4096 mtp+ngram-mod-3", "--spec-type draft-mtp,ngram-mod --spec-draft-n-max 3 --fit-target 2048 --ctx-size 4096 --spec-draft-p-min 0",
+		},
 		"a draft model": {
 			launch{file: chat, beside: map[string]gguftest.File{"small.gguf": chat}, set: "md=DIR/small.gguf"},
 			"[completion] 4096 draft-3 draft-1 draft-2 draft-4 no-draft",

@@ -40,12 +40,12 @@ func TestFinalistsBecomeThePools(t *testing.T) {
 		tuned []string
 		want  string
 	}{
-		"in their order":           {"", []string{mtp3Ngram, mtp3, ngram, ""}, "mtp-3+ngram-mod-pmin30:1 mtp-3:2 ngram-mod:3 no-draft:4*"},
+		"in their order":           {"", []string{mtp3Ngram, mtp3, ngram, ""}, "mtp+ngram-mod-3-pmin30:1 mtp-3:2 ngram-mod:3 no-draft:4*"},
 		"with a last resort":       {"", []string{mtp3 + largeRead, largeRead}, "mtp-3-ubatch2048:1 no-draft-ubatch2048:2 no-draft*"},
 		"slots and split":          {"", []string{small2 + "parallel=4 kv-unified=1 split-mode=tensor", ""}, "draft-2-slots4-split-tensor:1 no-draft:2*"},
 		"two files of one type":    {"", []string{small2, strings.Replace(small2, "small", "other", 1)}, "draft-2:1 draft-2-v2:2 no-draft*"},
 		"a setting merges them":    {"UBATCH_SIZE=64", []string{mtp3 + largeRead, mtp3, largeRead}, "mtp-3:2 no-draft*"},
-		"a setting that agrees":    {"SPEC_DRAFT_P_MIN=0.30", []string{mtp3Ngram, mtp3, ""}, "mtp-3+ngram-mod:1 mtp-3 no-draft:3*"},
+		"a setting that agrees":    {"SPEC_DRAFT_P_MIN=0.30", []string{mtp3Ngram, mtp3, ""}, "mtp+ngram-mod-3:1 mtp-3 no-draft:3*"},
 		"slots go with their mode": {"PARALLEL=2", []string{"parallel=8 kv-unified=1", ""}, "no-draft:2*"},
 		"a fixed depth":            {"SPEC_DRAFT_N_MAX=3", []string{mtp3Ngram + largeRead, mtp3, ""}, "mtp-3-ubatch2048 mtp-3:2*"},
 		"drafts turned off":        {"SPEC_TYPE=none", []string{mtp3, largeRead}, "no-draft* no-draft-ubatch2048:2"},
