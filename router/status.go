@@ -43,6 +43,9 @@ type PoolStatus struct {
 	StepMillis      *float64 `json:"step_ms"`       // for a lone request
 	StepSlopeMillis *float64 `json:"step_slope_ms"` // added by each further one
 	PrefillRate     *float64 `json:"prefill_tokens_per_second"`
+	// PrefillRateAtMean is for the model's mean prompt, and so can be compared with another
+	// pool's. PrefillRate is for the prompts that this pool was given.
+	PrefillRateAtMean *float64 `json:"prefill_tokens_per_second_at_mean,omitempty"`
 
 	// Expected is the tokens per step that the router predicts for each category,
 	// including those that the pool hasn't served.
@@ -68,6 +71,8 @@ type BackendStatus struct {
 
 	StepMillis  *float64 `json:"step_ms"` // for a lone request
 	PrefillRate *float64 `json:"prefill_tokens_per_second"`
+	// PrefillRateAtMean is as in PoolStatus.
+	PrefillRateAtMean *float64 `json:"prefill_tokens_per_second_at_mean,omitempty"`
 	// OverheadMillis is the time that a request spends outside the engine's own timings:
 	// on the network, or behind other clients.
 	OverheadMillis float64  `json:"overhead_ms"`
@@ -187,8 +192,8 @@ func (p *pool) status(now time.Time) PoolStatus {
 		Backends:   []BackendStatus{},
 		Categories: []CategoryStatus{},
 		StepMillis: figure(step.Base*1000, measured), StepSlopeMillis: figure(step.Slope*1000, measured),
-		PrefillRate: positive(p.PrefillRate()),
-		Expected:    map[profiles.Category]float64{},
+		PrefillRate: positive(p.PrefillRate()), PrefillRateAtMean: positive(p.PrefillRateAtMean()),
+		Expected: map[profiles.Category]float64{},
 	}
 	for _, m := range p.members {
 		status.Backends = append(status.Backends, m.status(now))
@@ -262,6 +267,7 @@ func (m *member) status(now time.Time) BackendStatus {
 	status.Looping, status.Empty, status.Impossible = m.looping, m.empty, m.Impossible
 	step, measured := m.Step()
 	status.StepMillis, status.PrefillRate = figure(step.Base*1000, measured), positive(m.PrefillRate())
+	status.PrefillRateAtMean = positive(m.PrefillRateAtMean())
 	status.OverheadMillis, status.LoadMillis = millis(m.Overhead()), positive(m.LoadTime()*1000)
 	return status
 }

@@ -21,6 +21,8 @@ type Lengths struct {
 	// Template is the tokens that the backend adds to every prompt, such as a default
 	// system prompt. They would pass for a costly tokenizer in short ones.
 	Template Average `json:"template,omitzero"`
+
+	uncached Average // the tokens of a prompt that have to be read; it isn't saved
 }
 
 // halfDoublings counts the steps of √2 that lead from one size to a larger one.
@@ -56,6 +58,7 @@ func (l *Lengths) tokenizer() float64 { return l.Tokenizer.Toward(1, noise) }
 
 // Add takes a reply's sizes.
 func (l *Lengths) Add(r *Reply) {
+	l.uncached.Add(r.uncached(), 1, LongWindow)
 	if actual := r.PromptTokens + r.CachedTokens; actual > 0 && r.Size > 0 {
 		actual, size := float64(actual), float64(r.Size)
 		if size < shortPrompt {

@@ -32,6 +32,9 @@ type box struct {
 	prompt, output int
 	gap            time.Duration // the mean time between requests
 	crowding       float64       // the share of a step that each further request adds
+	startUp        float64       // the seconds that any prompt takes, besides its tokens
+	// prompts gives each prompt's size in place of prompt, if it is set.
+	prompts func(*box) int
 
 	router   *router.Router
 	random   *rand.Rand
@@ -82,7 +85,7 @@ func (b *box) start(grants []router.Grant) {
 		live := b.runs.live
 		steps := int(float64(b.output) / live.yield)
 		o := router.Outcome{
-			PromptTokens: b.prompt, Prefill: noisy(float64(b.prompt) / live.prefill),
+			PromptTokens: b.prompt, Prefill: noisy(b.startUp + float64(b.prompt)/live.prefill),
 			OutputTokens: b.output + 1, Decode: noisy(float64(steps) * live.step * (1 + b.crowding*float64(len(b.running)))),
 			Accepted: b.output - steps, Drafted: max(steps*b.runs.depth, b.output-steps),
 		}
@@ -92,6 +95,9 @@ func (b *box) start(grants []router.Grant) {
 
 func (b *box) serve() {
 	if b.random.Float64() < float64(boxTick)/float64(b.gap) {
+		if b.prompts != nil {
+			b.prompt = b.prompts(b)
+		}
 		_, grants, err := b.router.Submit(b.now, router.Request{Model: "m", Category: profiles.Code, PromptTokens: b.prompt})
 		if err != nil {
 			b.t.Fatal(err)
@@ -210,13 +216,42 @@ func TestFinalistsAreVerifiedLive(t *testing.T) {
 	}
 }
 
+func TestPrefillIsComparedAtOnePromptSize(t *testing.T) {
+	changeAtTheSwitch := func(before, after int) func(*box) int {
+		return func(b *box) int { return []int{before, after}[min(len(b.switches), 1)] }
+	}
+	mixed := func(b *box) int { return []int{20, 200, 2000, 12000}[b.random.IntN(4)] }
+	first := speeds{0.015, 2.5, 2000}
+	for name, test := range map[string]struct {
+		prompts func(*box) int
+		second  speeds
+		want    []plan.Kind
+	}{
+		"a faster profile gets the short prompts": {changeAtTheSwitch(8000, 50), speeds{0.012, 2.5, 2000}, []plan.Kind{plan.Trial}},
+		"a slower profile gets the long prompts":  {changeAtTheSwitch(50, 2000), speeds{0.02, 2.5, 2000}, []plan.Kind{plan.Trial, plan.Rollback}},
+		"a faster reader gets all sizes":          {mixed, speeds{0.016, 2.5, 3000}, []plan.Kind{plan.Trial}},
+		"a slower reader gets all sizes":          {mixed, speeds{0.014, 2.5, 1300}, []plan.Kind{plan.Trial, plan.Rollback}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := box{prompts: test.prompts, startUp: 0.1, output: 200, gap: 8 * time.Second, finalists: []finalist{
+				{name: "first", depth: 3, live: first},
+				{name: "second", depth: 3, live: test.second},
+			}}
+			b.run(t, 10)
+			if !slices.EqualFunc(b.switches, test.want, func(s plan.Switch, kind plan.Kind) bool { return s.Kind == kind }) {
+				t.Errorf("got %+v, want %v", b.switches, test.want)
+			}
+		})
+	}
+}
+
 func TestNgramsBesideADrafterMayYieldMoreThanItsDepth(t *testing.T) {
 	mtp := speeds{0.015, 2.5, 2000}
 	b := box{prompt: 100, output: 300, gap: 8 * time.Second, finalists: []finalist{
 		{name: "mtp-3", depth: 3, live: mtp, tuned: mtp},
-		{name: "mtp-1+ngram-mod", depth: 1, irregular: true, live: speeds{0.025, 6, 2000}, tuned: speeds{0.025, 4, 2000}},
+		{name: "mtp+ngram-mod-1", depth: 1, irregular: true, live: speeds{0.025, 6, 2000}, tuned: speeds{0.025, 4, 2000}},
 	}}
-	if b.run(t, 4); b.runs.name != "mtp-1+ngram-mod" {
+	if b.run(t, 4); b.runs.name != "mtp+ngram-mod-1" {
 		t.Errorf("it ends on %s after %+v", b.runs.name, b.switches)
 	}
 }

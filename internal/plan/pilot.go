@@ -198,7 +198,7 @@ func (p *Pilot) track(now time.Time, status *router.ModelStatus) {
 			}
 			b.up = s.State == router.Up && s.Breaker != router.Open
 			b.pace.step = ratio(valueOr(s.StepMillis, 0), valueOr(pool.StepMillis, 0))
-			b.pace.prefill = ratio(valueOr(pool.PrefillRate, 0), valueOr(s.PrefillRate, 0))
+			b.pace.prefill = ratio(prefillRate(pool.PrefillRateAtMean, pool.PrefillRate), prefillRate(s.PrefillRateAtMean, s.PrefillRate))
 			if s.State == router.Up { // One that is loading still shows its last pool's slots.
 				r.slots = valueOr(s.Slots, guessSlots)
 			}

@@ -64,7 +64,8 @@ func joinPools(fleet *Fleet, group []*router.PoolStatus) (router.PoolStatus, Poo
 		described.Keep = described.Keep || fleet.pool(p.Name).Keep
 		// Yields are scaled to the shortest step, so that none falls under one token.
 		if step := valueOr(p.StepMillis, 0); step > 0 && (joint.StepMillis == nil || step < *joint.StepMillis) {
-			joint.StepMillis, joint.StepSlopeMillis, joint.PrefillRate = p.StepMillis, p.StepSlopeMillis, p.PrefillRate
+			joint.StepMillis, joint.StepSlopeMillis = p.StepMillis, p.StepSlopeMillis
+			joint.PrefillRate, joint.PrefillRateAtMean = p.PrefillRate, p.PrefillRateAtMean
 		}
 	}
 	for _, p := range group {

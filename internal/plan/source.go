@@ -65,7 +65,7 @@ func profileOf(fleet *Fleet, status *router.PoolStatus) Profile {
 		Name: status.Name, Depth: valueOr(status.DraftDepth, profiles.UnknownDepth),
 		Drafter: pool.Drafter, Irregular: pool.Irregular, Slots: pool.Slots,
 		Step: valueOr(status.StepMillis, 0) / 1000, Slope: valueOr(status.StepSlopeMillis, 0) / 1000,
-		PrefillRate: valueOr(status.PrefillRate, 0),
+		PrefillRate: prefillRate(status.PrefillRateAtMean, status.PrefillRate),
 	}
 	for category, tokens := range status.Expected {
 		p.TokensPerStep[category] = tokens
@@ -78,6 +78,10 @@ func profileOf(fleet *Fleet, status *router.PoolStatus) Profile {
 	p.Predicted = p.Step <= 0
 	return p
 }
+
+// prefillRate prefers the rate on the model's mean prompt, which a prior, a history and an
+// older gateway don't give.
+func prefillRate(atMean, own *float64) float64 { return valueOr(cmp.Or(atMean, own), 0) }
 
 func valueOr[T any](known *T, otherwise T) T {
 	if known == nil {
