@@ -111,7 +111,8 @@ func (m *model) keepOnlyDrafter(kind string) {
 func (m *model) size(o Options, concurrency int) int {
 	given, _ := strconv.Atoi(m.fixed["parallel"])
 	slots, shared := max(cmp.Or(given, o.Slots), 1), false
-	if o.Slots == 0 && m.canChoose("parallel") && m.canChoose("kv-unified") && concurrency > 1 {
+	canShare := m.canChoose("kv-unified") || slices.Contains([]string{"1", "true", "on", "yes"}, strings.ToLower(m.fixed["kv-unified"]))
+	if o.Slots == 0 && m.canChoose("parallel") && canShare && concurrency > 1 {
 		// Slots that share one cache take the same memory, however many there are.
 		slots, shared = search.UsualSlots(concurrency), true
 	}

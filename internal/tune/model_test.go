@@ -65,6 +65,10 @@ func TestSearchesOnlyWhatIsOpen(t *testing.T) {
 			change: func(o *Options) { o.PromptTokens, o.Context, o.Suite.Concurrency = 4000, 8192, []int{4} },
 		},
 		{
+			name: "a cache that the user shares", model: gguftest.Chat(), want: "n-grams, slots",
+			change: func(o *Options) { o.Set, o.Suite.Concurrency = map[string]string{"KV_UNIFIED": "true"}, []int{4} },
+		},
+		{
 			name: "the user's settings", model: gguftest.MTP(), gpus: 2, want: "the drafter",
 			change: func(o *Options) {
 				o.PromptTokens, o.Slots, o.Suite.Concurrency = 4000, 2, []int{4}
@@ -206,19 +210,21 @@ func TestTwoKindsOfNgramMakeOneID(t *testing.T) {
 	}
 }
 
-func TestAnUnconfirmedLeadOverTheRecommendedBaselineIsUnclear(t *testing.T) {
+func TestReportOfAProfileThatLedOnlyInTheSearch(t *testing.T) {
 	tuning, lucky := mustPrepare(t, searchOptions(t, gguftest.Chat(), 1)), search.Candidate{Ngram: "ngram-mod"}
-	runs := []bench.Run{{PredictedN: 9, PredictedMS: 80, DraftN: 1}}
+	taking := func(ms float64) []bench.Run { return []bench.Run{{PredictedN: 9, PredictedMS: ms, DraftN: 1}} }
 	catalog, _, err := tuning.model.catalog([]search.Candidate{search.Baseline, lucky})
 	if err != nil {
 		t.Fatal(err)
 	}
 	report := tuning.report(&search.Outcome{
-		Finalists: []search.Candidate{search.Baseline}, Visits: []*search.Visit{{Runs: runs}, {Candidate: lucky, Runs: runs}},
+		Finalists: []search.Candidate{search.Baseline},
+		// The machine was much slower in the second round, which only the baseline had.
+		Visits:  []*search.Visit{{Runs: taking(112)}, {Candidate: lucky, Runs: taking(80)}, {Round: search.Round{Number: 2}, Runs: taking(500)}},
 		Results: []search.Result{{}, {Candidate: lucky, Gain: &search.Gain{Ratio: 1.4, Low: 1.1, High: 1.8}}},
 	}, catalog)
-	if got := report.Profiles[1].Status; got != statusUnclear {
-		t.Errorf("got %s", got)
+	if row := report.Profiles[1]; row.Status != statusUnclear || *row.Measured.Speedup != 1.4 || *row.Measured.TargetTokensPerSecond != 71.43 {
+		t.Errorf("got %s, at %v times %v tok/s", row.Status, *row.Measured.Speedup, *row.Measured.TargetTokensPerSecond)
 	}
 }
 

@@ -2,6 +2,7 @@ package tune
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/draftgate/draftgate/internal/bench"
@@ -39,6 +40,25 @@ func runsOf(outcome *search.Outcome, c search.Candidate) (replies, fillers []ben
 		}
 	}
 	return replies, fillers
+}
+
+// sharedReplies returns a candidate's replies and the baseline's, where both had the same
+// prompt in the same round.
+func sharedReplies(outcome *search.Outcome, c search.Candidate) (own, base []bench.Run) {
+	baselines := map[search.Round][]bench.Run{}
+	for _, v := range outcome.Visits {
+		if v.Candidate == search.Baseline {
+			baselines[v.Round] = v.Runs
+		}
+	}
+	for _, v := range outcome.Visits {
+		for i, r := range v.Runs {
+			if theirs := baselines[v.Round]; v.Candidate == c && i < len(theirs) && r.Name != bench.FillerName {
+				own, base = append(own, r), append(base, theirs[i])
+			}
+		}
+	}
+	return own, base
 }
 
 // report gives a row to each profile of the catalogue, which has the candidates that worked.
@@ -80,6 +100,11 @@ func (t *modelTuning) report(outcome *search.Outcome, catalog *profiles.Catalog)
 	for i := range report.Profiles {
 		row, r := &report.Profiles[i], results[report.Profiles[i].ID]
 		row.Gain, row.Confirmed, row.GainByKind = r.Gain, r.Confirmed, r.ByKind
+		// The baseline's own figure comes from other prompts and minutes too, which would skew the ratio.
+		own, base := sharedReplies(outcome, r.Candidate)
+		if speedup := newTally(own, w.Concurrency, 0, nil).rate / newTally(base, w.Concurrency, 0, nil).rate; speedup > 0 && !math.IsInf(speedup, 0) {
+			row.Measured.Speedup, row.Measured.TargetTokensPerSecond = rounded(speedup, 4), rounded(row.rate()/speedup, 2)
+		}
 	}
 	best := report.Profiles[slices.IndexFunc(report.Profiles, func(r Row) bool { return r.ID == report.Finalists[0] })]
 	for i := range report.Profiles {

@@ -24,7 +24,7 @@ func (s *State) Check() error {
 		return errors.New("it is incomplete")
 	}
 	shares := slices.Collect(maps.Values(w.Shares))
-	figures := append(shares, float64(w.Concurrency), w.PromptTokens, float64(w.FillerTokens), w.ReplyTokens)
+	figures := append([]float64{float64(w.Concurrency), w.PromptTokens, float64(w.FillerTokens), w.ReplyTokens}, shares...)
 	for _, v := range s.Visits {
 		figures = append(figures, v.Seconds, v.LoadSeconds)
 		for _, r := range v.Runs {
