@@ -87,7 +87,7 @@ func (p *planning) subjectOf(name string, group []bench.Measured) (s subject, er
 	var measured []plan.Measurement
 	var weights [profiles.NumCategories]float64
 	for _, m := range group {
-		measured = append(measured, plan.Measurement{Name: m.Target, Depth: m.Depth, Prior: m.Prior})
+		measured = append(measured, plan.Measurement{Name: m.Target, Depth: m.Depth, Drafter: m.Drafter, Irregular: m.Irregular, Prior: m.Prior})
 		s.simulated = s.simulated || m.Simulated
 		for c, yield := range m.Prior.ByCategory {
 			if yield > 0 && len(p.traffic) == 0 {

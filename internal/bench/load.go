@@ -84,6 +84,8 @@ type Measured struct {
 	Model     string
 	Target    string // its label, or in a published file, its "toolbox"
 	Depth     int    // or profiles.UnknownDepth
+	Drafter   string // as in profiles.Profile; empty unless tune measured it
+	Irregular bool
 	Prior     profiles.Prior
 	Simulated bool
 }
@@ -97,7 +99,7 @@ func (r *Result) Priors() (all []Measured) {
 		if e.ClientTimed || e.totals().runs == 0 || e.Overlap > profiles.MaxSlots {
 			continue
 		}
-		key := Measured{Model: e.Model, Target: e.Target, Depth: e.Depth(), Simulated: e.Simulated}
+		key := Measured{Model: e.Model, Target: e.Target, Depth: e.Depth(), Drafter: e.Drafter, Irregular: e.Irregular, Simulated: e.Simulated}
 		if groups[key] == nil {
 			keys = append(keys, key)
 		}
@@ -142,7 +144,8 @@ func priorOf(entries []Entry) profiles.Prior {
 		for _, row := range e.Rows {
 			t := row.totals()
 			all.add(t)
-			if category, ok := categoryOf(row.Name); ok {
+			// The shortest replies only time a prompt, and say nothing of its category's drafts.
+			if category, ok := categoryOf(row.Name); ok && t.predictedN > minMaxTokens*t.runs {
 				byCategory[category].add(t)
 			}
 		}

@@ -54,6 +54,9 @@ type Entry struct {
 	Overlap      float64 `json:"overlap"`
 	ClientTimed  bool    `json:"client_timed,omitempty"`
 	Simulated    bool    `json:"simulated,omitempty"`
+	// These two are the Target's.
+	Drafter   string `json:"drafter,omitempty"`
+	Irregular bool   `json:"irregular,omitempty"`
 }
 
 // A Row holds the sums of one category's runs.
@@ -87,6 +90,7 @@ func (r *Result) fill(clients []*client, runs []Run) {
 		for _, run := range own {
 			if !run.Warmup && run.usable() && !slices.ContainsFunc(entries, func(e Entry) bool { return e.holds(run) }) {
 				e := Entry{Model: run.Model, Target: c.Label, Mode: mode, Concurrency: run.Concurrency, PromptTokens: run.PromptTokens}
+				e.Drafter, e.Irregular = c.Drafter, c.Irregular
 				e.sum(r.runsOf(e))
 				entries = append(entries, e)
 			}

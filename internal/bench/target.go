@@ -34,6 +34,10 @@ type Target struct {
 	APIKey string
 	Query  url.Values // added to every request, such as autoload=false
 	Depth  int        // its draft depth; zero to infer it from replies
+
+	// These are as in profiles.Profile, for a caller that knows them. The result keeps them.
+	Drafter   string
+	Irregular bool
 }
 
 // ForModels returns a copy of the target for each model, with labels that tell

@@ -92,9 +92,11 @@ func valueOr[T any](known *T, otherwise T) T {
 
 // A Measurement is what a benchmark found of one profile.
 type Measurement struct {
-	Name  string
-	Depth int // or profiles.UnknownDepth
-	Prior profiles.Prior
+	Name      string
+	Depth     int // or profiles.UnknownDepth
+	Drafter   string
+	Irregular bool
+	Prior     profiles.Prior
 }
 
 // FromMeasurements returns the model of benchmarked profiles, without a Rate.
@@ -105,7 +107,7 @@ func FromMeasurements(measured []Measurement, traffic []estimate.Class, slots in
 			continue
 		}
 		p := Profile{
-			Name: one.Name, Depth: one.Depth, Slots: slots, PrefillRate: one.Prior.PrefillRate,
+			Name: one.Name, Depth: one.Depth, Drafter: one.Drafter, Irregular: one.Irregular, Slots: slots, PrefillRate: one.Prior.PrefillRate,
 			Step: one.Prior.StepTime.Seconds(), Slope: one.Prior.StepSlope.Seconds(),
 		}
 		if slots > 1 && p.Slope <= 0 {
@@ -148,11 +150,12 @@ func (m *Model) Predict(depths []int) error {
 		for m.index(p.Name) >= 0 {
 			p.Name += "'"
 		}
-		at := slices.IndexFunc(m.Profiles, func(o Profile) bool { return !o.Predicted && o.Depth > 0 && !o.Irregular })
-		if at < 0 {
+		drafts := slices.DeleteFunc(slices.Clone(m.Profiles), func(o Profile) bool { return o.Predicted || o.Depth <= 0 || o.Irregular })
+		if len(drafts) == 0 {
 			return fmt.Errorf("can't predict depth %d: no draft of a known, fixed depth has been measured", depth)
 		}
-		p.Drafter = m.Profiles[at].Drafter
+		distance := func(o Profile) int { return max(o.Depth-depth, depth-o.Depth) }
+		p.Drafter = slices.MinFunc(drafts, func(a, b Profile) int { return distance(a) - distance(b) }).Drafter
 		m.Profiles = append(m.Profiles, p)
 	}
 	m.fill()
