@@ -35,6 +35,13 @@ func hasPool(plan *router.Plan, model, name string) bool {
 	return slices.ContainsFunc(plan.Models, func(m router.Model) bool { return m.Name == model && slices.ContainsFunc(m.Pools, named) })
 }
 
+// enterRequest notes what kind of request it is, beyond its category.
+func (x *exchange) enterRequest() {
+	if e, in := &x.entry, x.request; in.Endpoint.Generates() {
+		e.Material, e.Tools, e.AfterTool = in.HasMaterial(), in.Tools, in.AfterTool
+	}
+}
+
 // enterAttempt is called for each attempt, once its lease has been given back.
 func (a *attempt) enterAttempt() {
 	e, l := &a.entry, a.lease

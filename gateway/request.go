@@ -21,7 +21,7 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		Features:        features(in),
 		Greedy:          in.Greedy,
 		Thinking:        in.Thinking,
-		Material:        in.Endpoint.Generates() && in.HasMaterial(),
+		AfterTool:       in.AfterTool,
 		PromptTokens:    in.PromptTokens,
 		MinPromptTokens: in.MinPromptTokens,
 		MaxOutput:       in.MaxOutput,

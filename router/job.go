@@ -71,7 +71,7 @@ func (r *Router) bind(j *job) error {
 	}
 
 	j.text = estimate.NewRequest(j.Category, j.PromptTokens, j.Greedy, j.Thinking)
-	j.text.Odds = &j.Odds
+	j.text.Odds, j.text.Traits = &j.Odds, j.traits()
 	j.prompt = max(m.Lengths.Prompt(j.PromptTokens), float64(j.MinPromptTokens))
 	j.shared = min(m.Lengths.Prompt(j.Shared.Tokens), j.prompt)
 	m.recall(j)
@@ -206,4 +206,14 @@ func (j *job) fits(m *member) bool {
 func (j *job) fitsHost(h *host) bool {
 	in := h.instanceOf(j.model)
 	return in != nil && slices.ContainsFunc(in.members, j.fits)
+}
+
+func (j *job) traits() (traits estimate.Traits) {
+	if j.Features&Tools != 0 {
+		traits |= estimate.Tools
+	}
+	if j.AfterTool {
+		traits |= estimate.AfterTool
+	}
+	return traits
 }

@@ -28,7 +28,7 @@ func (r *Router) succeed(now time.Time, lease *Lease, outcome *Outcome, concurre
 	held := &lease.held
 	j, m, h := held.job, held.member, held.member.host
 	s := sample{*outcome, estimate.Setting{
-		Category: j.Category, Variant: j.text.Variant, Size: j.PromptTokens,
+		Category: j.Category, Variant: j.text.Variant, Traits: j.text.Traits, Size: j.PromptTokens,
 		Concurrency: concurrency, Continued: j.continued, BestTurn: j.text.LastTurn.Best, AskedDepth: held.asked,
 		Wall: now.Sub(held.started) - outcome.Blocked, Queued: h.noteQueueing(now, held, outcome) || held.overbooked,
 	}}

@@ -139,6 +139,8 @@ func TestImpossibleFiguresAreRefused(t *testing.T) {
 	for _, text := range []string{
 		`[{"pools":[{"pace":{"step":{"weight":1}}}]}]`,
 		`[{"pools":[{"categories":{"code":{"recent":{"weight":-1}}}}]}]`,
+		`[{"pools":[{"traits":[{"sum":1,"weight":-3}]}]}]`,
+		`[{"pools":[{"categories":{"code":{"traits":[{"sum":2,"weight":1}]}}}]}]`,
 		`[{"pools":[{"categories":{"cooking":{}}}]}]`,
 	} {
 		if json.Unmarshal([]byte(text), new(Snapshot)) == nil {

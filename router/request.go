@@ -25,7 +25,8 @@ type Request struct {
 	Features Features
 	Greedy   bool
 	Thinking bool
-	Material bool // the latest user turn holds a text or code to work on
+	// AfterTool is set if the conversation ends in a tool's result.
+	AfterTool bool
 
 	PromptTokens int // the best estimate
 	// MinPromptTokens is a lower bound. A backend whose context is between the

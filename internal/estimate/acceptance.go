@@ -10,8 +10,8 @@ import (
 // kept as its inverse, steps per token, which is what time is linear in.
 //
 // It has levels, each of which refines the one before: the drafter and the category,
-// then the request's Variant, then the conversation's last Turn. A drop in acceptance
-// overrides them for the traffic that it explains; see fallback.go.
+// then the request's Variant and Traits, then the conversation's last Turn. A drop in
+// acceptance overrides them for the traffic that it explains; see fallback.go.
 
 // yield is the Quantity of steps per token.
 var yield = Quantity{Noise: noise, Drift: yieldDrift, Memory: yieldMemory}
@@ -50,7 +50,8 @@ type categoryStats struct {
 	expected belief // that, with what the drafter's other pools and the prior say
 	// specific is set once expected rests on this category and not just on others.
 	specific bool
-	recent   Tally // the replies behind steps, to show
+	recent   Tally    // the replies behind steps, to show
+	mix      traitMix // of those replies
 	drop     drop
 	totals   Totals
 	served   float64 // the Model's rounds at its last reply
@@ -192,7 +193,7 @@ func (p *Pool) StepsPerToken(r *Request) float64 {
 		for c, odds := range r.Odds {
 			blend.Add(p.categories[c].stepsIn(length), float64(odds), largestFigure)
 		}
-		steps = blend.Or(steps) * p.variants.factor(r.Variant)
+		steps = blend.Or(steps) * p.variants.factor(r.Variant) * p.traits.factor(stats.mix.offsets(r.Traits))
 	}
 	if last := &r.LastTurn; last.Pool != nil && last.epoch == p.Model.epoch && (last.Pool == p || p.sharesDrafter(last.Pool)) {
 		steps += (p.stepsAt(last.acceptance) - steps) * last.weight * lastTurnTrust
@@ -218,7 +219,7 @@ func (p *Pool) absorb(c profiles.Category, replies Tally) {
 	stats := &p.categories[c]
 	for left := min(replies.Weight, LongWindow); left > 0; left-- {
 		if stats.steps.Add(yield, p.Model.rounds, Sample{Value: replies.StepsPerToken(), Weight: min(left, 1)}) {
-			stats.recent = Tally{}
+			stats.recent, stats.mix = Tally{}, traitMix{}
 		}
 	}
 	stats.recent.add(replies, LongWindow/2)

@@ -158,7 +158,7 @@ func (b *Backend) setRule(rule depthRule) {
 	b.speed.step, b.usualCost, b.usualDepth = Curve{}, Average{}, Average{}
 	for i, each := range b.Backends {
 		if p := each.Pool; p.Depth != depths[i] {
-			p.speed.step, p.variants = Curve{}, variants{}
+			p.speed.step, p.variants, p.traits = Curve{}, variants{}, traitEffects{}
 			for c := range p.categories {
 				p.categories[c] = categoryStats{totals: p.categories[c].totals}
 			}

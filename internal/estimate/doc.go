@@ -9,6 +9,7 @@
 //
 //   - model.go is the way in: a [Model] has Pools, and those have Backends.
 //   - learn.go takes a reply apart, and speed.go and acceptance.go predict.
+//   - variant.go and traits.go tell requests of one category apart.
 //   - machine.go has what a server's pools share, and askeddepth.go notices a server
 //     that doesn't draft at the depth that a request asks for.
 //   - fallback.go decides when traffic falls back, and when it returns. twins.go

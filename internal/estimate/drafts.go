@@ -36,10 +36,23 @@ func (d *draftHistory) add(r *Reply, steps int) {
 		return
 	}
 	d.bare = 0
-	// Drafts are cut short near the token limit, and a stop string can leave one counted
-	// whose step is not, so the mean is rounded.
-	d.depths[d.next] = uint8(clamp(math.Round(float64(r.Drafted)/float64(steps)), 1, math.MaxUint8))
+	d.depths[d.next] = uint8(leastDepth(r.Drafted, steps))
 	d.next = (d.next + 1) % numDepths
+}
+
+// leastDepth returns the shallowest depth that explains a reply's counts. It may be too
+// low for a reply of few steps, so it is the deepest of several replies that counts.
+func leastDepth(drafted, steps int) int {
+	// Drafts are cut short near the token limit, so the mean is rounded.
+	mean := int(clamp(math.Round(float64(drafted)/float64(steps)), 1, math.MaxUint8))
+	// A reply that ends within a draft has only whole drafts, and seems to have taken up to
+	// a depth's worth fewer steps than it did; see Reply.discountPastEnd.
+	for depth := 1; depth < mean; depth++ {
+		if drafted%depth == 0 && drafted/depth-steps <= depth {
+			return depth
+		}
+	}
+	return mean
 }
 
 // depth infers the backend's draft depth. Its history holds only the replies that

@@ -18,12 +18,15 @@ type Reply struct {
 
 	began     time.Time
 	stepDoubt float64 // of the step time, as a share, where that gave the steps
+	// pastEnd is the accepted tokens that came after the reply's end; see discountPastEnd.
+	pastEnd int
 }
 
 // A Setting is what the router knows of a reply. Replicas send it to each other.
 type Setting struct {
 	Category    profiles.Category `json:"category"`
 	Variant     Variant           `json:"variant,omitempty"`
+	Traits      Traits            `json:"traits,omitempty"`
 	Size        int               `json:"estimate,omitempty"`  // the gateway's own estimate of the prompt's tokens
 	Continued   bool              `json:"continued,omitempty"` // it is a conversation's later turn
 	BestTurn    float64           `json:"habit,omitempty"`     // Turn.Best of the earlier ones
@@ -44,7 +47,17 @@ func (r *Reply) counts() (tokens, steps int) {
 	if r.Steps > 0 {
 		return r.Steps + r.Accepted, r.Steps
 	}
-	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted
+	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted + r.pastEnd
+}
+
+// discountPastEnd allows for llama-server, which counts all that it accepted of its last
+// draft, even if the reply ended sooner. A short reply would so seem to yield more than its
+// depth allows. Where the depth is known, the drafted tokens show the least number of steps.
+func (r *Reply) discountPastEnd(depth int) {
+	_, steps := r.counts()
+	if hidden := (r.Drafted+depth-1)/depth - steps; hidden > 0 && hidden <= depth {
+		r.pastEnd = hidden
+	}
 }
 
 // work returns the time that the engine is known to have spent on the reply.
@@ -103,6 +116,9 @@ func (b *Backend) Learn(r *Reply) Turn {
 	}
 	if !b.checkDepth(r) {
 		return Turn{}
+	}
+	if p.Config.Depth > 0 && p.Depth > 0 && !p.irregular {
+		r.discountPastEnd(p.Depth)
 	}
 
 	weight := min(float64(r.OutputTokens)/fullReply, 1)

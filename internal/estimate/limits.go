@@ -28,6 +28,9 @@ const (
 	NumVariants     = 12
 	longContext     = 4_000
 	veryLongContext = 32_000
+	// numTraits is the bits of Traits that are learned. The spare ones let a further trait be
+	// measured beside those in use.
+	numTraits = 4
 
 	// largestFigure is beyond any real use, and far from overflow.
 	largestFigure = 1e30

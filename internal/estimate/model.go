@@ -71,6 +71,7 @@ type Pool struct {
 	speed      speed // of its backends together, for those not yet measured
 	categories [profiles.NumCategories]categoryStats
 	variants   variants
+	traits     traitEffects
 }
 
 // A Backend is what is known of a server in one pool.
@@ -205,6 +206,7 @@ type Request struct {
 	// Odds are the classifier's probabilities. All zero means that Category is certain.
 	Odds     *[profiles.NumCategories]float32
 	Variant  Variant
+	Traits   Traits
 	Output   float64 // predicted tokens
 	LastTurn Turn
 

@@ -23,14 +23,16 @@ type savedPool struct {
 	Speed       savedSpeed                          `json:"pace"`
 	Overall     Tally                               `json:"overall"`
 	Variants    variants                            `json:"variants"`
+	Traits      traitEffects                        `json:"traits,omitzero"`
 	Categories  map[profiles.Category]savedCategory `json:"categories"`
 	Backends    []savedBackend                      `json:"backends"`
 }
 
 type savedCategory struct {
-	Recent  Tally   `json:"recent"`
-	Usual   Average `json:"usual"`   // per-token acceptance outside drops
-	Drafter Average `json:"drafter"` // the same, for the drafter's other pools
+	Recent  Tally    `json:"recent"`
+	Usual   Average  `json:"usual"`   // per-token acceptance outside drops
+	Drafter Average  `json:"drafter"` // the same, for the drafter's other pools
+	Mix     traitMix `json:"traits,omitzero"`
 	savedDrop
 	Totals
 }
@@ -157,14 +159,15 @@ func (m *Model) Save() Saved {
 }
 
 func (p *Pool) save() savedPool {
-	saved := savedPool{Name: p.Name, Fingerprint: p.Config.Fingerprint, Speed: p.speed.save(), Variants: p.variants, Categories: map[profiles.Category]savedCategory{}}
+	saved := savedPool{Name: p.Name, Fingerprint: p.Config.Fingerprint, Speed: p.speed.save(), Variants: p.variants, Traits: p.traits}
+	saved.Categories = map[profiles.Category]savedCategory{}
 	for c := range p.categories {
 		stats := &p.categories[c]
 		if stats.totals.Replies == 0 {
 			continue
 		}
 		usual := Average{stats.steps.Weight * profiles.TokenAcceptance(1/stats.usualSteps(), p.workingDepth()), stats.steps.Weight}
-		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Totals: stats.totals}
+		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Mix: stats.mix, Totals: stats.totals}
 		category.savedDrop = stats.drop.save(&category.Recent)
 		saved.Categories[profiles.Category(c)] = category
 		saved.Overall.add(stats.recent, largestFigure)
@@ -241,7 +244,9 @@ func (p *Pool) restore(saved *savedPool, seen map[*Machine]float64) (changed boo
 			continue
 		}
 		changed, p.variants = true, saved.Variants
-		*stats = categoryStats{totals: from.Totals, drop: from.restore(from.Recent)}
+		*stats = categoryStats{totals: from.Totals, mix: stats.mix, drop: from.restore(from.Recent)}
+		takeHeavier(stats.mix[:], from.Mix[:])
+		takeHeavier(p.traits[:], saved.Traits[:])
 		if from.Low {
 			stats.steps.restore(yield, 1/profiles.TokensPerStep(from.Usual.Or(0), p.workingDepth()), from.Usual.Weight, now)
 		} else {

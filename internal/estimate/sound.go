@@ -1,6 +1,9 @@
 package estimate
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Sound reports whether all the figures are possible, so that a damaged file can't put a
 // NaN into a prediction.
@@ -12,8 +15,11 @@ func (s *Saved) Sound() bool {
 
 func (p *savedPool) sound() bool {
 	ok := p.Speed.sound() && p.Overall.Sound() && positive(p.Variants.All) && positive(p.Variants.Each[:]...)
+	for _, effect := range p.Traits {
+		ok = ok && Within(math.Abs(effect.Sum), effect.Weight)
+	}
 	for _, c := range p.Categories {
-		ok = ok && c.Recent.Sound() && c.Long.Sound() && fractions(c.Usual, c.Drafter)
+		ok = ok && c.Recent.Sound() && c.Long.Sound() && fractions(c.Usual, c.Drafter) && fractions(c.Mix[:]...)
 	}
 	for i := range p.Backends {
 		b := &p.Backends[i]

@@ -37,9 +37,15 @@ func (v *variants) factor(which Variant) float64 {
 	return v.Each[which].Toward(all, Confirmations) / all
 }
 
-// refine learns how a reply's variant differs from its category.
+// refine learns how a reply's variant and traits make it differ from its category. Each
+// learns from what the other leaves unexplained.
 func (p *Pool) refine(r *Reply, drafts Tally) {
-	if stats := &p.categories[r.Category]; stats.steps.Weight >= Confirmations {
-		p.variants.add(r.Variant, clamp(drafts.StepsPerToken()/stats.expected.value, 1/outlier, outlier), drafts.Weight)
+	stats := &p.categories[r.Category]
+	if stats.steps.Weight >= Confirmations {
+		ratio := clamp(drafts.StepsPerToken()/stats.expected.value, 1/outlier, outlier)
+		offsets, byVariant := stats.mix.offsets(r.Traits), p.variants.factor(r.Variant)
+		p.variants.add(r.Variant, ratio/p.traits.factor(offsets), drafts.Weight)
+		p.traits.add(offsets, ratio/max(byVariant, tiny), drafts.Weight)
 	}
+	stats.mix.add(r.Traits, drafts.Weight)
 }

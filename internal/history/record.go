@@ -20,7 +20,9 @@ type Record struct {
 	Stream   bool      `json:"stream,omitzero"`
 	// Material is set if the latest user turn seems to hold a text or code to work on. In the
 	// category code, that makes the request an edit.
-	Material bool `json:"material,omitzero"`
+	Material  bool `json:"material,omitzero"`
+	Tools     bool `json:"tools,omitzero"`      // it offers some
+	AfterTool bool `json:"after_tool,omitzero"` // it ends in a tool's result
 
 	Outcome string `json:"outcome"`         // OK, or another of the outcomes that the metrics have
 	Status  int    `json:"status,omitzero"` // that the client was sent

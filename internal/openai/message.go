@@ -36,7 +36,7 @@ func (p *prompt) conversation(c *cursor) {
 }
 
 func (p *prompt) message(c *cursor) {
-	c.detail = 0
+	c.detail, p.resultPart = 0, false
 	if c.peek() != '{' {
 		p.whole = p.whole.then(c.data())
 		return
@@ -100,7 +100,7 @@ func (p *prompt) add(c *cursor, from role, s span, turn *passage) {
 	p.whole, p.last = p.whole.then(s), from
 	switch {
 	case from != roleSystem:
-		p.dialogue = p.whole
+		p.dialogue, p.afterTool = p.whole, from == roleTool || p.resultPart
 	case !begun:
 		p.shared = p.whole
 		for _, raw := range turn.parts[:turn.n] {
@@ -145,6 +145,7 @@ func (p *prompt) part(c *cursor, turn *passage) span {
 			if kind := c.skip(); kind.isString() {
 				media = media || isMedia(kind[1:len(kind)-1])
 				p.needs |= mediaNeeds(kind[1 : len(kind)-1])
+				p.resultPart = p.resultPart || string(kind) == `"tool_result"`
 			}
 		case "content":
 			// A tool's result, which isn't the user speaking.

@@ -24,6 +24,11 @@ type prompt struct {
 	messages int  // read so far
 	last     role // of the last of them
 	parts    []Part
+
+	// resultPart is set if the message being read has a tool's result as a part, which is
+	// how the Messages API sends one.
+	resultPart bool
+	afterTool  bool // see Request.AfterTool
 }
 
 // cut notes that an earlier request may have ended here.

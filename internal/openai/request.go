@@ -36,6 +36,8 @@ type Request struct {
 	Tools    bool
 	Schema   bool // or a grammar, or JSON mode
 	Logprobs bool
+	// AfterTool means that the last message, system messages aside, holds a tool's result.
+	AfterTool bool
 
 	// These name state that one backend holds.
 	PreviousResponseID string

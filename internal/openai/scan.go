@@ -154,6 +154,7 @@ func (s *scan) measure() {
 	r.Digest = cmp.Or(s.digest.hash, 1)
 	r.Images = p.media || s.instructions.media
 	r.Tools = s.tools.hash != 0 || s.functions.hash != 0
+	r.AfterTool = p.afterTool
 	r.needs |= p.needs | s.instructions.needs
 	r.Choices = toCount(float64(max(1, s.options.n.count())) * float64(max(1, p.batch)))
 	if !r.Endpoint.Generates() {

@@ -107,7 +107,7 @@ var optionCases = []struct {
 	{Responses, `{"prompt_cache_key":"s\u0031"}`, Request{CacheKey: "s1"}},
 	{Responses, `{"text":{"format":{"type":"json_object"}},"include":["message.output_text.logprobs"]}`, Request{Schema: true, Logprobs: true}},
 	{Messages, `{"thinking":{"type":"enabled","budget_tokens":1024}}`, Request{Thinking: true}},
-	{Messages, `{"messages":[{"role":"user","content":[{"type":"tool_result","content":[{"type":"image","source":{}}]}]}]}`, Request{Images: true}},
+	{Messages, `{"messages":[{"role":"user","content":[{"type":"tool_result","content":[{"type":"image","source":{}}]}]}]}`, Request{Images: true, AfterTool: true}},
 }
 
 func TestOptions(t *testing.T) {

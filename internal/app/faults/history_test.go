@@ -94,6 +94,22 @@ func TestARecordHasTheRequestsFigures(t *testing.T) {
 	})
 }
 
+func TestARecordTellsTheKindOfRequest(t *testing.T) {
+	t.Parallel()
+	inVirtualTime(t, func(t *testing.T, network *memoryNetwork) {
+		dir := t.TempDir()
+		g := startOn(t, network, historyIn(dir), fast(network.paced(t, 1)))
+		g.must(chat("Add types: def area(width, height): return width * height  # in square metres"))
+		g.must(`{"model":"m","tools":[{"type":"function"}],"messages":[{"role":"user","content":"Hi."}]}`)
+		g.must(`{"model":"m","messages":[{"role":"user","content":"Hi."},{"role":"tool","content":"42"}]}`)
+		var got [][3]bool
+		for _, r := range g.stopAndRead(dir).records {
+			got = append(got, [3]bool{r.Material, r.Tools, r.AfterTool})
+		}
+		want(t, "material, tools and after_tool", fmt.Sprint(got), "[[true false false] [false true false] [false false true]]")
+	})
+}
+
 func TestEveryRequestForWorkHasOneRecord(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
