@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -80,21 +78,21 @@ func settlesWithoutDrafts(t *testing.T, g *harness.Gateway, dir, first string) {
 	}
 }
 
-// saveWrongTuning leaves finalists for mtp.gguf where tune would. Their figures make a
-// deep draft the winner.
+// saveWrongTuning runs the shortest tuning, and replaces its finalists with some whose
+// figures make a deep draft the winner.
 func saveWrongTuning(t *testing.T, dir, file string) {
 	t.Helper()
 	const list = `{"version": 1, "measured_at": "2026-12-31T12:00:00Z", "finalists": [
 		{"name": "mtp_depth6_ubatch256_slots2", "step_s": 0.001, "tokens_per_step": 5, "options":
 			{"spec-type": "draft-mtp", "spec-draft-n-max": "6", "ubatch-size": "256", "parallel": "2", "kv-unified": "1"}},
 		{"name": "target_only", "step_s": 0.001, "tokens_per_step": 1, "options": {}}]}`
-	info, err := os.Stat(file)
-	if err != nil {
-		t.Fatal(err)
+	harness.Run(t, harness.Binary(t), tuneArgs(t, file, "--set", "THREADS=1", "--profile", "target_only",
+		"--budget", "1h", "--category", "translate", "--output", t.TempDir(), "--dir", dir)...)
+	paths, _ := filepath.Glob(filepath.Join(dir, "tuned", "*.json"))
+	if len(paths) != 1 {
+		t.Fatalf("tune left %v", paths)
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "mtp\n%d@%d;", info.Size(), info.ModTime().Unix()))
-	path := filepath.Join(dir, "tuned", fmt.Sprintf("%x.json", sum[:8]))
-	if err := errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(list), 0o600)); err != nil {
+	if err := os.WriteFile(paths[0], []byte(list), 0o600); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -74,4 +74,8 @@ func TestAListFollowsAModelThatIsMoved(t *testing.T) {
 	if path("/b/m.gguf", "1") != tuned || path("/a/m.gguf", "2") == tuned || path("/a/n.gguf", "1") == tuned {
 		t.Error("the list should be found after a move, and not for another file")
 	}
+	// The name is part of the stored format: with another, every model would lose its tuning.
+	if want := filepath.Join("dir", "tuned", "5c1e0838bed7ecda.json"); tuned != want {
+		t.Errorf("got %s, want %s", tuned, want)
+	}
 }
