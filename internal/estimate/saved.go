@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/draftgate/draftgate/profiles"
@@ -35,6 +36,10 @@ type savedCategory struct {
 	Mix     traitMix `json:"traits,omitzero"`
 	savedDrop
 	Totals
+
+	// UsualSteps is Usual as steps per token. It can hold the yield of n-grams, which the
+	// depth doesn't bound. Older files lack it.
+	UsualSteps float64 `json:"usual_steps,omitempty"`
 }
 
 // A savedDrop with Low set covers every prompt, and its replies are in Recent.
@@ -168,7 +173,7 @@ func (p *Pool) save() savedPool {
 		}
 		usual := Average{stats.steps.Weight * profiles.TokenAcceptance(1/stats.usualSteps(), p.workingDepth()), stats.steps.Weight}
 		category := savedCategory{Recent: stats.recent, Usual: usual, Drafter: usual, Mix: stats.mix, Totals: stats.totals}
-		category.savedDrop = stats.drop.save(&category.Recent)
+		category.savedDrop, category.UsualSteps = stats.drop.save(&category.Recent), stats.usualSteps()
 		saved.Categories[profiles.Category(c)] = category
 		saved.Overall.add(stats.recent, largestFigure)
 	}
@@ -248,7 +253,8 @@ func (p *Pool) restore(saved *savedPool, seen map[*Machine]float64) (changed boo
 		takeHeavier(stats.mix[:], from.Mix[:])
 		takeHeavier(p.traits[:], saved.Traits[:])
 		if from.Low {
-			stats.steps.restore(yield, 1/profiles.TokensPerStep(from.Usual.Or(0), p.workingDepth()), from.Usual.Weight, now)
+			usual := cmp.Or(from.UsualSteps, 1/profiles.TokensPerStep(from.Usual.Or(0), p.workingDepth()))
+			stats.steps.restore(yield, usual, from.Usual.Weight, now)
 		} else {
 			stats.recent = from.Recent
 			stats.steps.restore(yield, from.Recent.StepsPerToken(), from.Recent.Weight, now)

@@ -19,7 +19,7 @@ func (p *savedPool) sound() bool {
 		ok = ok && Within(math.Abs(effect.Sum), effect.Weight)
 	}
 	for _, c := range p.Categories {
-		ok = ok && c.Recent.Sound() && c.Long.Sound() && fractions(c.Usual, c.Drafter) && fractions(c.Mix[:]...)
+		ok = ok && Within(c.UsualSteps) && c.Recent.Sound() && c.Long.Sound() && fractions(c.Usual, c.Drafter) && fractions(c.Mix[:]...)
 	}
 	for i := range p.Backends {
 		b := &p.Backends[i]
