@@ -148,7 +148,11 @@ func (s *session) keep(part *bench.Result, p routermode.Preset) {
 		s.runs = append(s.runs, run)
 	}
 	if earlier == 0 {
-		s.targets = append(s.targets, s.target(p.Name, p.Depth))
+		target := s.target(p.Name, p.Depth)
+		if p.Depth != 0 {
+			target.Drafter, target.Irregular = digest([]byte(p.SpecType+"\n"+p.DraftModel)), p.Irregular
+		}
+		s.targets = append(s.targets, target)
 	}
 	s.stopped = cmp.Or(part.Stopped, s.stopped)
 }

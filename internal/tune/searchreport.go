@@ -137,7 +137,7 @@ func (t *modelTuning) result(outcome *search.Outcome, catalog *profiles.Catalog,
 	}
 	var targets []bench.Target
 	for _, p := range catalog.Profiles {
-		targets = append(targets, bench.Target{Label: p.ID, Depth: max(p.Depth, 0)})
+		targets = append(targets, bench.Target{Label: p.ID, Depth: max(p.Depth, 0), Drafter: p.Drafter, Irregular: p.Irregular})
 	}
 	result := bench.NewResult(t.prompts, t.journal.ReplyLimit, targets, runs)
 	if stopped != nil {
