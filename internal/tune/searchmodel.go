@@ -21,8 +21,9 @@ import (
 const (
 	// quickBudget and quickRounds are those of a search with --quick.
 	quickBudget, quickRounds = 2 * time.Minute, 3
-	// closingTime is the part of the budget that is kept for stopping llama-server and writing the files.
-	closingTime = time.Second
+	// closingTime is kept back from the budget, if that is a minute or more, for writing the files
+	// and stopping llama-server. One that is in the middle of a request takes 5 s to stop.
+	closingTime = 6 * time.Second
 	// bytesPerToken is usual for English and for code.
 	bytesPerToken = 4
 )
@@ -64,7 +65,7 @@ func searchModel(ctx context.Context, o Options) (*Report, error) {
 	if t.Quick {
 		rounds = quickRounds
 	}
-	budget := t.Budget - time.Since(began) - closingTime
+	budget := t.Budget - time.Since(began) - min(closingTime, t.Budget/10)
 	limited, cancel := context.WithTimeoutCause(ctx, budget-spent, errOutOfTime)
 	defer cancel()
 	outcome, err := search.Search{
