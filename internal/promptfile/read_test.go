@@ -54,6 +54,7 @@ var shapes = map[string]struct{ text, want string }{
 	"parts":             {`{"messages":[{"role":"user","content":[{"type":"text","text":"q"},{"type":"image_url","image_url":{"url":"u"}},"r"]}]}`, "user:q\n\nr -media"},
 	"OpenAI batch":      {`{"custom_id":"c","url":"/v1/chat/completions","body":{"messages":[` + ask + `]}}`, "user:q =c"},
 	"Anthropic batch":   {`{"custom_id":"c","params":{"system":"s","messages":[` + ask + `]}}`, "system:s user:q =c"},
+	"proxy log":         {`{"request":{"method":"POST","body":{"messages":[` + ask + `]}}}`, "user:q"},
 	"request log":       {`{"request":{"prompt":"q"},"response":{"text":"a"}}`, "user:q"},
 	"Responses":         {`{"instructions":"s","input":"q","conversation":"conv_1"}`, "system:s user:q"},
 	"ShareGPT":          {`{"conversations":[{"from":"system","value":"s"},{"from":"human","value":"q"},{"from":"gpt","value":"a"}]}`, "system:s user:q"},

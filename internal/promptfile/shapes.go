@@ -40,10 +40,7 @@ func (f fields) prompt() (Prompt, error) {
 		if kind(inner) != "object" {
 			return Prompt{}, errors.New(`"prompt" is missing or null, and so are "messages" and the other keys that can hold one; ` + hint)
 		}
-		// One level is all that any shape has.
-		request := as[fields](inner)
-		request.Body, request.Params, request.Request = nil, nil, nil
-		p, err := request.prompt()
+		p, err := as[fields](inner).prompt()
 		p.Name, p.Category = cmp.Or(name, p.Name), cmp.Or(category, p.Category)
 		return p, err
 	}
