@@ -71,8 +71,8 @@ func (c *commandLine) canFit() bool {
 
 // fitMargin returns the MiB that llama-server should leave free when it fits a model
 // to a device. Build b9222 measures the model alone, so this adds room for what is
-// loaded after it to the usual margin: a projector, and the largest of the drafts. With
-// the model's usual drafter among those, its profiles get contexts of one size.
+// loaded after it to the usual margin: a projector, and the largest of the drafts. A profile
+// without a draft leaves room for the model's drafter too, so that a switch keeps the context.
 func (c *commandLine) fitMargin(drafts []draft) int64 {
 	const usual, draftContext = 1024, 1024
 	var room int64

@@ -59,19 +59,22 @@ func (c *commandLine) tuned(model *gguf.Model, list []finalists.Finalist) (candi
 		usable, drafts = append(usable, f), append(drafts, d)
 	}
 
-	// The user's own drafts stand in for the finalists' if they are fixed, or if they are
-	// from a file that no finalist has.
-	named, own := c.drafter(model), c.drafts(model)
-	namesFile := c.value("spec-draft-model") != ""
-	untried := namesFile && !slices.ContainsFunc(drafts, named.sameFile)
+	// The user's drafts replace the finalists' if they are fixed, or if they come from a file
+	// that no finalist has. That file gives several drafts, so only the winner is kept for them.
+	named := c.drafter(model)
+	replaced := c.fixesDraft()
+	if !replaced && c.value("spec-draft-model") != "" && !slices.ContainsFunc(drafts, named.sameFile) {
+		replaced, usable = true, usable[:min(len(usable), 1)]
+	}
 	for i, f := range usable {
 		switch d := drafts[i]; {
-		case c.fixesDraft(), untried && i == 0:
-			for _, instead := range own {
+		case replaced:
+			for _, instead := range c.drafts(model) {
 				candidates = append(candidates, c.candidate(f, instead, d.equal(instead)))
 			}
-		case untried:
-		case !d.usesModel(), !c.has("spec-draft-model"), named.sameFile(d):
+		case d.usesModel() && c.has("spec-draft-model") && !named.sameFile(d):
+			// The user has chosen another draft file, or none.
+		default:
 			candidates = append(candidates, c.candidate(f, d, true))
 		}
 	}
@@ -150,8 +153,9 @@ func (p *Program) checkTuned(name, value string) error {
 	return nil
 }
 
-// candidate adds to the user's settings those of a finalist that they leave open. OwnDraft
-// says that d is the finalist's draft. Its figures hold only if nothing was overruled.
+// candidate runs draft d with the user's settings, and with those of a finalist that the user
+// left open. OwnDraft says that d is the finalist's own draft. The candidate gets the
+// finalist's measurements only if the user overruled none of its settings.
 func (c *commandLine) candidate(f finalists.Finalist, d draft, ownDraft bool) candidate {
 	line, taken := c.clone(), map[string]string{}
 	take := func(name string) {
