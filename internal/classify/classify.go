@@ -1,9 +1,10 @@
 // Package classify tells what kind of reply a prompt asks for, since that
 // decides how many drafted tokens a backend will accept.
 //
-// It is a linear model over hashed n-grams. It reads a bounded head and tail of
-// each text, allocates nothing and is safe for concurrent use. The program in
-// the train directory makes its weights.
+// It scores each sentence by its hashed n-grams, and weighs the sentences by how
+// much each looks like a request. It reads a bounded head and tail of each text,
+// allocates nothing and is safe for concurrent use. The program in the train
+// directory makes its weights.
 package classify
 
 import (
@@ -34,6 +35,9 @@ var embedded = sync.OnceValue(func() *Model {
 	}
 	return model
 })
+
+// Embedded returns the model that Text and Conversation use.
+func Embedded() *Model { return embedded() }
 
 // Text classifies a prompt that stands alone.
 func Text(prompt []byte) Result { return embedded().Text(prompt) }

@@ -3,6 +3,8 @@ package classify_test
 import (
 	"bytes"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,6 +44,11 @@ func TestText(t *testing.T) {
 		{"Who painted The Night Watch?", "factual_qa"},
 		{"can you explain how a fridge works", "explain"},
 		{"WRITE A POEM ABOUT RAIN", "creative"},
+		{report + " Could you turn that into a limerick? " + report, "creative"},
+		{"I run a small bakery and my nephew is visiting next week. He keeps asking me things that I can't answer. " +
+			"We were talking about bread the other day. Why does dough rise, and what does the salt do to it?", "explain"},
+		{"来週、甥が遊びに来ます。彼はいつも難しい質問をしてきて、私は答えられません。先日はパンの話をしていました。" +
+			"仕事が忙しくて調べる時間もありません。生地が膨らむ仕組みを説明してください。よろしくお願いします。", "explain"},
 		{"Warum ist das Meer salzig?", "explain"},
 		{"Escribe un poema sobre la lluvia", "creative"},
 		{"Quelle est la capitale du Maroc ?", "factual_qa"},
@@ -148,7 +155,7 @@ func checkOdds(t *testing.T, result classify.Result) {
 }
 
 func FuzzConversation(f *testing.F) {
-	for _, seed := range []string{"", " ", "a", "\x80", "\xe4\xb8", "中", "a:\n", "!?", "。", "abcdefghijklmn ", report} {
+	for _, seed := range []string{"", " ", "a", "\x80", "\xe4\xb8", "中", "a:\n", "!?", "。", "a!", "a。", "abcdefghijklmn ", report} {
 		for _, count := range []int{1, 70, 3000} {
 			f.Add(bytes.Repeat([]byte(seed), count), []byte(seed))
 		}
@@ -159,45 +166,86 @@ func FuzzConversation(f *testing.F) {
 	})
 }
 
+// kinds are the texts that the benchmarks repeat to 1 MB. The last ones are the
+// dearest to read for their length.
+var kinds = []struct{ name, text string }{
+	{"English", report},
+	{"code", listing},
+	{"Russian", "Городской совет во вторник одобрил строительство нового моста, "},
+	{"Chinese", "市议会周二批准修建一座新桥，工程预计耗资四亿元。"},
+	{"Greek", "ΤΟ ΔΗΜΟΤΙΚΟ ΣΥΜΒΟΥΛΙΟ ενέκρινε τη νέα γέφυρα, "},
+	{"marks", "a,"},
+	{"letters", "a b "},
+	{"sentences", "a!"},
+	{"symbols", "〒→😀"},
+	{"invalid", "\x80"},
+	{"blank", " "},
+}
+
+func megabyte(text string) []byte { return bytes.Repeat([]byte(text), 1<<20/len(text)) }
+
 func BenchmarkText(b *testing.B) {
-	for _, bench := range []struct{ name, prompt string }{
-		{"short", "Can you explain how a heat pump works in winter?"},
-		{"1KB", "Summarize this:\n" + strings.Repeat(report, 4)},
-		{"1MB", strings.Repeat(report, 4500)},
-		{"1MB-Russian", strings.Repeat("Городской совет во вторник одобрил строительство нового моста, ", 9000)},
-		{"1MB-Chinese", strings.Repeat("市议会周二批准修建一座新桥，工程预计耗资四亿元，", 14500)},
-		{"1MB-Greek", strings.Repeat("Το δημοτικό συμβούλιο ενέκρινε τη νέα γέφυρα, ", 12500)},
-		{"1MB-marks", strings.Repeat("a,", 1<<19)},
-		{"1MB-blank", strings.Repeat(" ", 1<<20)},
-	} {
-		prompt := []byte(bench.prompt)
-		b.Run(bench.name, func(b *testing.B) {
-			b.ReportAllocs()
+	run := func(name string, prompt []byte) {
+		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				classify.Text(prompt)
 			}
 		})
 	}
+	run("short", []byte("Can you explain how a heat pump works in winter?"))
+	run("paragraph", []byte("Summarize this:\n"+report))
+	for _, kind := range kinds {
+		run(kind.name, megabyte(kind.text))
+	}
 }
 
+// Each case uses up the budgets: a bare passage leads on to the turns before it.
 func BenchmarkConversation(b *testing.B) {
-	long := []byte(strings.Repeat(report, 4500))
-	chinese := []byte(strings.Repeat("市议会周二批准修建一座新桥，工程预计耗资四亿元，", 14500))
-	marks := bytes.Repeat([]byte("a,"), 1<<19)
-	for _, bench := range []struct {
-		name   string
-		turns  [][]byte
-		system []byte
-	}{
-		{"follow-ups", [][]byte{[]byte("go on"), []byte("yes please"), long, long}, long},
-		{"material", [][]byte{long, long, long}, long},
-		{"material-Chinese", [][]byte{chinese, chinese, chinese}, chinese},
-		{"material-marks", [][]byte{long, marks, marks}, marks},
-	} {
-		b.Run(bench.name, func(b *testing.B) {
-			b.ReportAllocs()
+	run := func(name string, turns [][]byte, system []byte) {
+		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				classify.Conversation(bench.turns, bench.system)
+				classify.Conversation(turns, system)
+			}
+		})
+	}
+	english := megabyte(report)
+	run("follow-ups", append(slices.Repeat([][]byte{[]byte("go on")}, 12), english, english), english)
+	for _, kind := range kinds {
+		long := megabyte(kind.text)
+		run(kind.name, [][]byte{[]byte(report), long, long}, long)
+	}
+}
+
+// A repeated text stays in the processor's caches and branch predictor. This one
+// reads new text in every call, as a gateway does.
+func BenchmarkVaried(b *testing.B) {
+	for _, language := range []string{"en", "de", "ja"} {
+		files, err := filepath.Glob("train/prompts/long/" + language + "-*.txt")
+		if err != nil || len(files) == 0 {
+			b.Fatal("no prompts: ", err)
+		}
+		var text []byte
+		for _, file := range files {
+			more, err := os.ReadFile(file)
+			if err != nil {
+				b.Fatal(err)
+			}
+			text = append(text, more...)
+		}
+		const size = 3000
+		at := 0
+		next := func() []byte {
+			at = (at + size) % (len(text) - size)
+			return text[at : at+size]
+		}
+		b.Run(language+"/text", func(b *testing.B) {
+			for b.Loop() {
+				classify.Text(next())
+			}
+		})
+		b.Run(language+"/conversation", func(b *testing.B) {
+			for b.Loop() {
+				classify.Conversation([][]byte{[]byte(report), next(), next()}, next())
 			}
 		})
 	}

@@ -7,9 +7,13 @@ const (
 	maxTurns = 16
 	// maxFollowUp is the size in bytes past which a vague turn is taken as it is.
 	maxFollowUp = 160
-	// readBudget is how many bytes of turns may be read before the last one. It
-	// allows one long turn of material, or a run of follow-ups.
-	readBudget = 320
+	// These bound the time, in units of work: for one turn, for all the turns
+	// together, and for the system prompt.
+	turnBudget    = 2000
+	historyBudget = 2400
+	systemBudget  = 500
+	// turnWork is the fixed cost of each turn, and the least worth spending on one.
+	turnWork = 100
 	// negligible is the share of the odds that is not worth reading a turn for.
 	negligible = 0.1
 	// sure is the probability from which one label outweighs all the others.
@@ -29,8 +33,7 @@ func (m *Model) conversation(turns [][]byte, system []byte) Result {
 	if len(system) > 0 {
 		m.applySystem(&odds, system)
 	}
-	// With nothing to follow, a follow-up gets a conversational reply.
-	odds[chat] += odds[followUp]
+	settleFollowUp(&odds)
 
 	var sum float32
 	best := chat
@@ -51,24 +54,34 @@ func (m *Model) conversation(turns [][]byte, system []byte) Result {
 	return result
 }
 
+// settleFollowUp shares out the odds of a follow-up that has nothing to follow.
+// They go to the categories that the turn suggests, or else to chat.
+func settleFollowUp(odds *[NumLabels]float32) {
+	shares := [numCategories]float32(odds[:])
+	shares[chat] += negligible
+	var sum float32
+	for _, share := range shares {
+		sum += share
+	}
+	for category, share := range shares {
+		odds[category] += odds[followUp] * share / sum
+	}
+}
+
 // trace mixes the turns: each hands the chance that it asks for nothing new to
 // the turn before it.
 func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	var odds [NumLabels]float32
 	share := float32(1)
-	budget := readBudget
-	reach := headAndTail
+	budget := historyBudget
 	for i, turn := range turns {
 		turn = trim(turn)
 		if len(turn) == 0 {
 			continue // only an image or a tool result
 		}
-		p := m.probabilities(turn, reach)
-		if len(turn) > maxFollowUp {
-			reach = edgesOnly // one body is all that there is time for
-		}
-		budget -= min(len(turn), readBudget)
-		last := i == len(turns)-1 || budget < 0
+		p, spent := m.probabilities(turn, min(budget, turnBudget))
+		budget -= spent + turnWork
+		last := i == len(turns)-1 || budget < turnWork
 		if !last {
 			leanOnHistory(&p, len(turn))
 		}
@@ -100,7 +113,7 @@ func leanOnHistory(p *[NumLabels]float32, size int) {
 // applySystem gives a task that the system prompt sets the odds that the turns
 // left open.
 func (m *Model) applySystem(odds *[NumLabels]float32, system []byte) {
-	p := m.probabilities(system, edgesOnly)
+	p, _ := m.probabilities(system, systemBudget)
 	task := chat
 	for category := range numCategories {
 		if p[category] >= sureOfTask {

@@ -1,199 +1,197 @@
 package classify
 
 import (
-	"bytes"
-	"math"
 	"math/bits"
-	"unicode/utf8"
+	"slices"
 )
 
 const (
-	rowBits = 17
-	// Rows is the number of buckets that features are hashed into.
-	Rows = 1 << rowBits
-
-	edgeSize = 192 // the most bytes in the opening, and in the closing
-	headSize = 192 // bytes of the body read after the opening
-	tailSize = 64  // and before the closing
-	maxBlank = 256 // white space skipped at each end
-
-	maxZoneFeatures = 208
+	// maxSentences bounds the sentences of a text. A turn's budget runs out first.
+	maxSentences = turnBudget/sentenceWork + 4
+	// sentenceSize is the number of features after which a sentence is cut off.
+	sentenceSize = 200
+	// maxFeatures bounds the features of a text. Here too the budget runs out first.
+	maxFeatures = 2048
 )
 
-// Feature is one row of the model and how strongly a text calls on it.
-type Feature struct {
-	Row   uint32
-	Value float32
-}
-
-// FeatureBuffer has room for the features of any text.
-type FeatureBuffer [4*maxZoneFeatures + 2 + shapeFeatures]Feature
-
-// A zone is a part of a prompt. People put the instruction before or after the
-// material, so the edges are read closely and the body only skimmed.
-type zone struct {
-	salt   uint32  // lets a word mean something else here than elsewhere
-	weight float32 // the length of the zone's feature vector
-	close  bool    // whether the salt and the parts of words count too
-}
-
-var (
-	whole   = zone{salt: 1, weight: 1, close: true}
-	opening = zone{salt: 2, weight: 1, close: true}
-	closing = zone{salt: 3, weight: 0.8, close: true}
-	body    = zone{weight: 0.45}
-)
+// A Feature is the hash of something that a text has, such as a pair of words.
+type Feature uint32
 
 // Salts that keep the kinds of feature apart.
 const (
-	saltBias = iota + 16
+	saltStart = iota + 16
 	saltSize
-	saltStart
-	saltPart
-	saltStem
-	saltNumbers
+	saltPlace
 	saltMarks
+	saltNumbers
+	saltCode
 	saltShape
 )
 
-// Features lists a text's features, using buffer for storage.
-func Features(buffer *FeatureBuffer, text []byte) []Feature {
-	return features(buffer, text, headAndTail)
+// A Reading holds the features of a text in groups: one for each sentence, and a
+// last one for the text as a whole.
+type Reading struct {
+	features [maxFeatures]Feature
+	size     int
+	ends     [maxSentences + 1]int // where each group ends in features
+	groups   int
+	shape    shape
+	work     int // what the reading cost
 }
 
-// A reach is how much of a long text is read.
-type reach int
+// Read replaces the reading with that of a text.
+func (r *Reading) Read(text []byte) { r.read(text, turnBudget) }
 
-const (
-	headAndTail reach = iota // the opening, the closing and a little of the body
-	edgesOnly                // only where an instruction would be
-)
+// Groups returns the number of groups.
+func (r *Reading) Groups() int { return r.groups }
 
-func features(buffer *FeatureBuffer, text []byte, reach reach) []Feature {
-	text = trim(text)
-	size := uint32(min(bits.Len(uint(len(text))), 9))
-	list := buffer[:0]
-	list = append(list, Feature{row(mix(saltBias, 0)), 0.2}, Feature{row(mix(saltSize, size)), 0.2})
-
-	var seen shape
-	start := openingEnd(text)
-	if start == len(text) {
-		return seen.features(whole.read(list, &seen, text))
+// Group returns the features of one group.
+func (r *Reading) Group(i int) []Feature {
+	if i == 0 {
+		return r.features[:r.ends[0]]
 	}
-	list = opening.read(list, &seen, text[:start])
-	rest := text[start:]
-	end := closingStart(rest)
-	list = closing.read(list, &seen, rest[end:])
-	if reach == edgesOnly {
-		return seen.features(list)
-	}
-	rest = rest[:end]
-	head := runeStart(rest, headSize)
-	list = body.read(list, &seen, rest[:head])
-	list = body.read(list, &seen, rest[max(head, runeStart(rest, len(rest)-tailSize)):])
-	return seen.features(list)
+	return r.features[r.ends[i-1]:r.ends[i]]
 }
 
-// trim drops white space from the ends, but only so much, to bound the work.
-func trim(text []byte) []byte {
-	head := text[:min(len(text), maxBlank)]
-	text = text[len(head)-len(bytes.TrimLeft(head, " \t\r\n")):]
-	from := max(len(text)-maxBlank, 0)
-	return text[:from+len(bytes.TrimRight(text[from:], " \t\r\n"))]
+// read is Read within a budget of work.
+func (r *Reading) read(text []byte, budget int) {
+	r.size, r.groups, r.shape = 0, 0, shape{}
+	var head, tail []byte
+	head, tail, r.work = excerpt(text, budget)
+	r.readSentences(head)
+	r.readSentences(tail)
+
+	// A sentence's last feature is completed with its place, now that it is known.
+	for i, end := range r.ends[:r.groups] {
+		place := uint32(min(i, 2)<<4 | min(r.groups-1-i, 2))
+		r.features[end-1] = Feature(mix(uint32(r.features[end-1]), place))
+	}
+	r.add(mix(saltSize, uint32(min(bits.Len(uint(r.work)), 10))))
+	for _, hash := range r.shape.features() {
+		r.add(hash)
+	}
+	r.endGroup()
 }
 
-// openingEnd finds where the first line or lead-in ("Translate this:") ends.
-func openingEnd(text []byte) int {
-	edge := text[:runeStart(text, edgeSize)]
-	for _, mark := range [...]string{"\n", ": ", "："} {
-		if i := bytes.Index(edge, []byte(mark)); i >= 0 {
-			edge = edge[:i+len(mark)]
-		}
-	}
-	return len(edge)
+// A sentence is the state of reading one. Lines, lead-ins ("Translate this:") and
+// quotations count as sentences too.
+type sentence struct {
+	first  int  // the index of its first feature
+	tokens int  // how many it has so far
+	before rune // the mark that ended the sentence before it
+	quoted bool // whether it is inside quotation marks
+	ledIn  bool // whether a colon has ended any sentence before it
 }
 
-// closingStart finds where the last line, or else the last sentence, starts.
-func closingStart(text []byte) int {
-	const shortest = 6 // so that a closing fence or quote doesn't stand alone
-	from := runeStart(text, len(text)-edgeSize)
-	edge := text[from:max(from, len(text)-shortest)]
-	for _, mark := range [...]string{"\n", ". ", "。"} {
-		if i := bytes.LastIndex(edge, []byte(mark)); i >= 0 {
-			return from + i + len(mark)
-		}
-	}
-	return from
-}
-
-// runeStart clamps i to the text and moves it back to the start of a character.
-func runeStart(text []byte, i int) int {
-	if i >= len(text) {
-		return len(text)
-	}
-	for range utf8.UTFMax - 1 {
-		if i > 0 && !utf8.RuneStart(text[i]) {
-			i--
-		}
-	}
-	return max(i, 0)
-}
-
-// read appends the features of the text in a zone, and adds to its shape.
-func (z zone) read(list []Feature, seen *shape, text []byte) []Feature {
-	const (
-		part = 0.4 // a word has many parts, which shouldn't drown it
-		stem = 0.8
-		// perToken is the most features that one token can add.
-		perToken = 4 + maxWord
-	)
-	first := len(list)
-	var token token
-	var initial rune
-	var previous, before uint32 = saltStart, 0
-	for len(list)-first <= maxZoneFeatures-perToken {
-		if text = token.scan(text); token.size == 0 {
+// readSentences adds a group for each sentence of the text.
+func (r *Reading) readSentences(text []byte) {
+	const spare = 16 // room for a token, the end of its sentence and the last group
+	s := sentence{first: r.size}
+	var t token
+	var mark rune // the first character of the latest token
+	var previous, earlier uint32 = saltStart, 0
+	for r.size < maxFeatures-spare && r.groups < maxSentences {
+		if text = t.scan(text); t.size == 0 {
 			break
 		}
-		seen.count(token.runes[0], initial)
-		initial = token.runes[0]
-		pair := mix(previous, token.hash)
-		list = append(list, Feature{row(token.hash), 1}, Feature{row(pair), 1})
-		if z.close {
-			list = append(list, Feature{row(mix(z.salt, token.hash)), 0.7})
+		r.shape.count(t.runes[0], mark)
+		mark = t.runes[0]
+		if mark == '\n' && s.tokens == 0 {
+			s.before, s.quoted = mark, false
+			continue
 		}
-		switch {
-		case !z.close:
-		case token.unspaced:
-			list = append(list, Feature{row(mix(before, pair)), 0.7})
-		case token.size >= 4:
-			// Parts of words carry over inflections, typing slips and cognates.
-			window := uint64(' ')
-			for i, r := range token.runes[:token.size] {
-				window = window<<16 | uint64(uint16(r))
-				if i < 2 {
-					continue
-				}
-				hash := mix(mix(saltPart, uint32(window>>32)), uint32(window))
-				list = append(list, Feature{row(hash), part})
-				if i == 3 {
-					list = append(list, Feature{row(mix(saltStem, hash)), stem})
-				}
-			}
+		r.addWord(&t)
+		r.addPhrases(&t, previous, earlier)
+		previous, earlier = t.hash, previous
+		s.tokens++
+		if s.tokens > 1 && endsSentence(mark, t.joined) || r.size-s.first > sentenceSize {
+			r.endSentence(&s, mark)
+			previous, earlier = saltStart, 0
 		}
-		before, previous = previous, token.hash
+		if mark == '"' {
+			s.quoted = !s.quoted
+		}
 	}
+	if s.tokens > 0 {
+		r.endSentence(&s, 0)
+	}
+}
 
-	// The constant keeps a zone of a word or two from shouting.
-	squares := float32(4)
-	for _, feature := range list[first:] {
-		squares += feature.Value * feature.Value
+func endsSentence(mark rune, joined bool) bool {
+	switch mark {
+	case '\n', '。', '?', '!', '"':
+		return true
+	case '.', ':':
+		return !joined // else it is part of a number, a name or an address
 	}
-	scale := z.weight / float32(math.Sqrt(float64(squares)))
-	for i := first; i < len(list); i++ {
-		list[i].Value *= scale
+	return false
+}
+
+// addWord adds a word and its first four and six letters, which carry over
+// inflections and cognates.
+func (r *Reading) addWord(t *token) {
+	r.add(t.hash)
+	if t.size > 4 {
+		r.add(t.prefixes[3])
 	}
-	return list
+	if t.size > 6 {
+		r.add(t.prefixes[5])
+	}
+}
+
+// addPhrases adds a token together with the two before it. Characters of an
+// unspaced script make runs of two and three. Words make pairs, since runs of
+// three words are too rare to learn.
+func (r *Reading) addPhrases(t *token, previous, earlier uint32) {
+	pair := mix(previous, t.hash)
+	r.add(pair)
+	if t.unspaced {
+		r.add(mix(earlier, pair))
+	} else {
+		r.add(mix(^earlier, t.hash))
+	}
+}
+
+// WordFeatures lists the features that a word adds to any sentence that has it.
+func WordFeatures(word []byte) []Feature {
+	var r Reading
+	var t token
+	var previous, earlier uint32
+	for count := range maxWord {
+		if word = t.scan(word); t.size == 0 {
+			break
+		}
+		r.addWord(&t)
+		end := r.size + min(count, 2) // leaves out phrases that start before the word
+		r.addPhrases(&t, previous, earlier)
+		r.size, previous, earlier = end, t.hash, previous
+	}
+	return slices.Clone(r.features[:r.size])
+}
+
+// endSentence adds what surrounds a sentence, and starts the next one.
+func (r *Reading) endSentence(s *sentence, mark rune) {
+	var setting uint32
+	if s.quoted {
+		setting |= 1
+	}
+	if s.ledIn {
+		setting |= 2
+	}
+	r.add(mix(mix(saltMarks, uint32(s.before)<<2|setting), uint32(mark)))
+	r.add(mix(saltPlace, uint32(bits.Len(uint(s.tokens)))<<2|setting))
+	r.endGroup()
+	*s = sentence{first: r.size, before: mark, quoted: s.quoted && mark != '\n', ledIn: s.ledIn || mark == ':'}
+}
+
+func (r *Reading) add(hash uint32) {
+	r.features[r.size] = Feature(hash)
+	r.size++
+}
+
+func (r *Reading) endGroup() {
+	r.ends[r.groups] = r.size
+	r.groups++
 }
 
 // mix hashes a value into a running hash. The order matters.
@@ -201,5 +199,3 @@ func mix(hash, value uint32) uint32 {
 	hash = (bits.RotateLeft32(hash*0x9e3779b1, 13) ^ value) * 0x85ebca6b
 	return hash ^ hash>>15
 }
-
-func row(hash uint32) uint32 { return hash * 0x9e3779b1 >> (32 - rowBits) }

@@ -2,9 +2,11 @@ package classify_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"math"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/draftgate/draftgate/internal/classify"
@@ -13,29 +15,49 @@ import (
 // The floors are the measured figures, less about two points for retraining's
 // noise. Misses are never printed: a model tuned on them would spoil the set.
 func TestHeldOutAccuracy(t *testing.T) {
-	floors := map[string]float64{"en": 0.91, "de": 0.94, "es": 0.94, "fr": 0.94, "ja": 0.94, "ru": 0.96, "zh": 0.90}
-	const maxCalibrationError = 0.07
+	checkAccuracy(t, "testdata/heldout", map[string]float64{
+		"en": 0.93, "de": 0.96, "es": 0.94, "fr": 0.94, "ja": 0.96, "ru": 0.92, "zh": 0.94,
+	})
+}
 
-	file, err := os.ReadFile("testdata/heldout/prompts.jsonl")
+// The model was tuned and calibrated on these prompts, so this only guards against
+// a step back.
+func TestLongPromptAccuracy(t *testing.T) {
+	checkAccuracy(t, "testdata/long", map[string]float64{"en": 0.85, "de": 0.84, "es": 0.78, "fr": 0.84, "ja": 0.84})
+}
+
+// checkAccuracy scores a folder's prompts against a floor for each language.
+func checkAccuracy(t *testing.T, folder string, floors map[string]float64) {
+	t.Helper()
+	const maxCalibrationError = 0.05
+
+	names, err := filepath.Glob(folder + "/*.jsonl")
 	if err != nil {
 		t.Fatal(err)
 	}
 	count, right := map[string]float64{}, map[string]float64{}
 	var total float64
 	var overconfidence [10]float64 // by tenth of confidence
-	for line := range bytes.Lines(file) {
-		var row struct{ Prompt, Category, Language string }
-		if err := json.Unmarshal(line, &row); err != nil {
+	for _, name := range names {
+		file, err := os.ReadFile(name)
+		if err != nil {
 			t.Fatal(err)
 		}
-		result := classify.Text([]byte(row.Prompt))
-		bin := &overconfidence[min(int(result.Confidence*10), 9)]
-		*bin += result.Confidence
-		total++
-		count[row.Language]++
-		if result.Category == row.Category {
-			right[row.Language]++
-			*bin--
+		for line := range bytes.Lines(file) {
+			var row struct{ Prompt, Category, Lang, Language string }
+			if err := json.Unmarshal(line, &row); err != nil {
+				t.Fatal(err)
+			}
+			language := cmp.Or(row.Lang, row.Language)
+			result := classify.Text([]byte(row.Prompt))
+			bin := &overconfidence[min(int(result.Confidence*10), 9)]
+			*bin += result.Confidence
+			total++
+			count[language]++
+			if result.Category == row.Category {
+				right[language]++
+				*bin--
+			}
 		}
 	}
 	for language, floor := range floors {

@@ -16,7 +16,7 @@ const (
 	followUp // "go on", "shorter, please"
 	material // a passage or a listing with no instruction
 
-	// NumLabels is the number of weights in a row of the model.
+	// NumLabels is how many labels there are.
 	NumLabels
 	numCategories = followUp
 )

@@ -5,25 +5,43 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"strings"
 )
 
-// A model file is the magic, the version (uint32), the scale (float32), both
-// little-endian, and then Rows rows of NumLabels int8 weights.
+// A model file is the magic, the version (uint32), the step and the two temperatures
+// (float32), and then a hash table of features, all little-endian. A bucket has
+// four 16-bit tags, which tell its features from all others, and then their rows
+// of 8-bit weights. A weight is stored as 128 more than its number of steps.
 const (
 	magic = "draftgate-model\n"
-	// version changes with the layout and with Features, because weights mean
+	// version changes with the layout and with the features, because weights mean
 	// nothing under other hashes.
-	version    = 2
-	headerSize = len(magic) + 8
-	fileSize   = headerSize + Rows*NumLabels
+	version    = 3
+	headerSize = len(magic) + 16
+
+	buckets    = 49_000
+	bucketRows = 4
+	tagsSize   = 2 * bucketRows
+	bucketSize = tagsSize + bucketRows*len(Weights{})
+	fileSize   = headerSize + buckets*bucketSize
+
+	// Rows is the most features that a model can know.
+	Rows = buckets * bucketRows
 )
+
+// A Row is a feature with its weights.
+type Row struct {
+	Feature Feature
+	Weights Weights
+}
 
 // Model is a set of trained weights. The trainer uses it to judge a new file
 // with the code that will serve it.
 type Model struct {
-	scale float32 // turns a sum of weights into a calibrated logit
-	rows  string
+	step        float32 // the size of one unit of a stored weight
+	temperature Temperature
+	table       string
 }
 
 // Load checks a model file and uses it in place.
@@ -38,93 +56,124 @@ func Load(file string) (*Model, error) {
 	if len(file) != fileSize {
 		return nil, fmt.Errorf("model has %d bytes, not %d", len(file), fileSize)
 	}
-	scale := math.Float32frombits(binary.LittleEndian.Uint32(header[4:]))
-	return &Model{scale: scale, rows: file[headerSize:]}, nil
+	number := func(at int) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(header[at:])) }
+	return &Model{step: number(4), temperature: Temperature{number(8), number(12)}, table: file[headerSize:]}, nil
 }
 
-// Encode quantises weights into a model file. Logits are divided by temperature.
-func Encode(rows *[Rows][NumLabels]float32, temperature float32) []byte {
+// WithTemperature returns the same model with another temperature.
+func (m *Model) WithTemperature(temperature Temperature) *Model {
+	return &Model{step: m.step, temperature: temperature, table: m.table}
+}
+
+// Encode quantises rows into a model file. A row is left out if its bucket is
+// full, so the most useful should come first.
+func Encode(rows []Row, temperature Temperature) []byte {
 	largest := float32(1) // keeps the step above zero for an untrained model
-	for i := range rows {
-		for _, weight := range rows[i] {
+	for _, row := range rows {
+		for _, weight := range row.Weights {
 			largest = max(largest, weight, -weight)
 		}
 	}
 	step := largest / math.MaxInt8
 	file := append(make([]byte, 0, fileSize), magic...)
 	file = binary.LittleEndian.AppendUint32(file, version)
-	file = binary.LittleEndian.AppendUint32(file, math.Float32bits(step/temperature))
-	for i := range rows {
-		for _, weight := range rows[i] {
-			file = append(file, byte(int8(math.Round(float64(weight/step)))))
+	for _, number := range []float32{step, temperature.Shortest, temperature.Longest} {
+		file = binary.LittleEndian.AppendUint32(file, math.Float32bits(number))
+	}
+	file = file[:fileSize]
+	filled := make(map[int]int)
+	for _, row := range rows {
+		offset, tag := locate(row.Feature)
+		bucket, slot := file[headerSize+offset:], filled[offset]
+		if slot == bucketRows {
+			continue
+		}
+		filled[offset]++
+		binary.LittleEndian.PutUint16(bucket[2*slot:], tag)
+		for i, weight := range row.Weights {
+			bucket[tagsSize+slot*len(row.Weights)+i] = byte(128 + math.Round(float64(weight/step)))
 		}
 	}
 	return file
 }
 
+// locate gives the offset of a feature's bucket, and its tag. An empty row has
+// the tag 0, which no feature has.
+func locate(feature Feature) (offset int, tag uint16) {
+	return int(uint64(feature*0x9e3779b1)*buckets>>32) * bucketSize, max(uint16(feature), 1)
+}
+
 // Probabilities returns the chance of each label for a text.
 func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
-	return m.probabilities(text, headAndTail)
+	p, _ := m.probabilities(text, turnBudget)
+	return p
 }
 
-func (m *Model) probabilities(text []byte, reach reach) [NumLabels]float32 {
-	// Adding up rows is most of the work, so it is done in fixed point, with two
-	// labels in each 64-bit sum. Flipping the sign bits makes the weights unsigned
-	// by adding 128 to each, and Softmax ignores what all labels share.
-	const (
-		unit  = 1 << 14 // a text's values total under 100, so no half overflows
-		pair  = 0x000000ff_000000ff
-		signs = 0x80808080_80808080
-	)
-	var buffer FeatureBuffer
-	var s0, s1, s2, s3, s4, s5 uint64
-	var rows [64]struct {
-		first uint64
-		rest  uint32
+// probabilities is Probabilities within a budget. It also returns the work done.
+func (m *Model) probabilities(text []byte, budget int) ([NumLabels]float32, int) {
+	var reading Reading
+	reading.read(text, budget)
+	var scores [maxSentences + 1]Weights
+	var room scratch
+	for i := range reading.groups {
+		m.score(&scores[i], reading.Group(i), &room)
 	}
-	for list := features(&buffer, text, reach); len(list) > 0; {
-		batch := list[:min(len(list), len(rows))]
-		list = list[len(batch):]
-		// Few rows are in the processor's cache. A loop that does nothing but fetch
-		// them waits for many at once.
-		for i, feature := range batch {
-			row := []byte(m.rows[feature.Row*NumLabels:][:NumLabels]) // only read, so not copied
-			rows[i].first, rows[i].rest = binary.LittleEndian.Uint64(row), binary.LittleEndian.Uint32(row[8:])
-		}
-		for i, feature := range batch {
-			value := uint64(int32(feature.Value*unit + 0.5))
-			low := rows[i].first ^ signs
-			high := uint64(rows[i].rest&0xffff) | uint64(rows[i].rest>>16)<<32 ^ signs
-			s0 += low & pair * value
-			s1 += low >> 8 & pair * value
-			s2 += low >> 16 & pair * value
-			s3 += low >> 24 & pair * value
-			s4 += high & pair * value
-			s5 += high >> 8 & pair * value
-		}
-	}
-	sums := [NumLabels]uint64{s0, s1, s2, s3, s0 >> 32, s1 >> 32, s2 >> 32, s3 >> 32, s4, s5, s4 >> 32, s5 >> 32}
-	var logits [NumLabels]float32
-	for label, sum := range sums {
-		logits[label] = float32(int32(sum-s0)) * m.scale / unit
-	}
-	return Softmax(logits)
-}
-
-// Softmax turns logits into probabilities.
-func Softmax(logits [NumLabels]float32) [NumLabels]float32 {
-	top := logits[0]
-	for _, logit := range logits {
-		top = max(top, logit)
-	}
-	var sum float32
-	for label, logit := range logits {
-		// The floor keeps every label possible, so that any subset can be normalised.
-		logits[label] = float32(math.Exp(float64(max(logit-top, -30))))
-		sum += logits[label]
-	}
+	var shares [maxSentences]float32
+	logits := Pool(scores[:reading.groups], shares[:])
+	temperature := m.temperature.at(reading.work)
 	for label := range logits {
-		logits[label] /= sum
+		logits[label] /= temperature
 	}
-	return logits
+	return Softmax(logits), reading.work
+}
+
+// scratch is the memory in which a group is scored.
+type scratch struct {
+	tags [256]uint64 // of each feature's bucket
+	last byte        // of the buckets, which are read only to fetch them
+	rows [256]int32  // the offsets of the rows that were found
+}
+
+// score adds up the rows of a group's features. This is most of the work, so it
+// handles four 16-bit numbers in each 64-bit one. A group has at most 256
+// features, so no sum overflows.
+func (m *Model) score(score *Weights, group []Feature, room *scratch) {
+	const (
+		ones  = 0x0001_0001_0001_0001
+		bytes = 0xff * ones
+	)
+	// Few buckets are in the processor's cache. A loop that does nothing but fetch
+	// them waits for many at once. Most lie across two cache lines.
+	for i, feature := range group {
+		offset, _ := locate(feature)
+		room.tags[uint8(i)], room.last = m.uint64At(offset), m.table[offset+bucketSize-1]|room.last
+	}
+	found := 0
+	for i, feature := range group {
+		offset, tag := locate(feature)
+		tags := room.tags[uint8(i)] ^ uint64(tag)*ones // zero where the tag matches
+		matches := (tags - ones) &^ tags & (ones << 15)
+		slot := uint(bits.TrailingZeros64(matches)) / 16 // bucketRows if there is none
+		room.rows[uint8(found)] = int32(offset + tagsSize + int(slot)*len(score))
+		found += 1 - int(slot/bucketRows)
+	}
+	var even, odd, lateEven, lateOdd uint64
+	for _, row := range room.rows[:found] {
+		early, late := m.uint64At(int(row)), m.uint64At(int(row)+len(score)-8)
+		even += early & bytes
+		odd += early >> 8 & bytes
+		lateEven += late & bytes
+		lateOdd += late >> 8 & bytes
+	}
+	scale := m.step * Scale(len(group))
+	weight := func(sums uint64) float32 { return float32(int(uint16(sums))-128*found) * scale }
+	for i := range 4 {
+		early, late := score[2*i:], score[len(score)-8+2*i:] // the halves overlap
+		early[0], early[1] = weight(even>>(16*i)), weight(odd>>(16*i))
+		late[0], late[1] = weight(lateEven>>(16*i)), weight(lateOdd>>(16*i))
+	}
+}
+
+func (m *Model) uint64At(offset int) uint64 {
+	return binary.LittleEndian.Uint64([]byte(m.table[offset : offset+8])) // only read, so not copied
 }

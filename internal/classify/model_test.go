@@ -2,6 +2,8 @@ package classify
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -25,21 +27,33 @@ func TestLoadNamesTheFault(t *testing.T) {
 	}
 }
 
+// The trainer adds weights as floats, and the model as packed bytes.
 func TestEncodeKeepsProbabilities(t *testing.T) {
-	const temperature = 2
-	text := []byte("hello there")
-	rows := new([Rows][NumLabels]float32)
-	features := Features(new(FeatureBuffer), text)
-	for i, feature := range features {
-		for label := range NumLabels {
-			rows[feature.Row][label] = float32((i*i+5*label*(i+1))%13) - 6.5
+	temperature := Temperature{Shortest: 1, Longest: 3}
+	text := []byte("Hello there. Half of these words are unknown: " + strings.Repeat("長い", 60))
+	var reading Reading
+	reading.Read(text)
+	var rows []Row
+	known := map[Feature]Weights{}
+	scores := make([]Weights, reading.Groups())
+	random := rand.New(rand.NewPCG(1, 1))
+	for group := range scores {
+		for _, feature := range reading.Group(group) {
+			if _, ok := known[feature]; !ok && feature%2 == 0 {
+				row := Row{Feature: feature}
+				for i := range row.Weights {
+					row.Weights[i] = random.Float32() - 0.5
+				}
+				rows, known[feature] = append(rows, row), row.Weights
+			}
+			for i, weight := range known[feature] {
+				scores[group][i] += weight * Scale(len(reading.Group(group)))
+			}
 		}
 	}
-	var logits [NumLabels]float32
-	for _, feature := range features {
-		for label, weight := range rows[feature.Row] {
-			logits[label] += weight * feature.Value / temperature
-		}
+	logits := Pool(scores, make([]float32, len(scores)))
+	for label := range logits {
+		logits[label] /= temperature.at(reading.work)
 	}
 	model, err := Load(string(Encode(rows, temperature)))
 	if err != nil {
@@ -47,8 +61,41 @@ func TestEncodeKeepsProbabilities(t *testing.T) {
 	}
 	got := model.Probabilities(text)
 	for label, want := range Softmax(logits) {
-		if math.Abs(float64(got[label]-want)) > 0.01 {
+		if math.Abs(float64(got[label]-want)) > 0.005 {
 			t.Errorf("%s: got %v, want %v", labels[label], got[label], want)
+		}
+	}
+}
+
+func TestSentences(t *testing.T) {
+	for text, want := range map[string]int{
+		"":                                   0,
+		"Is 3.5 on example.com at 9:30 fine": 1,
+		"One here. Two here!\n\n\nThree":     3,
+		`Translate this: "good night" now`:   3,
+		"雨です。詩を書いて：短く":                       3,
+	} {
+		var reading Reading
+		reading.Read([]byte(text))
+		if got := reading.Groups() - 1; got != want {
+			t.Errorf("%q has %d sentences, want %d", text, got, want)
+		}
+	}
+}
+
+// The teacher's vectors reach the model only through features that texts have too.
+func TestWordFeaturesOccurInSentences(t *testing.T) {
+	for word, want := range map[string]int{"why": 1, "Erklärung": 3, "説明書": 6} {
+		var reading Reading
+		reading.Read([]byte("so " + word + " then"))
+		features := WordFeatures([]byte(word))
+		if len(features) != want {
+			t.Errorf("%s has %d features, want %d", word, len(features), want)
+		}
+		for _, feature := range features {
+			if !slices.Contains(reading.Group(0), feature) {
+				t.Errorf("%s: a sentence with the word lacks feature %x", word, feature)
+			}
 		}
 	}
 }

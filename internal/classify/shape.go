@@ -4,9 +4,6 @@ package classify
 // question suggest a word problem; brackets and operators suggest a listing.
 type shape struct{ numbers, codeMarks, questions, lines uint32 }
 
-// shapeFeatures is how many features a shape adds.
-const shapeFeatures = 3
-
 // count notes a token, given the first character of the token before it.
 func (s *shape) count(first, previous rune) {
 	switch first {
@@ -23,14 +20,13 @@ func (s *shape) count(first, previous rune) {
 	}
 }
 
-// features appends the counts in combination, which a linear model can't form.
-func (s *shape) features(list []Feature) []Feature {
-	const value = 0.1
+// features hashes the counts in combination, which a sum of weights can't form.
+func (s *shape) features() [3]uint32 {
 	numbers, marks := min(s.numbers, 4), min(s.codeMarks/2, 3)
 	asks, lines := min(s.questions, 1), min(s.lines, 2)
-	return append(list,
-		Feature{row(mix(saltNumbers, numbers<<8|asks<<4|min(lines, 1))), value},
-		Feature{row(mix(saltMarks, marks<<8|lines)), value},
-		Feature{row(mix(saltShape, numbers<<12|marks<<8|asks<<4|lines)), value},
-	)
+	return [...]uint32{
+		mix(saltNumbers, numbers<<8|asks<<4|min(lines, 1)),
+		mix(saltCode, marks<<8|lines),
+		mix(saltShape, numbers<<12|marks<<8|asks<<4|lines),
+	}
 }

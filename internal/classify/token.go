@@ -12,9 +12,11 @@ const maxWord = 14
 // written without spaces.
 type token struct {
 	runes    [maxWord]rune
-	size     int // 0 at the end of the text
+	prefixes [maxWord]uint32 // the hash up to each letter
+	size     int             // 0 at the end of the text
 	hash     uint32
 	unspaced bool
+	joined   bool // whether more ASCII follows with no space between
 }
 
 type runeKind uint8
@@ -40,9 +42,10 @@ func (t *token) scan(text []byte) []byte {
 			continue
 		}
 		if text[0] == ' ' {
-			if text = text[1:]; current != space {
+			if current != space {
 				break
 			}
+			text = text[1:]
 			continue
 		}
 		r, width := rune(text[0]), 1
@@ -68,13 +71,15 @@ func (t *token) scan(text []byte) []byte {
 		}
 	}
 	t.unspaced = current == unspaced
+	t.joined = len(text) > 0 && ' ' < text[0] && text[0] < utf8.RuneSelf
 	return text
 }
 
 func (t *token) add(r rune) {
 	t.runes[t.size] = r
-	t.size++
 	t.hash = mix(t.hash, uint32(r))
+	t.prefixes[t.size] = t.hash
+	t.size++
 }
 
 // latin1 maps U+00C0 to U+00FF to plain letters, as people often omit accents.
@@ -118,6 +123,8 @@ func foldOther(r rune) (rune, runeKind) {
 		0xac00 <= r && r <= 0xd7af, // Hangul, whose syllables work alike
 		0x0e00 <= r && r <= 0x0eff: // Thai and Lao
 		return r, unspaced
+	case r == '。', r == '、':
+		return r, repeatable
 	case r == '’', r == '‘':
 		return '\'', repeatable
 	case r == '“', r == '”', r == '„', r == '«', r == '»', r == '「', r == '」':

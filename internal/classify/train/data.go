@@ -6,7 +6,6 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path"
@@ -21,6 +20,18 @@ import (
 //go:embed prompts/*.txt prompts/*/*.txt
 var writtenFiles embed.FS
 
+// writtenSets lists the folders of written prompts, with what their examples share.
+var writtenSets = []struct {
+	folder string
+	example
+}{
+	{"prompts", example{boost: 2, template: true}},
+	{"prompts/plain", example{boost: 3, template: true}},
+	{"prompts/words", example{boost: 1, template: true, word: true}},
+	{"prompts/parts", example{boost: 3, template: true}},
+	{"prompts/long", example{boost: 5}},
+}
+
 var labels = classify.Labels()
 
 // An example is a labelled prompt, or a value for a template's slot.
@@ -28,42 +39,47 @@ type example struct {
 	text     string
 	label    int
 	source   string
-	language string // empty when unknown
-	template bool   // text may hold slots and choices
-	word     bool   // text is only a word or phrase that suggests the label
-	attach   string // the slot whose value goes before or after the text
-	fills    string // the slot that this is a value for; it then has no label
+	language string  // empty when unknown
+	boost    float64 // how much its source is favoured; 0 for a public prompt
+	template bool    // text may hold slots and choices
+	word     bool    // text is only a word or phrase that suggests the label
+	attach   string  // the slot whose value goes before or after the text
+	fills    string  // the slot that this is a value for; it then has no label
 }
 
-// validates puts an eighth of the examples in the validation split. It hashes
-// the template, so that no rendering of one falls on the other side, and an
-// example stays put when others are added.
-func (e example) validates() bool {
-	return !e.word && crc32.ChecksumIEEE([]byte(e.text))%8 == 0
-}
+func (e example) written() bool { return e.boost > 0 }
+
+func (e example) languageOrEnglish() string { return cmp.Or(e.language, "en") }
+
+// isRequest tells whether the label is a category, and not a follow-up or material.
+func (e example) isRequest() bool { return e.label < len(classify.Result{}.Odds) }
 
 func labelOf(name string) int { return slices.Index(labels[:], name) }
 
-// readFolder reads each SOURCE.jsonl in a folder.
-func readFolder(folder string) ([]example, error) {
-	entries, err := os.ReadDir(folder)
-	if err != nil {
-		return nil, err
-	}
+// readPaths reads files of labelled prompts, and each SOURCE.jsonl in folders.
+func readPaths(paths ...string) ([]example, error) {
 	var examples []example
-	for _, entry := range entries {
-		source, ok := strings.CutSuffix(entry.Name(), ".jsonl")
-		if !ok {
-			continue
+	for _, root := range paths {
+		before := len(examples)
+		files := []string{root}
+		if entries, err := os.ReadDir(root); err == nil {
+			files = nil
+			for _, entry := range entries {
+				if filepath.Ext(entry.Name()) == ".jsonl" {
+					files = append(files, filepath.Join(root, entry.Name()))
+				}
+			}
 		}
-		rows, err := readSource(filepath.Join(folder, entry.Name()), source)
-		if err != nil {
-			return nil, err
+		for _, file := range files {
+			rows, err := readSource(file, strings.TrimSuffix(filepath.Base(file), ".jsonl"))
+			if err != nil {
+				return nil, err
+			}
+			examples = append(examples, rows...)
 		}
-		examples = append(examples, rows...)
-	}
-	if len(examples) == 0 {
-		return nil, fmt.Errorf("%s has no prompts in .jsonl files", folder)
+		if len(examples) == before {
+			return nil, fmt.Errorf("%s has no prompts in .jsonl files", root)
+		}
 	}
 	return examples, nil
 }
@@ -85,13 +101,14 @@ func readSource(file, source string) ([]example, error) {
 		if err := json.Unmarshal(line, &row); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, number, err)
 		}
-		label := labelOf(row.Category)
-		if label < 0 {
+		e := example{text: row.Prompt, label: labelOf(row.Category), source: source, language: cmp.Or(row.Lang, row.Language)}
+		if e.label < 0 || !e.isRequest() {
 			return nil, fmt.Errorf("%s:%d: unknown category %q", file, number, row.Category)
 		}
-		examples = append(examples, example{
-			text: row.Prompt, label: label, source: source, language: cmp.Or(row.Lang, row.Language),
-		})
+		if e.text == "" {
+			return nil, fmt.Errorf(`%s:%d: the line has no "prompt"`, file, number)
+		}
+		examples = append(examples, e)
 	}
 	return examples, nil
 }
@@ -99,19 +116,16 @@ func readSource(file, source string) ([]example, error) {
 // readWritten reads the embedded prompts, whose format prompts/README.md gives.
 func readWritten() ([]example, error) {
 	var examples []example
-	for _, set := range []struct{ folder, source string }{
-		{"prompts", "written"}, {"prompts/plain", "plain"}, {"prompts/words", "words"},
-	} {
+	for _, set := range writtenSets {
 		files, err := fs.Glob(writtenFiles, set.folder+"/*.txt")
 		if err != nil {
 			return nil, err
 		}
 		for _, file := range files {
-			language := strings.TrimSuffix(path.Base(file), ".txt")
-			more, err := readSections(file, example{
-				label: -1, source: set.source + "-" + language, language: language,
-				template: true, word: set.source == "words",
-			})
+			language, _, _ := strings.Cut(strings.TrimSuffix(path.Base(file), ".txt"), "-")
+			section := set.example
+			section.label, section.source, section.language = -1, set.folder+"-"+language, language
+			more, err := readSections(file, section)
 			if err != nil {
 				return nil, err
 			}

@@ -2,139 +2,161 @@ package main
 
 import (
 	"math"
+	"math/rand/v2"
 
 	"github.com/draftgate/draftgate/internal/classify"
 )
 
+// These were chosen on the validation prompts.
 const (
-	learningRate = 0.7
-	dropout      = 0.5 // the share of features hidden in each draw
-	// writtenBoost favours the written prompts, whose phrasing varies far more
-	// from row to row than a data set's does.
-	writtenBoost = 3
+	ownRate        = 1
+	projectionRate = 0.06
+	attentionRate  = 0.1 // any faster, and attention goes to what has been memorised
 	// initialSquares damps the first steps of a rare feature.
-	initialSquares = 0.02
+	initialSquares = 0.003
+
+	ownDropout     = 0.6 // the share of features whose own weights a draw hides
+	meaningDropout = 0.3
+	// meaningsOnly is the share of draws that hide all own weights, as if every word
+	// were new.
+	meaningsOnly = 0.2
+	// smoothing is the share of each example's label that is spread over all labels.
+	smoothing = 0.03
 )
 
-type weights = [classify.Rows][classify.NumLabels]float32
-
-// A sampler draws each label equally often. Within a label, a source counts by
-// the square root of its size, so that no large one sets the style.
-type sampler struct {
-	writer *writer
-	labels [][][]example // by label, each source's examples, repeated by its share
+// A parameter is a row of weights with the state of AdaGrad.
+type parameter struct {
+	weights classify.Weights
+	squares float32
 }
 
-func newSampler(examples []example, w *writer) *sampler {
-	s := &sampler{writer: w}
-	for label := range classify.NumLabels {
-		var order []string
-		bySource := map[string][]example{}
-		for _, e := range examples {
-			if e.fills != "" || e.label != label {
-				continue
-			}
-			if bySource[e.source] == nil {
-				order = append(order, e.source)
-			}
-			bySource[e.source] = append(bySource[e.source], e)
+// step moves the weights against value times the gradient, whose squares sum to size.
+func (p *parameter) step(gradient *classify.Weights, size, value, rate float32) {
+	p.squares += size * value * value
+	addTo(&p.weights, gradient, -rate*value/float32(math.Sqrt(float64(initialSquares+p.squares))))
+}
+
+func addTo(sum, weights *classify.Weights, factor float32) {
+	for i, weight := range weights {
+		sum[i] += factor * weight
+	}
+}
+
+// A student is the model in training. A feature's weights are its own plus a
+// projection of its meaning. All features share the projection, so it gives
+// weights even to words that no example has.
+type student struct {
+	entries    map[classify.Feature]*entry
+	projection [dimensions]parameter
+	random     *rand.Rand
+}
+
+type entry struct {
+	own     parameter
+	meaning *meaning // nil if the teacher doesn't know the feature
+}
+
+// An input is what dropout has left of one group of features.
+type input struct {
+	own     []*parameter
+	value   float32 // of each of them
+	meaning vector
+}
+
+// fit trains a model, and returns its rows with the most useful first.
+func fit(examples []example, known meanings, draws int) []classify.Row {
+	features := chooseFeatures(examples, known)
+	s := student{entries: map[classify.Feature]*entry{}, random: newRandom(2)}
+	for _, feature := range features {
+		s.entries[feature] = &entry{meaning: known[feature]}
+	}
+
+	sampler := newSampler(examples)
+	var reading classify.Reading
+	var inputs []input
+	for draw := range draws {
+		text, label := sampler.draw()
+		reading.Read([]byte(text))
+		for len(inputs) < reading.Groups() {
+			inputs = append(inputs, input{})
 		}
-		var tickets [][]example
-		for _, name := range order {
-			source := bySource[name]
-			share := math.Sqrt(float64(len(source)))
-			if source[0].template && source[0].language == "en" {
-				share *= writtenBoost
-			}
-			for range int(math.Ceil(share)) {
-				tickets = append(tickets, source)
-			}
+		hideOwn := s.random.Float32() < meaningsOnly
+		for i := range reading.Groups() {
+			s.drop(&inputs[i], reading.Group(i), hideOwn)
 		}
-		if len(tickets) > 0 {
-			s.labels = append(s.labels, tickets)
+		s.learn(inputs[:reading.Groups()], label, 1-float32(draw)/float32(draws))
+	}
+
+	rows := make([]classify.Row, len(features))
+	for i, feature := range features {
+		e := s.entries[feature]
+		rows[i] = classify.Row{Feature: feature, Weights: e.own.weights}
+		if e.meaning != nil {
+			s.project(&rows[i].Weights, &e.meaning.vector)
 		}
 	}
-	return s
+	return rows
 }
 
-func (s *sampler) draw() (text string, label int) {
-	random := s.writer.random
-	e := pick(random, pick(random, pick(random, s.labels)))
-	return s.writer.roughen(s.writer.write(e), e), e.label
+func (s *student) project(sum *classify.Weights, meaning *vector) {
+	for d, x := range meaning {
+		addTo(sum, &s.projection[d].weights, x)
+	}
 }
 
-// fit trains a softmax regression with AdaGrad.
-func fit(s *sampler, draws int) *weights {
-	w, squares := new(weights), new([classify.Rows]float32)
-	random := newRandom(2)
-	var buffer classify.FeatureBuffer
-	for step := range draws {
-		text, label := s.draw()
-		features := classify.Features(&buffer, []byte(text))
-		kept := features[:0]
-		for _, feature := range features {
-			if random.Float32() >= dropout {
-				feature.Value /= 1 - dropout
-				kept = append(kept, feature)
+// drop fills an input with a random part of a group's features.
+func (s *student) drop(in *input, group []classify.Feature, hideOwn bool) {
+	scale := classify.Scale(len(group))
+	*in = input{own: in.own[:0], value: scale / (1 - ownDropout)}
+	for _, feature := range group {
+		e := s.entries[feature]
+		if e == nil {
+			continue
+		}
+		if !hideOwn && s.random.Float32() >= ownDropout {
+			in.own = append(in.own, &e.own)
+		}
+		if e.meaning != nil && s.random.Float32() >= meaningDropout {
+			for d, x := range &e.meaning.vector {
+				in.meaning[d] += x * (scale / (1 - meaningDropout))
 			}
 		}
-		gradient := classify.Softmax(logits(w, kept))
-		gradient[label]--
+	}
+}
+
+// learn takes one step down the log loss of an example.
+func (s *student) learn(inputs []input, label int, rate float32) {
+	scores, shares := make([]classify.Weights, len(inputs)), make([]float32, len(inputs))
+	for i := range inputs {
+		for _, p := range inputs[i].own {
+			addTo(&scores[i], &p.weights, inputs[i].value)
+		}
+		s.project(&scores[i], &inputs[i].meaning)
+	}
+	logits := classify.Pool(scores, shares)
+	excess := classify.Softmax(logits)
+	excess[label] -= 1 - smoothing
+	whole := len(inputs) - 1
+	shares[whole] = 1
+	for i, share := range shares {
+		var gradient classify.Weights
+		for l := range excess {
+			gradient[l] = share * (excess[l] - smoothing/classify.NumLabels)
+			if i != whole {
+				// A sentence gains attention if it is more right than the sentences together.
+				together := logits[l] - scores[whole][l]
+				gradient[classify.Attention] += attentionRate * gradient[l] * (scores[i][l] - share*together)
+			}
+		}
 		var size float32
 		for _, g := range gradient {
 			size += g * g
 		}
-		if size < 1e-5 {
-			continue
+		for _, p := range inputs[i].own {
+			p.step(&gradient, size, inputs[i].value, rate*ownRate)
 		}
-		rate := learningRate * (1 - float32(step)/float32(draws))
-		for _, feature := range kept {
-			squares[feature.Row] += size * feature.Value * feature.Value
-			scale := rate * feature.Value / float32(math.Sqrt(float64(initialSquares+squares[feature.Row])))
-			row := &w[feature.Row]
-			for i, g := range gradient {
-				row[i] -= scale * g
-			}
+		for d, x := range &inputs[i].meaning {
+			s.projection[d].step(&gradient, size, x, rate*projectionRate)
 		}
 	}
-	return w
-}
-
-func logits(w *weights, features []classify.Feature) (sums [classify.NumLabels]float32) {
-	for _, feature := range features {
-		for label, weight := range &w[feature.Row] {
-			sums[label] += feature.Value * weight
-		}
-	}
-	return sums
-}
-
-// calibrate finds the temperature with the least log loss. It uses only the
-// written English prompts and those of real users. The other sources' unseen rows
-// are so like their seen ones that they would make the model too sure of itself.
-func calibrate(w *weights, cases []example) float32 {
-	const steps = 50
-	temperature := func(step int) float32 { return 0.3 + 0.05*float32(step) }
-	var losses [steps]float64
-	var buffer classify.FeatureBuffer
-	for _, c := range cases {
-		if written := c.template && c.language == "en"; !written && c.source != "arena-hard-v2" {
-			continue
-		}
-		raw := logits(w, classify.Features(&buffer, []byte(c.text)))
-		for step := range losses {
-			scaled := raw
-			for label := range scaled {
-				scaled[label] /= temperature(step)
-			}
-			losses[step] -= math.Log(float64(classify.Softmax(scaled)[c.label]))
-		}
-	}
-	best := 0
-	for step, loss := range losses {
-		if loss < losses[best] {
-			best = step
-		}
-	}
-	return temperature(best)
 }

@@ -1,7 +1,7 @@
 // Command train makes the classifier's model file from a folder of labelled
-// prompts and the model-labelled prompts that it embeds.
-//
-//	go run ./internal/classify/train -o internal/classify/model.bin PROMPTS
+// prompts, the model-labelled prompts that it embeds, and the word vectors that
+// teacher.py writes. It also scores the embedded model on any labelled prompts.
+// docs/classifier.md gives the commands.
 //
 // The same input gives the same file on the same architecture.
 package main
@@ -19,54 +19,75 @@ import (
 )
 
 // testSources were set aside before any tuning. Nothing is learned from them,
-// not even passages, and they are scored only on request.
+// not even passages.
 var testSources = []string{"aqua", "clinc150", "mbpp", "mgsm", "templated-xquad", "writingbench"}
 
-// heldOutSource names the separately written test set, which is only ever scored.
-const heldOutSource = "held-out"
+// realUsers is the source of long prompts from real users.
+const realUsers = "arena-hard-v2"
+
+const usage = `Usage: train -vectors FILE [-o FILE] FOLDER
+       train -score PATH...
+
+The first form trains on FOLDER, which holds a SOURCE.jsonl for each source. The second
+scores the embedded model on such files or folders. A line of a file looks like
+{"prompt":"Hallo!","category":"chat","lang":"de"}, where "lang" is optional.
+
+`
 
 type options struct {
-	heldOut string
-	output  string
-	test    bool
-	misses  bool
-	draws   int
+	vectors    string
+	validation string
+	output     string
+	misses     bool
+	draws      int
 }
 
 func main() {
 	var opts options
+	scoring := flag.Bool("score", false, "score the embedded model, and train nothing")
+	flag.StringVar(&opts.vectors, "vectors", "", "the `file` of word vectors that teacher.py writes")
+	flag.StringVar(&opts.validation, "validation", "internal/classify/testdata/long", "the `path` of the prompts to calibrate on")
 	flag.StringVar(&opts.output, "o", "", "write the model to this `file`; without it, only validate")
-	flag.BoolVar(&opts.test, "test", false, "score the sources set aside as a test; never tune on these")
-	flag.StringVar(&opts.heldOut, "heldout", "", "score this `file` of test prompts by language; never tune on it")
-	flag.BoolVar(&opts.misses, "misses", false, "list the validation prompts that were misjudged")
-	flag.IntVar(&opts.draws, "draws", 400_000, "training examples to draw")
+	flag.BoolVar(&opts.misses, "misses", false, "list the prompts that were misjudged; never for a test set")
+	flag.IntVar(&opts.draws, "draws", 600_000, "training examples to draw")
 	flag.Usage = func() {
-		fmt.Fprint(os.Stderr, `Usage: train [flags] FOLDER
-
-FOLDER holds a file of {"prompt":…,"category":…} lines for each source, as SOURCE.jsonl.
-
-Example:
-  go run ./internal/classify/train -o internal/classify/model.bin ../prompts
-
-`)
+		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	if flag.NArg() != 1 {
+	var err error
+	switch {
+	case *scoring && flag.NArg() > 0:
+		err = score(os.Stdout, flag.Args(), opts.misses)
+	case flag.NArg() == 1 && opts.vectors != "":
+		err = train(os.Stdout, flag.Arg(0), opts)
+	default:
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(os.Stdout, flag.Arg(0), opts); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "train:", err)
 		os.Exit(1)
 	}
 }
 
-func run(out io.Writer, folder string, opts options) error {
+func score(out io.Writer, paths []string, misses bool) error {
+	cases, err := readPaths(paths...)
+	if err != nil {
+		return err
+	}
+	return report(out, classify.Embedded(), cases, misses)
+}
+
+func train(out io.Writer, folder string, opts options) error {
 	if opts.draws < 1 {
 		return errors.New("-draws must be at least 1")
 	}
-	public, err := readFolder(folder)
+	public, err := readPaths(folder)
+	if err != nil {
+		return err
+	}
+	validation, err := readPaths(opts.validation)
 	if err != nil {
 		return err
 	}
@@ -74,59 +95,36 @@ func run(out io.Writer, folder string, opts options) error {
 	if err != nil {
 		return err
 	}
-	var training, validation, test []example
+	known, err := readMeanings(opts.vectors)
+	if err != nil {
+		return err
+	}
+	var training, unseen []example
 	for _, e := range slices.Concat(public, written) {
-		switch {
-		case slices.Contains(testSources, e.source):
-			test = append(test, e)
-		case e.validates():
-			validation = append(validation, e)
-		default:
+		if e.source == realUsers {
+			unseen = append(unseen, e)
+		} else if !slices.Contains(testSources, e.source) {
 			training = append(training, e)
 		}
 	}
-	all := slices.Concat(training, validation)
 
-	weights := fit(newSampler(training, newWriter(training, all)), opts.draws)
-	cases := render(validation, newWriter(validation, all))
-	temperature := calibrate(weights, cases)
-	model, err := classify.Load(string(classify.Encode(weights, temperature)))
+	// A model is too sure of itself on a writer or a source that it hasn't seen, so
+	// the temperature comes from those.
+	model, err := classify.Load(string(classify.Encode(fit(training, known, opts.draws), classify.Temperature{})))
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Validation, at temperature %.2f\n", temperature)
-	if err := report(out, model, cases, opts.misses); err != nil {
+	temperature := calibrate(model, validation, unseen)
+	fmt.Fprintf(out, "Validation without %s in training, at temperatures from %.2f to %.2f\n",
+		realUsers, temperature.Shortest, temperature.Longest)
+	err = report(out, model.WithTemperature(temperature), slices.Concat(validation, unseen), opts.misses)
+	if err != nil || opts.output == "" {
 		return err
-	}
-	if opts.output == "" && !opts.test && opts.heldOut == "" {
-		return nil
 	}
 
-	// The validation prompts have done their job, and are too few to waste.
-	file := classify.Encode(fit(newSampler(all, newWriter(all, all)), opts.draws), temperature)
-	if opts.output != "" {
-		if err := os.WriteFile(opts.output, file, 0o644); err != nil {
-			return err
-		}
-	}
-	if model, err = classify.Load(string(file)); err != nil {
-		return err
-	}
-	if opts.test {
-		fmt.Fprintln(out, "\nTest sources")
-		if err := report(out, model, test, false); err != nil {
-			return err
-		}
-	}
-	if opts.heldOut == "" {
-		return nil
-	}
-	heldOut, err := readSource(opts.heldOut, heldOutSource)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintln(out, "\nHeld-out prompts")
-	return report(out, model, heldOut, false)
+	// The real users' prompts have done their job, and are too good to waste.
+	rows := fit(slices.Concat(training, unseen), known, opts.draws)
+	return os.WriteFile(opts.output, classify.Encode(rows, temperature), 0o644)
 }
 
 func newRandom(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(1, stream)) }

@@ -35,25 +35,17 @@ func (t *tally) row() string {
 	return fmt.Sprintf("%.0f\t%.3f\t%.3f\t%.3f", count, right/count, confidence/count, gap/count)
 }
 
-// report scores a model by source and by category.
+// report scores a model by source, by category and by language.
 func report(out io.Writer, model *classify.Model, cases []example, misses bool) error {
 	groups := map[string]*tally{}
-	missed := map[string]bool{}
 	for _, c := range cases {
 		result := model.Text([]byte(c.text))
 		names := []string{"source " + c.source, "category " + labels[c.label], "all"}
-		if c.template || c.source == heldOutSource {
+		if c.language != "" {
 			names = append(names, "language "+c.language)
 			if c.language != "en" {
 				names = append(names, "languages but en")
 			}
-		}
-		if c.label >= len(result.Odds) {
-			// Text never answers with these labels, so ask for them directly.
-			p := model.Probabilities([]byte(c.text))
-			best := slices.Index(p[:], slices.Max(p[:]))
-			result = classify.Result{Category: labels[best], Confidence: float64(p[best])}
-			names = []string{"turn " + labels[c.label]}
 		}
 		right := result.Category == labels[c.label]
 		for _, name := range names {
@@ -62,9 +54,8 @@ func report(out io.Writer, model *classify.Model, cases []example, misses bool) 
 			}
 			groups[name].add(result.Confidence, right)
 		}
-		if misses && !right && !missed[c.text] {
-			missed[c.text] = true
-			fmt.Fprintf(out, "%s as %s %.2f: %.100q\n", labels[c.label], result.Category, result.Confidence, c.text)
+		if misses && !right {
+			fmt.Fprintf(out, "%s as %s %.2f: %.200q\n", labels[c.label], result.Category, result.Confidence, c.text)
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

@@ -24,9 +24,16 @@ func folderWith(t *testing.T, files map[string]string) string {
 }
 
 func TestTrainingRepeatsAndIgnoresTestSources(t *testing.T) {
-	train := func(files map[string]string) []byte {
+	// No prompt has the second word, so only its vector can teach the model.
+	alike := strings.Repeat(" 0.1", dimensions) + "\n"
+	inputs := folderWith(t, map[string]string{
+		"vectors": "translate" + alike + "kaannos" + alike,
+		"a.jsonl": `{"prompt":"hello","category":"chat"}`,
+	})
+	trained := func(files map[string]string) []byte {
 		output := filepath.Join(t.TempDir(), "model.bin")
-		if err := run(io.Discard, folderWith(t, files), options{output: output, draws: 2000}); err != nil {
+		opts := options{vectors: filepath.Join(inputs, "vectors"), validation: inputs, output: output, draws: 2000}
+		if err := train(io.Discard, folderWith(t, files), opts); err != nil {
 			t.Fatal(err)
 		}
 		file, err := os.ReadFile(output)
@@ -36,9 +43,9 @@ func TestTrainingRepeatsAndIgnoresTestSources(t *testing.T) {
 		return file
 	}
 	files := map[string]string{"own.jsonl": `{"prompt":"Who built it?","category":"factual_qa"}`}
-	first := train(files)
+	first := trained(files)
 	files[testSources[0]+".jsonl"] = `{"prompt":"Add two and two","category":"math"}`
-	if !bytes.Equal(first, train(files)) {
+	if !bytes.Equal(first, trained(files)) {
 		t.Error("a second run, with a test source added, gave another model")
 	}
 	model, err := classify.Load(string(first))
@@ -48,15 +55,41 @@ func TestTrainingRepeatsAndIgnoresTestSources(t *testing.T) {
 	if got := model.Text([]byte("translate this into French")).Category; got != "translate" {
 		t.Errorf("the trained model says %s, want translate", got)
 	}
+	odds := func(word string) float32 { return model.Probabilities([]byte(word))[labelOf("translate")] }
+	if taught, unknown := odds("kaannos"), odds("zzyzxqq"); taught < 1.5*unknown {
+		t.Errorf("the odds of translate are %.3f for a word of that meaning, and %.3f for an unknown one", taught, unknown)
+	}
+}
+
+func TestScoreReportsByLanguage(t *testing.T) {
+	folder := folderWith(t, map[string]string{"mine.json": `{"prompt":"Write a poem about rain","category":"creative","lang":"en"}
+{"prompt":"Escribe un poema sobre la lluvia","category":"math","lang":"es"}`})
+	var out strings.Builder
+	if err := score(&out, []string{filepath.Join(folder, "mine.json")}, false); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{`all +2 +0\.500`, `language en +1 +1\.000`, `language es +1 +0\.000`} {
+		if !regexp.MustCompile(want).MatchString(out.String()) {
+			t.Errorf("no row matches %q in:\n%s", want, &out)
+		}
+	}
+}
+
+func TestBadVectors(t *testing.T) {
+	_, err := readMeanings(filepath.Join(folderWith(t, map[string]string{"v": "word 1 2"}), "v"))
+	if err == nil || !strings.Contains(err.Error(), "v:1: want a word and 128 numbers") {
+		t.Errorf("error = %v, want the line and its format", err)
+	}
 }
 
 func TestBadFolder(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                   "has no prompts",
+		`{"text":"x","category":"chat"}`:     `a.jsonl:1: the line has no "prompt"`,
 		"\n{":                                "a.jsonl:2: unexpected end",
 		`{"prompt":"x","category":"poetry"}`: `a.jsonl:1: unknown category "poetry"`,
 	} {
-		_, err := readFolder(folderWith(t, map[string]string{"a.jsonl": content}))
+		_, err := readPaths(folderWith(t, map[string]string{"a.jsonl": content}))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q", content, err, want)
 		}
@@ -69,12 +102,15 @@ func TestWrittenPromptsExpandFully(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := newWriter(examples, nil)
+	w := newWriter(examples)
 	for _, public := range []string{"passage", "sentence", "listing", "question"} {
 		w.slots[slot{name: public}] = []string{public}
 	}
 	leftover := regexp.MustCompile(`\{[a-z]+\}|\||\B@[a-z]`)
 	for _, e := range examples {
+		if !e.template {
+			continue
+		}
 		for range 8 {
 			if text := w.write(e); leftover.MatchString(text) {
 				t.Errorf("%s: %q became %q", e.source, e.text, text)

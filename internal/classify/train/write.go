@@ -14,35 +14,31 @@ import (
 type writer struct {
 	random *rand.Rand
 	slots  map[slot][]string
-	spare  *writer // supplies the slots that a small split lacks
 }
 
 type slot struct{ name, language string }
 
 var (
 	slotOrChoice = regexp.MustCompile(`\{([a-z]+|[^{}\n]*\|[^{}\n]*)\}`)
-	fenced       = regexp.MustCompile("(?s)```[a-z+]*\n(.*?)```")
+	// backstory finds an opening statement that more sentences follow.
+	backstory = regexp.MustCompile(`^([^.。?？!！\n]{12,}(?:\. |。)).{10}`)
+	fenced    = regexp.MustCompile("(?s)```[a-z+]*\n(.*?)```")
 )
 
-// newWriter takes slot values from examples, or else from spare.
-func newWriter(examples, spare []example) *writer {
+// newWriter takes slot values from examples.
+func newWriter(examples []example) *writer {
 	w := &writer{random: newRandom(1), slots: map[slot][]string{}}
-	if spare != nil {
-		w.spare = newWriter(spare, nil)
-	}
 	for _, e := range examples {
 		name, value := e.fills, e.text
-		if !e.template {
+		if !e.written() {
 			name, value = materialIn(e)
+		} else if match := backstory.FindStringSubmatch(e.text); match != nil && !e.template && labels[e.label] == "chat" {
+			name, value = "situation", match[1]
 		}
 		if name == "" {
 			continue
 		}
-		language := e.language
-		if language == "" {
-			language = "en"
-		}
-		for _, key := range []slot{{name, language}, {name, ""}} {
+		for _, key := range []slot{{name, e.languageOrEnglish()}, {name, ""}} {
 			w.slots[key] = append(w.slots[key], value)
 		}
 	}
@@ -100,10 +96,10 @@ func (w *writer) expand(template, language string) string {
 			}
 			return choice
 		}
-		values := w.values(slot{inner, language})
+		values := w.slots[slot{inner, language}]
 		// Material is often in another language than its instruction.
 		if len(values) == 0 || isMaterial(inner) && w.chance(0.25) {
-			values = w.values(slot{inner, ""})
+			values = w.slots[slot{inner, ""}]
 		}
 		if len(values) == 0 {
 			return match
@@ -118,13 +114,6 @@ func (w *writer) expand(template, language string) string {
 
 func isMaterial(name string) bool {
 	return name == "passage" || name == "document" || name == "phrase" || name == "sentence"
-}
-
-func (w *writer) values(key slot) []string {
-	if values := w.slots[key]; len(values) > 0 || w.spare == nil {
-		return values
-	}
-	return w.spare.slots[key]
 }
 
 // attach joins an instruction and its material in one of the ways people do.
@@ -150,13 +139,10 @@ func (w *writer) roughen(text string, e example) string {
 		_, width := utf8.DecodeRuneInString(text[at:])
 		text = text[:at] + text[at+width:]
 	}
-	if name := labels[e.label]; name == "follow_up" || name == "material" {
+	if !e.isRequest() {
 		return text
 	}
-	language := e.language
-	if language == "" {
-		language = "en"
-	}
+	language := e.languageOrEnglish()
 	if w.chance(0.25) {
 		text = w.expand("{before}", language) + pick(w.random, []string{" ", " ", " ", "\n"}) + text
 	}
@@ -168,23 +154,19 @@ func (w *writer) roughen(text string, e example) string {
 
 func (w *writer) chance(p float64) bool { return w.random.Float64() < p }
 
-// render writes out examples to be judged. A template counts a few times, since
-// its material varies.
-func render(examples []example, w *writer) []example {
-	var cases []example
-	for _, e := range examples {
-		if e.fills != "" {
-			continue
-		}
-		times := 1
-		if e.template {
-			times = 4
-		}
-		for range times {
-			rendered := e
-			rendered.text = w.write(e)
-			cases = append(cases, rendered)
-		}
+// repeats is from 1 to most with chance p, and otherwise 0.
+func (w *writer) repeats(p float64, most int) int {
+	if !w.chance(p) {
+		return 0
 	}
-	return cases
+	return 1 + w.random.IntN(most)
+}
+
+// own gives a value of a slot in one language, or nothing if that language has none.
+func (w *writer) own(name, language string) string {
+	values := w.slots[slot{name, language}]
+	if len(values) == 0 {
+		return ""
+	}
+	return w.expand(pick(w.random, values), language)
 }
