@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/draftgate/draftgate/internal/estimate"
 	"github.com/draftgate/draftgate/internal/history"
 	"github.com/draftgate/draftgate/profiles"
 	"github.com/draftgate/draftgate/router"
@@ -81,19 +82,25 @@ func (a *attempt) enterReply(r *telemetry.Reply) {
 	if r.Drafted > 0 && r.Accepted >= 0 && r.Accepted <= r.Drafted {
 		e.Drafted, e.Accepted = r.Drafted, r.Accepted
 	}
-	e.Steps = stepsOf(&r.Outcome)
+	fixedDepth := 0
+	if a.lease.FixedDepth && !a.ownDrafts {
+		fixedDepth = a.lease.Depth
+	}
+	e.Steps = stepsOf(&r.Outcome, fixedDepth)
 }
 
 // stepsOf returns how often the model ran after the first token, or zero if that is unknown.
-// Each step gives one token, and those of its draft that were accepted.
-func stepsOf(o *router.Outcome) int {
+// Each step gives one token, and those of its draft that were accepted. fixedDepth is zero
+// unless the draft depth is known to be fixed.
+func stepsOf(o *router.Outcome, fixedDepth int) int {
 	switch {
 	case o.Uncounted || o.Accepted < 0 || o.Steps > o.OutputTokens:
 		return 0
 	case o.Steps > 0:
 		return o.Steps
 	}
-	return max(o.OutputTokens-1-o.Accepted, 0)
+	seeming := o.OutputTokens - 1 - o.Accepted
+	return max(seeming+estimate.HiddenSteps(o.Drafted, seeming, fixedDepth), 0)
 }
 
 // endEntry is deferred, because a broken reply ends in a panic.

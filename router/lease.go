@@ -34,7 +34,7 @@ func (r *Router) grant(now time.Time, j *job, c *candidate, reason Reason) {
 	lease := &Lease{
 		Model: j.Model, Pool: p.Name, Role: p.Role, Profile: p.spec.Profile, Backend: h.ID,
 		Category: j.Category, Reason: j.reasonFor(reason), Attempt: j.attempt, Request: m.requestFields(asked),
-		Depth: p.Depth, Conversation: j.conversation(), Strayed: j.strays(),
+		Depth: p.Depth, FixedDepth: p.FixedDepth() > 0, Conversation: j.conversation(), Strayed: j.strays(),
 		Waited: max(now.Sub(j.queued), 0), Predicted: duration(c.Service()),
 		held: reservation{
 			job: j, member: m, started: now, device: h.device, overbooked: h.overbooked(),

@@ -114,6 +114,8 @@ type Lease struct {
 	Reason   Reason
 	Attempt  int // from 1
 	Depth    int // of the drafts that it asks for or should get, or profiles.UnknownDepth
+	// FixedDepth is set if Depth is configured, and no step is known to draft more.
+	FixedDepth bool
 	// Conversation is the Ticket of its conversation's first turn, as far as this router knows.
 	Conversation Ticket
 	// Strayed is set if its Request had a Control that could not be followed.

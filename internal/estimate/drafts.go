@@ -36,19 +36,46 @@ func (d *draftHistory) add(r *Reply, steps int) {
 		return
 	}
 	d.bare = 0
-	d.depths[d.next] = uint8(leastDepth(r.Drafted, steps))
+	d.depths[d.next] = uint8(leastDepth(r, steps))
 	d.next = (d.next + 1) % numDepths
+}
+
+// HiddenSteps returns how many more steps a reply took than it seems to have, which is its
+// tokens less those accepted. llama-server counts all that it accepted of its last draft,
+// even if the reply ended sooner, and each token past the end hides a step. The drafted
+// tokens show them, given a depth that no step exceeds. A depth of zero shows none.
+func HiddenSteps(drafted, seeming, depth int) int {
+	if depth <= 0 {
+		return 0
+	}
+	hidden := (drafted+depth-1)/depth - seeming
+	if hidden > depth {
+		return 0 // One draft can't hide so many, so the depth is wrong.
+	}
+	return max(hidden, 0)
+}
+
+// FixedDepth returns the pool's depth if it is configured and no step is known to draft
+// more, or else zero. An inferred depth won't do, since it follows from the steps.
+func (p *Pool) FixedDepth() int {
+	if p.Config.Depth <= 0 || p.irregular {
+		return 0
+	}
+	return max(p.Depth, 0)
 }
 
 // leastDepth returns the shallowest depth that explains a reply's counts. It may be too
 // low for a reply of few steps, so it is the deepest of several replies that counts.
-func leastDepth(drafted, steps int) int {
+func leastDepth(r *Reply, steps int) int {
 	// Drafts are cut short near the token limit, so the mean is rounded.
-	mean := int(clamp(math.Round(float64(drafted)/float64(steps)), 1, math.MaxUint8))
-	// A reply that ends within a draft has only whole drafts, and seems to have taken up to
-	// a depth's worth fewer steps than it did; see Reply.discountPastEnd.
+	mean := int(clamp(math.Round(float64(r.Drafted)/float64(steps)), 1, math.MaxUint8))
+	if r.Steps > 0 {
+		return mean // The engine counted them, so none are hidden.
+	}
+	// Hidden steps make the mean too deep. A reply that has some ended before the token
+	// limit, so all of its drafts are whole.
 	for depth := 1; depth < mean; depth++ {
-		if drafted%depth == 0 && drafted/depth-steps <= depth {
+		if r.Drafted%depth == 0 && HiddenSteps(r.Drafted, steps, depth) > 0 {
 			return depth
 		}
 	}

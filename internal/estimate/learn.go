@@ -18,8 +18,7 @@ type Reply struct {
 
 	began     time.Time
 	stepDoubt float64 // of the step time, as a share, where that gave the steps
-	// pastEnd is the accepted tokens that came after the reply's end; see discountPastEnd.
-	pastEnd int
+	hidden    int     // see HiddenSteps
 }
 
 // A Setting is what the router knows of a reply. Replicas send it to each other.
@@ -47,17 +46,7 @@ func (r *Reply) counts() (tokens, steps int) {
 	if r.Steps > 0 {
 		return r.Steps + r.Accepted, r.Steps
 	}
-	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted + r.pastEnd
-}
-
-// discountPastEnd allows for llama-server, which counts all that it accepted of its last
-// draft, even if the reply ended sooner. A short reply would so seem to yield more than its
-// depth allows. Where the depth is known, the drafted tokens show the least number of steps.
-func (r *Reply) discountPastEnd(depth int) {
-	_, steps := r.counts()
-	if hidden := (r.Drafted+depth-1)/depth - steps; hidden > 0 && hidden <= depth {
-		r.pastEnd = hidden
-	}
+	return r.OutputTokens - 1, r.OutputTokens - 1 - r.Accepted + r.hidden
 }
 
 // work returns the time that the engine is known to have spent on the reply.
@@ -110,16 +99,17 @@ func (b *Backend) Learn(r *Reply) Turn {
 	if r.Looping || r.OwnDrafts || r.OutputTokens < minOutput {
 		return Turn{}
 	}
-	if _, steps := r.counts(); r.Accepted < 0 || r.Accepted > r.Drafted || steps <= 0 {
+	_, steps := r.counts()
+	hidden := HiddenSteps(r.Drafted, steps, p.FixedDepth())
+	if r.Accepted < 0 || r.Accepted > r.Drafted || steps+hidden <= 0 {
 		b.Impossible++
 		return Turn{}
 	}
-	if !b.checkDepth(r) {
+	// The hidden steps follow from the depth, so the depth is checked without them.
+	if steps <= 0 || !b.checkDepth(r) {
 		return Turn{}
 	}
-	if p.Config.Depth > 0 && p.Depth > 0 && !p.irregular {
-		r.discountPastEnd(p.Depth)
-	}
+	r.hidden = hidden
 
 	weight := min(float64(r.OutputTokens)/fullReply, 1)
 	drafts, ok := b.countDrafts(r, weight, sureness)
