@@ -119,3 +119,42 @@ func TestTokensAcceptedPastTheEndAreNoYield(t *testing.T) {
 	r.end(r.start(code()), Outcome{OutputTokens: 22, Decode: 60 * time.Millisecond, Drafted: 18, Accepted: 18})
 	near(t, "the step time", r.pool("deep").StepMillis, 10)
 }
+
+// A reply can end within its first draft.
+func TestTokensAcceptedPastTheEndAreNotImpossible(t *testing.T) {
+	r := newRig(t, testPlan(testPool("deep", profiles.Speed, 8, "d")))
+	for i, accepted := range []int{8, 24} {
+		r.end(r.start(code()), Outcome{OutputTokens: 6, Decode: 10 * time.Millisecond, Drafted: accepted, Accepted: accepted})
+		if got := r.pool("deep").Backends[0].Impossible; got != int64(i) {
+			t.Errorf("%d impossible replies after one of 6 tokens with %d accepted, want %d", got, accepted, i)
+		}
+	}
+}
+
+// The effect comes from code, and maths has no room left for it.
+func TestTraitsPredictNoMoreThanTheDepthAllows(t *testing.T) {
+	r := newRig(t, testPlan(fast("f")))
+	r.acceptance = func(l *Lease) float64 {
+		if j := l.held.job; j.Category == profiles.Code && !j.AfterTool {
+			return 0.8
+		}
+		return 0.98
+	}
+	for range 60 {
+		r.serve(code())
+		r.serve(afterTool(code()))
+		r.serve(request(profiles.Math))
+	}
+	if got := r.yield(afterTool(request(profiles.Math))); got < 2.9 || got > 3.01 {
+		t.Errorf("predicted %.2f tokens a step at depth 2, want nearly 3", got)
+	}
+}
+
+func TestLeaseSaysWhetherItsDepthIsFixed(t *testing.T) {
+	for depth, want := range map[int]bool{3: true, 0: false, profiles.UnknownDepth: false} {
+		r := newRig(t, testPlan(testPool("p", profiles.Speed, depth, "d")))
+		if got := r.start(code()).FixedDepth; got != want {
+			t.Errorf("depth %d: got %t", depth, got)
+		}
+	}
+}

@@ -193,7 +193,10 @@ func (p *Pool) StepsPerToken(r *Request) float64 {
 		for c, odds := range r.Odds {
 			blend.Add(p.categories[c].stepsIn(length), float64(odds), largestFigure)
 		}
-		steps = blend.Or(steps) * p.variants.factor(r.Variant) * p.traits.factor(stats.mix.offsets(r.Traits))
+		steps = blend.Or(steps) * p.variants.factor(r.Variant)
+		// A trait's effect may come from other categories, and this one may have no room for it.
+		fewest := min(steps, p.stepsAt(1))
+		steps = max(steps*p.traits.factor(stats.mix.offsets(r.Traits)), fewest)
 	}
 	if last := &r.LastTurn; last.Pool != nil && last.epoch == p.Model.epoch && (last.Pool == p || p.sharesDrafter(last.Pool)) {
 		steps += (p.stepsAt(last.acceptance) - steps) * last.weight * lastTurnTrust

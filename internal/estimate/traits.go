@@ -1,5 +1,7 @@
 package estimate
 
+import "math"
+
 // Traits are the things in a request that move its acceptance within a category.
 // docs/acceptance.md has the measurement that chose them. Replicas send them as a number,
 // so a bit never changes its meaning.
@@ -25,7 +27,8 @@ func (m *traitMix) offsets(has Traits) (offsets [numTraits]float64) {
 	return offsets
 }
 
-// add has the window of categoryStats.recent, which is about that of the category's figure.
+// add takes a reply. The mix forgets about as fast as the category's figure does, so that
+// both describe the same replies.
 func (m *traitMix) add(has Traits, weight float64) {
 	for i := range m {
 		m[i].Add(float64(has>>i&1), weight, LongWindow/2)
@@ -53,7 +56,7 @@ func (e *traitEffects) factor(offsets [numTraits]float64) float64 {
 func (e *traitEffects) add(offsets [numTraits]float64, ratio, weight float64) {
 	unexplained := ratio - e.factor(offsets)
 	for i, offset := range offsets {
-		if offset != 0 {
+		if math.Abs(offset) > tiny { // The share of a trait that is long gone fades toward zero.
 			e[i].Add(e.effect(i)+unexplained/offset, weight*square(offset), LongWindow)
 		}
 	}
