@@ -198,9 +198,9 @@ var (
 	keptFeatures = []candidate{
 		{"Tools are offered", func(r *recordedReply) bool { return r.routing.Features&router.Tools != 0 }},
 		{"A turn after a tool's result", func(r *recordedReply) bool { return r.routing.AfterTool }},
+		{"Material to work on", func(r *recordedReply) bool { return r.routing.Material }},
 	}
 	droppedFeatures = []candidate{
-		{"Material to work on", func(r *recordedReply) bool { return r.in.HasMaterial() }},
 		{"A schema", func(r *recordedReply) bool { return r.in.Schema }},
 		// No detector of languages could tell more than the label.
 		{"Not in English", func(r *recordedReply) bool { return r.language != "en" }},
@@ -234,7 +234,7 @@ func TestTraitsPredictRealAcceptance(t *testing.T) {
 	}
 	row("No features", none)
 	row("The classifier's category", category, none)
-	row("The category, and both kept features", kept, none, category)
+	row("The category, and the kept features", kept, none, category)
 	row("The labelled category alone", predictionErrors(replies, withLabel), none, category)
 
 	tables += "\n| Feature | Replies | Their tokens per step | Added to the category | Added to the other kept features | Kept |\n|---|---|---|---|---|---|\n"

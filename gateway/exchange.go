@@ -144,7 +144,7 @@ func (x *exchange) admit(r *http.Request) (claim, error) {
 	if err := x.findStored(&req); err != nil {
 		return claim{}, err
 	}
-	x.enterRequest()
+	x.enterRequest(&req)
 	x.demand, x.routing = demandOf(x.config, x.request, asked, req.Model), req
 	var c claim
 	err = x.demand.place(x.config, &x.routing, func() error {

@@ -37,9 +37,9 @@ func hasPool(plan *router.Plan, model, name string) bool {
 }
 
 // enterRequest notes what kind of request it is, beyond its category.
-func (x *exchange) enterRequest() {
-	if e, in := &x.entry, x.request; in.Endpoint.Generates() {
-		e.Material, e.Tools, e.AfterTool = in.HasMaterial(), in.Tools, in.AfterTool
+func (x *exchange) enterRequest(req *router.Request) {
+	if e := &x.entry; !req.NoOutput {
+		e.Material, e.Tools, e.AfterTool = req.Material, req.Features&router.Tools != 0, req.AfterTool
 	}
 }
 

@@ -22,6 +22,7 @@ func describe(plan *router.Plan, header http.Header, in *openai.Request) (req ro
 		Greedy:          in.Greedy,
 		Thinking:        in.Thinking,
 		AfterTool:       in.AfterTool,
+		Material:        in.Endpoint.Generates() && in.HasMaterial(),
 		PromptTokens:    in.PromptTokens,
 		MinPromptTokens: in.MinPromptTokens,
 		MaxOutput:       in.MaxOutput,

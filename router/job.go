@@ -215,5 +215,8 @@ func (j *job) traits() (traits estimate.Traits) {
 	if j.AfterTool {
 		traits |= estimate.AfterTool
 	}
+	if j.Material {
+		traits |= estimate.Material
+	}
 	return traits
 }

@@ -27,6 +27,8 @@ type Request struct {
 	Thinking bool
 	// AfterTool is set if the conversation ends in a tool's result.
 	AfterTool bool
+	// Material is set if the latest user turn seems to hold a text or code to work on.
+	Material bool
 
 	PromptTokens int // the best estimate
 	// MinPromptTokens is a lower bound. A backend whose context is between the

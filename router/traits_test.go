@@ -113,6 +113,25 @@ func TestToolsAreLearnedApartFromTheirResults(t *testing.T) {
 	}
 }
 
+func TestMaterialTellsAnEditFromNewCode(t *testing.T) {
+	r := newRig(t, testPlan(fast("f")))
+	r.acceptance = func(l *Lease) float64 {
+		if l.held.job.Material {
+			return 0.95
+		}
+		return 0.8
+	}
+	edit := code()
+	edit.Material = true
+	for range 60 {
+		r.serve(code())
+		r.serve(edit)
+	}
+	if fresh, edited := r.yield(code()), r.yield(edit); edited < 1.1*fresh {
+		t.Errorf("tokens a step: %.2f for an edit, against %.2f for new code", edited, fresh)
+	}
+}
+
 // These counts are llama-server's, for a reply of six steps whose last draft went past its end.
 func TestTokensAcceptedPastTheEndAreNoYield(t *testing.T) {
 	r := newRig(t, testPlan(testPool("deep", profiles.Speed, 3, "d")))

@@ -28,7 +28,7 @@ const (
 	NumVariants     = 12
 	longContext     = 4_000
 	veryLongContext = 32_000
-	// numTraits is the bits of Traits that are learned. The spare ones let a further trait be
+	// numTraits is the bits of Traits that are learned. A spare one lets a further trait be
 	// measured beside those in use.
 	numTraits = 4
 

@@ -11,6 +11,7 @@ type Traits uint8
 const (
 	Tools     Traits = 1 << iota // the request offers tools
 	AfterTool                    // it ends in a tool's result
+	Material                     // it holds a text or code to work on
 )
 
 // A traitMix is the share of a category's replies that had each trait.
