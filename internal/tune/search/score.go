@@ -42,6 +42,10 @@ func (s *searcher) costs(b *block, v *Visit) []float64 {
 			}
 			switch {
 			case w.PromptTokens == 0:
+				if first[i].PredictedN >= s.ReplyLimit {
+					// A reply that was cut short to save time counts at the length it was allowed.
+					decode *= float64(s.MaxTokens) / float64(s.ReplyLimit)
+				}
 				costs = append(costs, (prefill+decode)/float64(len(first)))
 			case b.kinds[i] == Prefill:
 				costs = append(costs, prefill/float64(max(r.PromptN, 1))*w.PromptTokens)
