@@ -94,6 +94,9 @@ func searchNotes(report *tune.Report) (notes []string) {
 			}
 		}
 	}
+	for _, drafter := range summary.DraftersWithoutGain {
+		notes = append(notes, map[string]string{"mtp": "The MTP head", "draft": "The draft file"}[drafter]+" showed no gain at any setting that was tried.")
+	}
 	if summary.Looping >= manyLoops {
 		notes = append(notes, fmt.Sprintf("%.0f%% of the replies repeated themselves, which flatters drafts. Try other --prompts.", 100*summary.Looping))
 	}

@@ -2,6 +2,7 @@ package tune
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ const (
 	statusSlower     = "slower_than_recommended"
 	statusLosing     = "slower_than_target_only"
 	statusUnclear    = "no_clear_gain"
+	statusDropped    = "dropped_early"
 	statusIdle       = "never_drafted"
 	statusBaseline   = "target_only_baseline"
 	statusBestPlain  = "recommended_baseline"
@@ -50,6 +52,12 @@ func newTally(runs []bench.Run, concurrency, maxTokens int, positions []float64)
 		t.outputs[run.Name] += run.OutputSHA256
 	}
 	return t
+}
+
+// hadPromptsOf reports whether two presets answered the same prompts, as their tokens per step
+// can't be subtracted otherwise.
+func (t tally) hadPromptsOf(other tally) bool {
+	return maps.EqualFunc(t.outputs, other.outputs, func(_, _ string) bool { return true })
 }
 
 // repliedLike reports whether two presets gave the same replies to the prompts that both had.
@@ -116,7 +124,7 @@ func (s *schedule) rows(catalog *profiles.Catalog, tallies map[string]tally) (ro
 				row.Sweep[depth] = *rounded(rung.rate, 2)
 			}
 		}
-		for depth := 1; depth <= p.Depth && row.Sweep[depth] > 0; depth++ {
+		for depth := 1; depth <= p.Depth && own.hadPromptsOf(tallies[s.ladder[p.ID][depth]]); depth++ {
 			yields = append(yields, tallies[s.ladder[p.ID][depth]].tokensPerStep)
 		}
 		var shares []float64
@@ -176,7 +184,7 @@ func (r Row) status(best *Row, concurrent bool) string {
 		return statusLosing
 	case !r.pays():
 		return statusUnclear
-	case best == nil && (slices.Contains([]string{"", statusLosing, statusIdle, statusUnclear}, p.Status) || strings.Contains(p.Status, "unbenchmarked")):
+	case best == nil && (slices.Contains([]string{"", statusLosing, statusIdle, statusUnclear, statusDropped}, p.Status) || strings.Contains(p.Status, "unbenchmarked")):
 		return statusMeasured
 	case best == nil:
 		return p.Status

@@ -22,6 +22,8 @@ type SearchSummary struct {
 	Untried int `json:"untried"`
 	// Failures holds why each profile that is missing from the catalogue failed, by its id.
 	Failures map[string]string `json:"failures,omitempty"`
+	// DraftersWithoutGain has "mtp" or "draft" if none of its profiles was clearly faster than the baseline.
+	DraftersWithoutGain []string `json:"drafters_without_gain,omitempty"`
 	// Looping is the share of replies that repeated themselves, which flatters drafts.
 	Looping float64 `json:"looping_share"`
 }
@@ -112,6 +114,15 @@ func (t *modelTuning) report(outcome *search.Outcome, catalog *profiles.Catalog)
 		row.Status = row.status(&best, w.Concurrency > 1)
 		if best.Gain == nil && row.Status == statusSlower {
 			row.Status = statusUnclear // It led the baseline in the search, where the best few didn't hold up.
+		}
+		if row.Status == statusUnclear && results[row.ID].Dropped {
+			row.Status = statusDropped
+		}
+	}
+	for _, drafter := range t.space.Drafters {
+		own := slices.DeleteFunc(slices.Clone(report.Profiles), func(r Row) bool { return results[r.ID].Candidate.Drafter != drafter })
+		if len(own) > 0 && !slices.ContainsFunc(own, Row.pays) {
+			summary.DraftersWithoutGain = append(summary.DraftersWithoutGain, drafter)
 		}
 	}
 	return report

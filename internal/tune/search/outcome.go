@@ -27,6 +27,8 @@ type Result struct {
 	Candidate    Candidate
 	Failure      string
 	NeverDrafted bool
+	// Dropped is set if it fell too far behind to finish any block.
+	Dropped bool
 	// Gain is over the baseline, for whole requests. It is nil for the baseline itself, for a
 	// candidate that never drafted, and where too little was measured.
 	Gain *Gain
@@ -88,6 +90,7 @@ func (s *searcher) result(c Candidate) Result {
 	if r.NeverDrafted = s.neverDrafted(c); r.NeverDrafted {
 		return r // Any lead would be noise.
 	}
+	r.Dropped = !slices.ContainsFunc(s.blocks, func(b *block) bool { return b.visitOf(c) != nil && len(b.visitOf(c).Runs) == len(b.kinds) })
 	gain, ok := s.gain(c, Baseline, func(round Round, _ string) bool { return round.Confirming })
 	if r.Confirmed = gain.Rounds >= fewestRounds; !r.Confirmed {
 		gain, ok = s.overallGain(c)

@@ -57,10 +57,14 @@ func (s *searcher) costs(b *block, v *Visit) []float64 {
 	return costs
 }
 
-// timedDecoding reports whether any of a visit's replies, other than the filler's, was long
-// enough to time.
-func timedDecoding(runs []bench.Run) bool {
-	return slices.ContainsFunc(runs, func(r bench.Run) bool { return r.Name != bench.FillerName && r.Steps() > 0 })
+// timedReplies counts a visit's replies that were long enough to time, other than the filler's.
+func timedReplies(runs []bench.Run) (n int) {
+	for _, r := range runs {
+		if r.Name != bench.FillerName && r.Steps() > 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // decoded returns the tokens that a reply's decoding time covers. The first comes from prefill.

@@ -116,6 +116,10 @@ func (s *searcher) explore(ctx context.Context) error {
 		}
 		ranked := s.ranking()
 		entrants = ranked[:min(len(ranked), survivors)]
+		if slices.Contains(entrants, Baseline) {
+			// The baseline goes on to the confirmation in any case, so it takes nobody's place.
+			entrants = ranked[:min(len(ranked), survivors+1)]
+		}
 		if len(ranked) <= survivors && len(s.untried()) == 0 || !s.canExplore(len(entrants)) {
 			break
 		}

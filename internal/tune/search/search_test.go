@@ -157,8 +157,8 @@ func TestSlowPrefillStillLeavesAReply(t *testing.T) {
 			r.PromptMS, r.BusyS = 3*r.PromptMS, r.BusyS+2*r.PromptMS/1e3
 		}
 	}
-	if runs := mustRun(t, s).Visits[1].Runs; len(runs) != 2 {
-		t.Errorf("it made %d requests, want the filler and one more", len(runs))
+	if runs := mustRun(t, s).Visits[1].Runs; len(runs) != 3 {
+		t.Errorf("it made %d requests, want the filler and two more", len(runs))
 	}
 }
 
@@ -249,5 +249,23 @@ func TestIntervalsHoldTheTrueRatio(t *testing.T) {
 		if held < 360 || held == 400 {
 			t.Errorf("%+v: %d of 400 intervals held", test, held)
 		}
+	}
+}
+
+// A block starts with a code edit, on which n-grams can be far ahead of a drafter that is better overall.
+func TestOneKindOfWorkDropsNoDrafter(t *testing.T) {
+	space := Space{Only: []Candidate{{Ngram: "ngram-mod"}, {Drafter: "draft", Depth: 3}}}
+	s := newSearch(space, func(c Candidate, p bench.Prompt) (float64, int) {
+		switch {
+		case c.Drafter != "":
+			return 7, 50
+		case p.Kind() == bench.CodeEdit:
+			return 0.5, 90
+		}
+		return 10, 0
+	})
+	s.Budget = 3 * time.Minute // for blocks of four
+	if outcome := mustRun(t, s); outcome.Finalists[0].Drafter == "" || len(outcome.Visits[2].Runs) != smallestBlock {
+		t.Errorf("the finalists are %+v, and the drafter first answered %d prompts", outcome.Finalists, len(outcome.Visits[2].Runs))
 	}
 }

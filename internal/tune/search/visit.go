@@ -153,22 +153,23 @@ func (s *searcher) measure(ctx context.Context, b *block, c Candidate) (*Visit, 
 		}
 	}
 	// A later block may have only prompts with one-word answers, which is no candidate's fault.
-	if !timedDecoding(v.Runs) && !slices.Contains(s.tried, c) && (c == Baseline || len(b.visits) > 0 && timedDecoding(b.visits[0].Runs)) {
+	if timedReplies(v.Runs) == 0 && !slices.Contains(s.tried, c) && (c == Baseline || len(b.visits) > 0 && timedReplies(b.visits[0].Runs) > 0) {
 		return v, errors.New(c.ID() + ": no reply had timings for more than one token; check the model and its chat template")
 	}
 	return v, nil
 }
 
-// hopeless reports whether a visit is so far behind the block's fastest that the rest
-// of the block can't make up for it. It waits for one timed reply, as a profile needs a speed.
+// hopeless reports whether a visit is so far behind another that the rest of the block can't
+// make up for it: neither by going on as it began, nor by overtaking the other from here on.
+// It waits for two timed replies, since one may just suit the other's kind of draft.
 func (s *searcher) hopeless(b *block, v *Visit) bool {
-	if b.round.Confirming || len(b.visits) == 0 || v.Candidate == Baseline || !timedDecoding(v.Runs) {
+	if b.round.Confirming || len(b.visits) == 0 || v.Candidate == Baseline || timedReplies(v.Runs) < 2 {
 		return false
 	}
 	done := len(v.Runs)
 	behind := sum(s.costs(b, v))
 	return slices.ContainsFunc(b.visits, func(other *Visit) bool {
 		theirs := s.costs(b, other)
-		return len(theirs) == len(b.kinds) && behind+sum(theirs[done:])/catchUp > sum(theirs)*tooSlow
+		return len(theirs) == len(b.kinds) && min(s.cost(b, v), behind+sum(theirs[done:])/catchUp) > sum(theirs)*tooSlow
 	})
 }
