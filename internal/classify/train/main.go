@@ -49,7 +49,7 @@ func main() {
 	flag.StringVar(&opts.validation, "validation", "internal/classify/testdata/long", "the `path` of the prompts to calibrate on")
 	flag.StringVar(&opts.output, "o", "", "write the model to this `file`; without it, only validate")
 	flag.BoolVar(&opts.misses, "misses", false, "list the prompts that were misjudged; never for a test set")
-	flag.IntVar(&opts.draws, "draws", 600_000, "training examples to draw")
+	flag.IntVar(&opts.draws, "draws", 1_200_000, "training examples to draw")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()
