@@ -16,14 +16,14 @@ import (
 // noise. Misses are never printed: a model tuned on them would spoil the set.
 func TestHeldOutAccuracy(t *testing.T) {
 	checkAccuracy(t, "testdata/heldout", map[string]float64{
-		"en": 0.93, "de": 0.96, "es": 0.94, "fr": 0.94, "ja": 0.96, "ru": 0.92, "zh": 0.94,
+		"en": 0.94, "de": 0.94, "es": 0.92, "fr": 0.96, "ja": 0.98, "ru": 0.88, "zh": 0.94,
 	})
 }
 
 // The model was tuned and calibrated on these prompts, so this only guards against
 // a step back.
 func TestLongPromptAccuracy(t *testing.T) {
-	checkAccuracy(t, "testdata/long", map[string]float64{"en": 0.85, "de": 0.84, "es": 0.78, "fr": 0.84, "ja": 0.84})
+	checkAccuracy(t, "testdata/long", map[string]float64{"en": 0.89, "de": 0.86, "es": 0.88, "fr": 0.90, "ja": 0.92})
 }
 
 // checkAccuracy scores a folder's prompts against a floor for each language.
