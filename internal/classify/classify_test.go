@@ -155,7 +155,7 @@ func checkOdds(t *testing.T, result classify.Result) {
 }
 
 func FuzzConversation(f *testing.F) {
-	for _, seed := range []string{"", " ", "a", "\x80", "\xe4\xb8", "中", "a:\n", "!?", "。", "a!", "a。", "abcdefghijklmn ", report} {
+	for _, seed := range []string{"", " ", "a", "\x80", "\xe4\xb8", "中", "a:\n", "!?", "。", "a!", "a。", "a×", "a\x80", "abcdefghijklmn ", report} {
 		for _, count := range []int{1, 70, 3000} {
 			f.Add(bytes.Repeat([]byte(seed), count), []byte(seed))
 		}
@@ -163,11 +163,12 @@ func FuzzConversation(f *testing.F) {
 	f.Fuzz(func(t *testing.T, a, b []byte) {
 		checkOdds(t, classify.Conversation([][]byte{b, a}, nil))
 		checkOdds(t, classify.Conversation([][]byte{a}, b))
+		checkOdds(t, classify.Conversation(slices.Repeat([][]byte{b, nil, a}, 7), a))
 	})
 }
 
-// kinds are the texts that the benchmarks repeat to 1 MB. The last ones are the
-// dearest to read for their length.
+// kinds are the texts that the benchmarks repeat to 1 MB. The last ones are odd
+// texts that are dear to read for their length.
 var kinds = []struct{ name, text string }{
 	{"English", report},
 	{"code", listing},

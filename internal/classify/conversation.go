@@ -7,8 +7,8 @@ const (
 	maxTurns = 16
 	// maxFollowUp is the size in bytes past which a vague turn is taken as it is.
 	maxFollowUp = 160
-	// These bound the time, in units of work: for one turn, for all the turns
-	// together, and for the system prompt.
+	// These bound the time spent on one turn, on all the turns together, and on the
+	// system prompt. Their unit is that of the work table: one plain letter.
 	turnBudget    = 2000
 	historyBudget = 2400
 	systemBudget  = 500
@@ -16,6 +16,10 @@ const (
 	turnWork = 100
 	// negligible is the share of the odds that is not worth reading a turn for.
 	negligible = 0.1
+	// chatLead is the head start that chat gets when a follow-up has nothing to follow.
+	chatLead = 0.1
+	// vagueShare is how much of a short, unclear turn's odds counts as a follow-up.
+	vagueShare = 0.75
 	// sure is the probability from which one label outweighs all the others.
 	sure = 0.5
 	// sureOfTask is higher, because a system prompt affects every request.
@@ -58,7 +62,7 @@ func (m *Model) conversation(turns [][]byte, system []byte) Result {
 // They go to the categories that the turn suggests, or else to chat.
 func settleFollowUp(odds *[NumLabels]float32) {
 	shares := [numCategories]float32(odds[:])
-	shares[chat] += negligible
+	shares[chat] += chatLead
 	var sum float32
 	for _, share := range shares {
 		sum += share
@@ -68,11 +72,11 @@ func settleFollowUp(odds *[NumLabels]float32) {
 	}
 }
 
-// trace mixes the turns: each hands the chance that it asks for nothing new to
-// the turn before it.
+// trace mixes the odds of the turns, newest first. The chance that a turn is a
+// follow-up is shared out by the odds of the turn before it.
 func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	var odds [NumLabels]float32
-	share := float32(1)
+	share := float32(1) // the chance that every newer turn is a follow-up
 	budget := historyBudget
 	for i, turn := range turns {
 		turn = trim(turn)
@@ -99,13 +103,14 @@ func (m *Model) trace(turns [][]byte) [NumLabels]float32 {
 	return odds
 }
 
-// leanOnHistory counts as a follow-up both more material and a short turn that
-// is no clear request.
+// leanOnHistory adjusts the odds of a turn that has earlier turns. Bare material
+// then counts as a follow-up, and so, mostly, does a short turn that is no clear
+// request. The size is the turn's, in bytes.
 func leanOnHistory(p *[NumLabels]float32, size int) {
 	move(p, material, followUp, 1)
 	if size <= maxFollowUp && slices.Max(p[:numCategories]) < sure {
 		for category := range numCategories {
-			move(p, category, followUp, 0.75)
+			move(p, category, followUp, vagueShare)
 		}
 	}
 }

@@ -6,11 +6,13 @@ import (
 )
 
 const (
-	// maxSentences bounds the sentences of a text. A turn's budget runs out first.
+	// maxSentences bounds the sentences of a text; any more are ignored. The budget
+	// runs out first, unless they are tiny and end in a mark such as "。".
 	maxSentences = turnBudget/sentenceWork + 4
 	// sentenceSize is the number of features after which a sentence is cut off.
 	sentenceSize = 200
-	// maxFeatures bounds the features of a text. Here too the budget runs out first.
+	// maxFeatures bounds the features of a text. Only a run of one-character tokens
+	// reaches it before the budget runs out.
 	maxFeatures = 2048
 )
 
@@ -140,8 +142,8 @@ func (r *Reading) addWord(t *token) {
 }
 
 // addPhrases adds a token together with the two before it. Characters of an
-// unspaced script make runs of two and three. Words make pairs, since runs of
-// three words are too rare to learn.
+// unspaced script make runs of two and three. A word makes a pair with each of the
+// two, since runs of three words are too rare to learn.
 func (r *Reading) addPhrases(t *token, previous, earlier uint32) {
 	pair := mix(previous, t.hash)
 	r.add(pair)

@@ -44,7 +44,8 @@ type Model struct {
 	table       string
 }
 
-// Load checks a model file and uses it in place.
+// Load checks a model file's header and size, and uses the file in place. Damage to
+// the table goes unnoticed: it makes the answers worse, but they stay valid.
 func Load(file string) (*Model, error) {
 	if len(file) < headerSize || !strings.HasPrefix(file, magic) {
 		return nil, errors.New("not a classifier model")
@@ -57,7 +58,16 @@ func Load(file string) (*Model, error) {
 		return nil, fmt.Errorf("model has %d bytes, not %d", len(file), fileSize)
 	}
 	number := func(at int) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(header[at:])) }
-	return &Model{step: number(4), temperature: Temperature{number(8), number(12)}, table: file[headerSize:]}, nil
+	step, temperature := number(4), Temperature{Shortest: number(8), Longest: number(12)}
+	// Outside this range, which is far wider than training needs, the odds could be NaN.
+	usable := func(x float32) bool { return 1e-6 <= x && x <= 1e6 }
+	if !usable(step) {
+		return nil, fmt.Errorf("model has an unusable step of %g between weights", step)
+	}
+	if !usable(temperature.Shortest) || !usable(temperature.Longest) || temperature.Longest < temperature.Shortest {
+		return nil, fmt.Errorf("model has unusable temperatures, from %g to %g", temperature.Shortest, temperature.Longest)
+	}
+	return &Model{step: step, temperature: temperature, table: file[headerSize:]}, nil
 }
 
 // WithTemperature returns the same model with another temperature.
@@ -103,13 +113,8 @@ func locate(feature Feature) (offset int, tag uint16) {
 	return int(uint64(feature*0x9e3779b1)*buckets>>32) * bucketSize, max(uint16(feature), 1)
 }
 
-// Probabilities returns the chance of each label for a text.
-func (m *Model) Probabilities(text []byte) [NumLabels]float32 {
-	p, _ := m.probabilities(text, turnBudget)
-	return p
-}
-
-// probabilities is Probabilities within a budget. It also returns the work done.
+// probabilities returns the chance of each label for as much of a text as the
+// budget pays for, and the work that it took.
 func (m *Model) probabilities(text []byte, budget int) ([NumLabels]float32, int) {
 	var reading Reading
 	reading.read(text, budget)
@@ -129,8 +134,8 @@ func (m *Model) probabilities(text []byte, budget int) ([NumLabels]float32, int)
 
 // scratch is the memory in which a group is scored.
 type scratch struct {
-	tags [256]uint64 // of each feature's bucket
-	last byte        // of the buckets, which are read only to fetch them
+	tags [256]uint64 // the four tags of each feature's bucket
+	last byte        // keeps the compiler from dropping the read of each bucket's last byte
 	rows [256]int32  // the offsets of the rows that were found
 }
 
@@ -142,12 +147,14 @@ func (m *Model) score(score *Weights, group []Feature, room *scratch) {
 		ones  = 0x0001_0001_0001_0001
 		bytes = 0xff * ones
 	)
-	// Few buckets are in the processor's cache. A loop that does nothing but fetch
-	// them waits for many at once. Most lie across two cache lines.
+	// Few buckets are in the processor's cache, and a loop that does nothing but fetch
+	// them waits for many at once. It reads both ends of each, as most lie across two
+	// cache lines.
 	for i, feature := range group {
 		offset, _ := locate(feature)
 		room.tags[uint8(i)], room.last = m.uint64At(offset), m.table[offset+bucketSize-1]|room.last
 	}
+	// Every feature writes an offset, but only a match keeps it. That avoids a branch.
 	found := 0
 	for i, feature := range group {
 		offset, tag := locate(feature)
@@ -157,6 +164,7 @@ func (m *Model) score(score *Weights, group []Feature, room *scratch) {
 		room.rows[uint8(found)] = int32(offset + tagsSize + int(slot)*len(score))
 		found += 1 - int(slot/bucketRows)
 	}
+	// A row is read as its first eight weights and its last eight, which overlap.
 	var even, odd, lateEven, lateOdd uint64
 	for _, row := range room.rows[:found] {
 		early, late := m.uint64At(int(row)), m.uint64At(int(row)+len(score)-8)
@@ -168,7 +176,7 @@ func (m *Model) score(score *Weights, group []Feature, room *scratch) {
 	scale := m.step * Scale(len(group))
 	weight := func(sums uint64) float32 { return float32(int(uint16(sums))-128*found) * scale }
 	for i := range 4 {
-		early, late := score[2*i:], score[len(score)-8+2*i:] // the halves overlap
+		early, late := score[2*i:], score[len(score)-8+2*i:]
 		early[0], early[1] = weight(even>>(16*i)), weight(odd>>(16*i))
 		late[0], late[1] = weight(lateEven>>(16*i)), weight(lateOdd>>(16*i))
 	}

@@ -15,15 +15,39 @@ func TestEmbeddedModelIsSmall(t *testing.T) {
 }
 
 func TestLoadNamesTheFault(t *testing.T) {
+	nan := float32(math.NaN())
 	for _, test := range []struct{ file, want string }{
 		{"", "not a classifier model"},
 		{strings.Repeat("x", fileSize), "not a classifier model"},
 		{magic + "\x09\x00\x00\x00" + weights[len(magic)+4:], "format 9"},
 		{weights[:1000], "has 1000 bytes"},
+		{string(Encode([]Row{{Weights: Weights{nan}}}, Temperature{1, 1})), "step of NaN"},
+		{string(Encode([]Row{{Weights: Weights{math.MaxFloat32}}}, Temperature{1, 1})), "unusable step"},
+		{string(Encode(nil, Temperature{})), "temperatures, from 0 to 0"},
+		{string(Encode(nil, Temperature{1, nan})), "temperatures, from 1 to NaN"},
+		{string(Encode(nil, Temperature{2, 1})), "temperatures, from 2 to 1"},
 	} {
 		if _, err := Load(test.file); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("Load(%.24q) = %v, want %q", test.file, err, test.want)
 		}
+	}
+}
+
+// Most texts run out of budget first. These fill a reading, and must not overrun it.
+func TestDenseTextsFitInAReading(t *testing.T) {
+	var mostFeatures, mostSentences int
+	for _, unit := range []string{"a。", "a×", "a\x80", "abcdefg\x80", "中"} {
+		var reading Reading
+		reading.Read([]byte(strings.Repeat(unit, 3000)))
+		mostFeatures, mostSentences = max(mostFeatures, reading.size), max(mostSentences, reading.Groups()-1)
+		for i := range reading.Groups() {
+			if size := len(reading.Group(i)); size > len(scratch{}.rows) {
+				t.Errorf("%q: group %d has %d features, more than can be scored", unit, i, size)
+			}
+		}
+	}
+	if mostFeatures < maxFeatures-16 || mostSentences != maxSentences {
+		t.Errorf("the texts reach only %d features and %d sentences", mostFeatures, mostSentences)
 	}
 }
 
@@ -59,7 +83,7 @@ func TestEncodeKeepsProbabilities(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := model.Probabilities(text)
+	got, _ := model.probabilities(text, turnBudget)
 	for label, want := range Softmax(logits) {
 		if math.Abs(float64(got[label]-want)) > 0.005 {
 			t.Errorf("%s: got %v, want %v", labels[label], got[label], want)

@@ -7,7 +7,8 @@ import (
 )
 
 // calibrate finds the temperature with the least log loss. The real users'
-// prompts count for a quarter, as their labels are noisy: there are only three.
+// prompts count for a quarter, as their labels are noisy: they use only three
+// of the categories.
 func calibrate(model *classify.Model, validation, unseen []example) classify.Temperature {
 	var best classify.Temperature
 	least := math.Inf(1)

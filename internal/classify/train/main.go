@@ -18,8 +18,8 @@ import (
 	"github.com/draftgate/draftgate/internal/classify"
 )
 
-// testSources were set aside before any tuning. Nothing is learned from them,
-// not even passages.
+// testSources were set aside before any tuning. Training skips their files, and
+// doesn't even lift passages from them.
 var testSources = []string{"aqua", "clinc150", "mbpp", "mgsm", "templated-xquad", "writingbench"}
 
 // realUsers is the source of long prompts from real users.
@@ -110,7 +110,8 @@ func train(out io.Writer, folder string, opts options) error {
 
 	// A model is too sure of itself on a writer or a source that it hasn't seen, so
 	// the temperature comes from those.
-	model, err := classify.Load(string(classify.Encode(fit(training, known, opts.draws), classify.Temperature{})))
+	neutral := classify.Temperature{Shortest: 1, Longest: 1}
+	model, err := classify.Load(string(classify.Encode(fit(training, known, opts.draws), neutral)))
 	if err != nil {
 		return err
 	}
@@ -122,9 +123,12 @@ func train(out io.Writer, folder string, opts options) error {
 		return err
 	}
 
-	// The real users' prompts have done their job, and are too good to waste.
-	rows := fit(slices.Concat(training, unseen), known, opts.draws)
-	return os.WriteFile(opts.output, classify.Encode(rows, temperature), 0o644)
+	// Now that the temperature is fitted, the real users' prompts can be learned too.
+	file := classify.Encode(fit(slices.Concat(training, unseen), known, opts.draws), temperature)
+	if _, err := classify.Load(string(file)); err != nil {
+		return err // training has diverged, so keep the old file
+	}
+	return os.WriteFile(opts.output, file, 0o644)
 }
 
 func newRandom(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(1, stream)) }

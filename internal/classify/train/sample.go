@@ -12,7 +12,7 @@ import (
 // by the square root of its size, so that no large one sets the style.
 type sampler struct {
 	writer *writer
-	labels [][][]example // by label, each source's examples, repeated by its share
+	labels [][][]example // for each label, a list of sources in which each recurs by its share
 }
 
 func newSampler(examples []example) *sampler {

@@ -55,7 +55,7 @@ func TestTrainingRepeatsAndIgnoresTestSources(t *testing.T) {
 	if got := model.Text([]byte("translate this into French")).Category; got != "translate" {
 		t.Errorf("the trained model says %s, want translate", got)
 	}
-	odds := func(word string) float32 { return model.Probabilities([]byte(word))[labelOf("translate")] }
+	odds := func(word string) float32 { return model.Text([]byte(word)).Odds[labelOf("translate")] }
 	if taught, unknown := odds("kaannos"), odds("zzyzxqq"); taught < 1.5*unknown {
 		t.Errorf("the odds of translate are %.3f for a word of that meaning, and %.3f for an unknown one", taught, unknown)
 	}
@@ -76,9 +76,24 @@ func TestScoreReportsByLanguage(t *testing.T) {
 }
 
 func TestBadVectors(t *testing.T) {
-	_, err := readMeanings(filepath.Join(folderWith(t, map[string]string{"v": "word 1 2"}), "v"))
-	if err == nil || !strings.Contains(err.Error(), "v:1: want a word and 128 numbers") {
-		t.Errorf("error = %v, want the line and its format", err)
+	allButOne := "word" + strings.Repeat(" 0", dimensions-1)
+	for content, want := range map[string]string{
+		"word 1 2":          "v:1: want a word and 128 numbers",
+		allButOne + " nan":  "v:1: nan is not between -1 and 1",
+		allButOne + " -inf": "v:1: -inf is not between -1 and 1",
+	} {
+		_, err := readMeanings(filepath.Join(folderWith(t, map[string]string{"v": content}), "v"))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want %q", err, want)
+		}
+	}
+}
+
+func TestPublicTextIsNoTemplate(t *testing.T) {
+	sentence := "Our form letters have {sentence} where the text goes, and {he|she} for the customer."
+	w := newWriter([]example{{text: "Put this into German:\n\n" + sentence, label: labelOf("translate")}})
+	if got := w.expand("{sentence}", "en"); got != sentence {
+		t.Errorf("the sentence became %q", got)
 	}
 }
 
@@ -103,7 +118,7 @@ func TestWrittenPromptsExpandFully(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := newWriter(examples)
-	for _, public := range []string{"passage", "sentence", "listing", "question"} {
+	for _, public := range publicSlots {
 		w.slots[slot{name: public}] = []string{public}
 	}
 	leftover := regexp.MustCompile(`\{[a-z]+\}|\||\B@[a-z]`)

@@ -44,6 +44,9 @@ func readMeanings(file string) (meanings, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s:%d: %w", file, i+1, err)
 			}
+			if !(-1 <= x && x <= 1) { // NaN too, which would spread to every weight
+				return nil, fmt.Errorf("%s:%d: %s is not between -1 and 1, as in a vector of length 1", file, i+1, field)
+			}
 			v[d] = float32(x)
 		}
 		weight := 2 - float32(i)/float32(len(lines))

@@ -45,6 +45,10 @@ func newWriter(examples []example) *writer {
 	return w
 }
 
+// publicSlots are the slots that materialIn fills. Their values are not templates,
+// so any braces in them stay.
+var publicSlots = []string{"listing", "passage", "sentence", "question"}
+
 // materialIn lifts the listing, passage or sentence out of a public prompt.
 func materialIn(e example) (name, value string) {
 	lines := strings.Split(e.text, "\n")
@@ -105,8 +109,8 @@ func (w *writer) expand(template, language string) string {
 			return match
 		}
 		value := pick(w.random, values)
-		if inner == "listing" || inner == "passage" || inner == "question" {
-			return value // lifted from a source, so no template
+		if slices.Contains(publicSlots, inner) {
+			return value
 		}
 		return w.expand(value, language)
 	})
