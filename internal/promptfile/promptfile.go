@@ -33,7 +33,7 @@ type Prompt struct {
 func (p Prompt) Native() bool { return p.key == "prompt" || p.key == "messages" }
 
 // Classify returns the classifier's opinion. A "prompt" is judged alone, and a chat
-// by its user turns and system prompt, as the gateway would judge it.
+// by its system prompt and the user turns that have text.
 func (p Prompt) Classify() classify.Result {
 	if p.key == "prompt" {
 		return classify.Text([]byte(p.text))
@@ -45,7 +45,9 @@ func (p Prompt) Classify() classify.Result {
 	for _, m := range slices.Backward(p.Messages) {
 		switch m.Role {
 		case roleUser:
-			turns = append(turns, []byte(m.Content))
+			if m.Content != "" {
+				turns = append(turns, []byte(m.Content))
+			}
 		case roleSystem:
 			system = []byte(m.Content)
 		}

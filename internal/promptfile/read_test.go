@@ -217,3 +217,11 @@ func TestClassifyJudgesAPromptAloneAndAChatAsAWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestATurnWithoutTextIsNoHistory(t *testing.T) {
+	passage := Message{Role: roleUser, Content: "The harbour was rebuilt in 1904, after a storm had carried away most of the old wooden pier."}
+	alone, afterImage := Prompt{Messages: []Message{passage}}, Prompt{Messages: []Message{{Role: roleUser}, passage}}
+	if got, want := afterImage.Classify(), alone.Classify(); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
