@@ -98,7 +98,7 @@ func (s sdkTest) acceptance(t *testing.T) {
 		chat := pinned(codeChat(n), []string{fastPool, steadyPool}[n%2])
 		chat.Stream = n%4 < 2
 		if n >= 8 {
-			chat.Prompt = "Write a poem about the sea" + strings.Repeat(", and the wind", n-8) + "."
+			chat.Prompt = "Write a poem about the " + strings.Fields("sea wind rain moon night snow river forest")[n-8] + "."
 		}
 		got := s.client.Must(t, s.call(chat))
 		key := cell{got.Pool, got.Category}

@@ -24,7 +24,7 @@ func printTuning(w io.Writer, report *tune.Report) error {
 	for _, r := range report.Profiles {
 		m, gain := r.Measured, dashIfNil("%v", r.Gain)
 		if r.Confirmed {
-			gain += ", confirmed"
+			gain += " on fresh prompts"
 		}
 		fmt.Fprintln(table, strings.Join([]string{
 			r.ID, dashIfNil("%d", r.Depth), dashIfNil("%.1f", m.TokensPerSecond), dashIfNil("%.2fx", m.Speedup),

@@ -15,13 +15,12 @@ import (
 const (
 	DraftMTP    = "draft-mtp"
 	DraftSimple = "draft-simple"
-	NgramSimple = "ngram-simple"
 	NgramMod    = "ngram-mod"
 )
 
-// Depths returns the draft depths that are worth trying. The first is the one to
+// usualDepths returns the draft depths that are worth trying. The first is the one to
 // start on: it is llama.cpp's own default, and seldom far from the best.
-func Depths() []int { return []int{3, 1, 2, 4} }
+func usualDepths() []int { return []int{3, 1, 2, 4} }
 
 // DraftType returns the --spec-type that a draft file needs.
 func DraftType(file *gguf.File) string {
@@ -98,7 +97,7 @@ func (c *commandLine) drafts(model *gguf.Model) []draft {
 		return []draft{c.fixedDraft(base)}
 	case base.kind != "" && c.program.Offers("spec-type", base.kind) && c.program.Has("spec-draft-n-max"):
 		var drafts []draft
-		for _, base.depth = range Depths() {
+		for _, base.depth = range usualDepths() {
 			drafts = append(drafts, base)
 		}
 		return append(drafts, draft{})
