@@ -10,8 +10,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/draftgate/draftgate/internal/version"
 )
 
 // Defaults and bounds of Options.
@@ -101,13 +99,7 @@ func Measure(ctx context.Context, targets []Target, o Options) (*Result, error) 
 	for _, b := range m.batches {
 		m.progress.Total += b.size * len(clients)
 	}
-	result := &Result{
-		Version: FormatVersion, Draftgate: version.String(), Created: time.Now().UTC().Format(time.RFC3339),
-		Settings: Settings{
-			Prompts: len(o.Prompts), SuiteSHA256: hashSuite(o.Prompts), Repeats: o.Repeats,
-			MaxTokens: o.MaxTokens, Temperature: o.Temperature, WarmCache: o.WarmCache,
-		},
-	}
+	result := emptyResult(o)
 	err = m.run(ctx)
 	if failure, ok := errors.AsType[*requestError](err); ok {
 		result.Stopped = failure.brief()

@@ -105,7 +105,7 @@ func (r *Result) charts(nameOf func(label string) string) []*chart {
 		prefill    = &chart{Title: r.title("Prefill tokens per second, by prompt length")}
 	)
 	for _, e := range lightest {
-		for category, s := range summarizeByCategory(r.runsOf(e)) {
+		for category, s := range SummarizeByCategory(r.runsOf(e)) {
 			name := profiles.Category(category).String()
 			speed.add(name, barOf(e), s.TokensPerSecond, 1)
 			yield.add(name, barOf(e), s.TokensPerStep, 2)

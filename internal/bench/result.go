@@ -7,7 +7,9 @@ import (
 	"io"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/draftgate/draftgate/internal/version"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -74,6 +76,17 @@ type Row struct {
 	DraftAccepted int      `json:"draft_n_accepted"`
 	Acceptance    *float64 `json:"accept_rate"`
 	Runs          int      `json:"runs"` // one, if absent
+}
+
+// emptyResult returns the result of a measurement that starts now.
+func emptyResult(o Options) *Result {
+	return &Result{
+		Version: FormatVersion, Draftgate: version.String(), Created: time.Now().UTC().Format(time.RFC3339),
+		Settings: Settings{
+			Prompts: len(o.Prompts), SuiteSHA256: hashSuite(o.Prompts), Repeats: o.Repeats,
+			MaxTokens: o.MaxTokens, Temperature: o.Temperature, WarmCache: o.WarmCache,
+		},
+	}
 }
 
 // fill sets the runs, and the entries that sum them up.

@@ -27,8 +27,8 @@ type Summary struct {
 // impossible or too short to time.
 func Summarize(runs []Run) Summary { return total(runs).summary() }
 
-// summarizeByCategory is Summarize for each category apart.
-func summarizeByCategory(runs []Run) (summaries [profiles.NumCategories]Summary) {
+// SummarizeByCategory is Summarize for each category apart.
+func SummarizeByCategory(runs []Run) (summaries [profiles.NumCategories]Summary) {
 	for category, runs := range splitByCategory(runs) {
 		summaries[category] = Summarize(runs)
 	}

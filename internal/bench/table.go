@@ -70,7 +70,7 @@ func (r *Result) tables(nameOf func(label string) string) []table {
 	}
 	for category, name := range profiles.CategoryNames() {
 		for _, e := range lightest {
-			if s := summarizeByCategory(r.runsOf(e))[category]; s.Runs > 0 {
+			if s := SummarizeByCategory(r.runsOf(e))[category]; s.Runs > 0 {
 				byCategory.Rows = append(byCategory.Rows, []string{
 					name, nameOf(e.Target), strconv.Itoa(s.Runs), figure(s.TokensPerSecond, 1),
 					figure(milliseconds(s.StepTime), 2), figure(s.TokensPerStep, 2), s.acceptance(),

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/draftgate/draftgate/internal/version"
 	"github.com/draftgate/draftgate/profiles"
 )
 
@@ -66,10 +64,7 @@ func LongestBytes(prompts []Prompt) (longest int) {
 // NewResult sums up runs. Each target needs only the label that its runs have as
 // their phase, and its depth.
 func NewResult(prompts []Prompt, maxTokens int, targets []Target, runs []Run) *Result {
-	result := &Result{
-		Version: FormatVersion, Draftgate: version.String(), Created: time.Now().UTC().Format(time.RFC3339),
-		Settings: Settings{Prompts: len(prompts), SuiteSHA256: hashSuite(prompts), Repeats: 1, MaxTokens: maxTokens},
-	}
+	result := emptyResult(Options{Prompts: prompts, Repeats: 1, MaxTokens: maxTokens})
 	var clients []*client
 	for _, t := range targets {
 		clients = append(clients, &client{Target: t})

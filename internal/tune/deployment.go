@@ -120,9 +120,9 @@ func (t *modelTuning) finalist(c search.Candidate, outcome *search.Outcome) fina
 	if len(fillers) > 0 {
 		f.PrefillRate = bench.Summarize(fillers).PrefillRate
 	}
+	byCategory := bench.SummarizeByCategory(replies)
 	for _, r := range replies {
-		own := slices.DeleteFunc(slices.Clone(replies), func(other bench.Run) bool { return other.Category != r.Category })
-		f.ByCategory[r.Category.String()] = bench.Summarize(own).TokensPerStep
+		f.ByCategory[r.Category.String()] = byCategory[r.Category].TokensPerStep
 	}
 	return f
 }

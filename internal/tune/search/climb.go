@@ -77,9 +77,9 @@ func (s *searcher) hopeful(varied setting, c Candidate) []Candidate {
 	return next
 }
 
-// untriedDrafts returns plain with each drafter that no candidate has run yet. One that
+// untriedDrafts returns the baseline with each drafter that no candidate has run yet. One that
 // failed gets a second chance at the shallowest depth, which takes the least memory.
-// N-grams come in here too, unless a drafter has already done better than they could.
+// Unless a drafter leads, plain with each kind of n-gram draft follows.
 func (s *searcher) untriedDrafts(plain Candidate) (next []Candidate) {
 	for _, drafter := range s.Space.Drafters {
 		works := slices.ContainsFunc(s.tried, func(c Candidate) bool { return c.Drafter == drafter && s.failures[c] == "" })
